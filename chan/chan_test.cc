@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "gort/gort.h"
-#include "gort/internal/plain_thread.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"

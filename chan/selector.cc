@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "gort/internal/fatal.h"
+#include "gort/internal/base/fatal.h"
 
 namespace gort {
 namespace {

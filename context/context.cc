@@ -11,8 +11,8 @@
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/deadline_node.h"
 #include "gort/context/internal/node.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/time/internal/ref.h"
 
 namespace gort::internal {

@@ -39,8 +39,8 @@
 #include "gort/context/internal/canceler.h"
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"  // IWYU pragma: export
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/time/internal/ref.h"
 #include "gort/time/time.h"  // IWYU pragma: export
 

@@ -14,7 +14,7 @@
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/time/time.h"

@@ -12,8 +12,8 @@
 #include "gort/context/internal/callback_node.h"
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/time/internal/ref.h"
 
 namespace gort::internal {

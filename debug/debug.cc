@@ -7,11 +7,11 @@
 #include "gort/debug/internal/profile.h"
 #include "gort/debug/internal/recorder.h"
 #include "gort/debug/internal/trace_json.h"
-#include "gort/internal/census.h"
-#include "gort/internal/dump.h"
-#include "gort/internal/lifecycle.h"
-#include "gort/internal/report.h"
-#include "gort/internal/scheduler.h"
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/report/dump.h"
+#include "gort/internal/report/report.h"
+#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/scheduler.h"
 #include "gort/panic.h"
 
 namespace gort::debug {

@@ -12,8 +12,8 @@
 #include <string>
 
 #include "gort/debug/test_support.h"
-#include "gort/internal/dump.h"
-#include "gort/internal/os.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/report/dump.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"

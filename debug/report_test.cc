@@ -17,9 +17,9 @@
 
 #include "gort/debug/debug.h"
 #include "gort/debug/test_support.h"
-#include "gort/internal/events.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/scheduler.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/scheduler.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/time/time.h"

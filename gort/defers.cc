@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "gort/internal/fatal.h"
-#include "gort/internal/task.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/spawn/task.h"
 
 namespace gort {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "gort/internal/census.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
-#include "gort/internal/scheduler.h"
-#include "gort/internal/settings.h"
-#include "gort/internal/stack.h"
-#include "gort/internal/task.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/spawn/task.h"
+#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort {
 

@@ -27,9 +27,9 @@
 
 #include "gort/defers.h"           // IWYU pragma: export
 #include "gort/goroutine_local.h"  // IWYU pragma: export
-#include "gort/internal/call.h"
-#include "gort/internal/lifecycle.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/sched/spawn/call.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/panic.h"  // IWYU pragma: export
 
 namespace gort {

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "gort/chan/chan.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"

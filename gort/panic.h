@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "gort/internal/arch.h"
+#include "gort/internal/base/arch.h"
 
 namespace gort {
 

@@ -28,8 +28,8 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/context.h"
-#include "gort/internal/scheduler.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/stack/context.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"

@@ -1,7 +1,7 @@
 // Nothing stalls the scheduler: fairness, hand-off and preemption. Where one of
 // these fails, it hangs.
 
-#include "gort/internal/scheduler.h"
+#include "gort/internal/sched/scheduler.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -23,8 +23,8 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/goroutine.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"

@@ -12,7 +12,7 @@
 #include <climits>
 #include <initializer_list>
 
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/net/internal/failure.h"
 #include "gort/net/internal/socket.h"
 #include "gort/net/internal/socket_address.h"

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <chrono>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/locker.h"
 
 namespace gort::internal {

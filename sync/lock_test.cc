@@ -13,7 +13,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "gort/gort.h"
-#include "gort/internal/clock.h"
+#include "gort/internal/base/clock.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/locker.h"
 #include "gort/sync/mutex.h"

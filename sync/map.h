@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "absl/hash/hash.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/map_core.h"
 #include "gort/sync/internal/read_section.h"
 

@@ -6,9 +6,9 @@
 #include <chrono>
 
 #include "absl/base/thread_annotations.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/internal/seat.h"
 

@@ -1,11 +1,11 @@
 #include "gort/sync/once.h"
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/park.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/sema.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::sync {
 

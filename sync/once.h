@@ -9,8 +9,8 @@
 #include <functional>
 #include <utility>
 
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::sync {
 

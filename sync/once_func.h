@@ -12,8 +12,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "gort/internal/fatal.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/sync/once.h"
 
 namespace gort::internal {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/internal/pool_core.h"
 
 namespace gort::sync {

@@ -1,7 +1,7 @@
 // Under TSan, calls that order nothing in Go's memory model hide no race. The
 // other tests show that the calls which do order are not reported.
 
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 
 #include <atomic>
 #include <cstdlib>

@@ -17,13 +17,13 @@
 #include <cstdint>
 
 #include "absl/base/thread_annotations.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/sema.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/locker.h"
 

@@ -7,8 +7,8 @@
 #include <functional>
 #include <string>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/park.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/sync/wait_group.h"
 #include "gtest/gtest.h"
 

@@ -12,16 +12,16 @@
 #include <cstdint>
 #include <iterator>
 
-#include "gort/internal/bubble.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/sema.h"
-#include "gort/internal/spawn.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::sync {
 namespace {

@@ -11,10 +11,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::sync {
 

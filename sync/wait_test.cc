@@ -15,7 +15,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/sema.h"
+#include "gort/internal/sched/wait/sema.h"
 #include "gort/sync/cond.h"
 #include "gort/sync/locker.h"
 #include "gort/sync/mutex.h"

@@ -7,13 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/census.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/dump.h"
-#include "gort/internal/goroutine.h"
-#include "gort/internal/park.h"
-#include "gort/internal/spawn.h"
-#include "gort/internal/thread_state.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/report/dump.h"
+#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gtest/gtest.h"
 
 namespace gort::synctest {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "gort/internal/fatal.h"
+#include "gort/internal/base/fatal.h"
 #include "gort/testing/internal/arena.h"
 #include "gtest/gtest.h"
 

@@ -7,7 +7,7 @@
 #include <concepts>
 #include <limits>
 
-#include "gort/internal/clock.h"
+#include "gort/internal/base/clock.h"
 
 namespace gort::internal {
 

@@ -9,7 +9,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <type_traits>
 
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

@@ -7,9 +7,9 @@
 #include "gort/chan/internal/selection.h"
 #include "gort/chan/internal/transfer.h"
 #include "gort/goroutine_local.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 namespace {

@@ -19,9 +19,9 @@
 
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/wait_queue.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

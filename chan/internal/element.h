@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "gort/internal/arch.h"
+#include "gort/internal/base/arch.h"
 
 namespace gort::internal {
 

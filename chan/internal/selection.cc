@@ -10,10 +10,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/chan/internal/transfer.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/park.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 

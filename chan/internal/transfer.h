@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "gort/chan/internal/channel.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 

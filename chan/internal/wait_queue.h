@@ -8,9 +8,9 @@
 #include <exception>
 
 #include "gort/chan/internal/element.h"
-#include "gort/internal/list.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

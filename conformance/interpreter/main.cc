@@ -12,7 +12,7 @@
 #include "gort/conformance/interpreter/step.h"
 #include "gort/conformance/interpreter/world.h"
 #include "gort/gort.h"
-#include "gort/internal/census.h"
+#include "gort/internal/sched/counts.h"
 
 namespace gort::conformance {
 namespace {

@@ -10,9 +10,9 @@
 #include "gort/context/errors.h"
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/race.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/time/internal/ref.h"
 
 // The edges that ThreadSanitizer is told of, all of which Go has too: from

@@ -22,8 +22,8 @@
 #include "gort/chan/chan.h"
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"
-#include "gort/internal/list.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/time/internal/ref.h"
 
 namespace gort::internal {

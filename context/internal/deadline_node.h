@@ -13,8 +13,8 @@
 #include "absl/status/status.h"
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/timer.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/time/instant.h"
 #include "gort/time/internal/ref.h"
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "gort/context/key.h"
-#include "gort/internal/chaos.h"
+#include "gort/internal/base/chaos.h"
 
 namespace gort::internal {
 

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/dump.h"
-#include "gort/internal/os.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/report/dump.h"
 
 namespace gort::debug::internal {
 namespace {

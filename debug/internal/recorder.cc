@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "gort/internal/lifecycle.h"
-#include "gort/internal/os.h"
-#include "gort/internal/scheduler.h"
-#include "gort/internal/snapshot.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/report/snapshot.h"
+#include "gort/internal/sched/scheduler.h"
 
 namespace gort::debug::internal {
 namespace {

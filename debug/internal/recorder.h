@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/events.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::debug::internal {
 

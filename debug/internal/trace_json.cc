@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "gort/internal/printer.h"
-#include "gort/internal/traceback.h"
+#include "gort/internal/base/printer.h"
+#include "gort/internal/report/traceback.h"
 
 namespace gort::debug::internal {
 namespace {

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/time/time.h"

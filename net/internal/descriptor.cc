@@ -6,10 +6,10 @@
 #include <mutex>
 #include <utility>
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/net/internal/failure.h"
 
 namespace gort::net::internal {

@@ -11,7 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "gort/internal/park.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/net/internal/owned_fd.h"
 #include "gort/net/internal/poll_descriptor.h"
 #include "gort/sync/mutex.h"

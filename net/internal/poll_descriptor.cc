@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::net::internal {
 namespace {

@@ -11,10 +11,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/park.h"
-#include "gort/internal/poller.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/poller.h"
 
 namespace gort::net::internal {
 

@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <optional>
 
-#include "gort/internal/arch.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/park.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/sema.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 namespace {

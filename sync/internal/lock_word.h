@@ -16,9 +16,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/internal/read_section.h"
 

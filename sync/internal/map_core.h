@@ -18,8 +18,8 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/arch.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/internal/sweepable.h"
 

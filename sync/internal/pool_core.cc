@@ -6,12 +6,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/fence.h"
-#include "gort/internal/pin.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/fence.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
 
 namespace gort::internal {

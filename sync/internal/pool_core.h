@@ -13,11 +13,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "gort/internal/arch.h"
-#include "gort/internal/fence.h"
-#include "gort/internal/pin.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/fence.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/internal/sweepable.h"
 

@@ -5,13 +5,13 @@
 #include <cstdint>
 
 #include "absl/hash/hash.h"
-#include "gort/internal/arch.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/fence.h"
-#include "gort/internal/pin.h"
-#include "gort/internal/race.h"
-#include "gort/internal/thread_state.h"
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fence.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/preempt/pin.h"
 
 namespace gort::internal {
 namespace {

@@ -12,9 +12,9 @@
 #include <atomic>
 #include <cstdint>
 
-#include "gort/internal/arch.h"
-#include "gort/internal/fence.h"
-#include "gort/internal/pin.h"
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/fence.h"
+#include "gort/internal/sched/preempt/pin.h"
 
 namespace gort::internal {
 

@@ -14,10 +14,10 @@
 #include <atomic>
 #include <cstdint>
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/fence.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fence.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 

@@ -1,14 +1,14 @@
 #include "gort/sync/internal/sweepable.h"
 
-#include "gort/internal/chore.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/list.h"
-#include "gort/internal/park.h"
-#include "gort/internal/race.h"
-#include "gort/internal/sema.h"
-#include "gort/internal/spawn.h"
-#include "gort/internal/thread_state.h"
-#include "gort/internal/wait_reason.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/spawn/background_task.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 namespace {
@@ -27,7 +27,7 @@ constinit Roster roster;
 
 }  // namespace
 
-constinit Chore Sweepable::chore_(&SweepAll);
+constinit BackgroundTask Sweepable::chore_(&SweepAll);
 
 void Sweepable::Enlist() {
   RaceRelease(&links);  // Its construction precedes Sweep.

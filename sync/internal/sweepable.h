@@ -6,9 +6,9 @@
 
 #include <atomic>
 
-#include "gort/internal/chore.h"
-#include "gort/internal/list.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/background_task.h"
 
 namespace gort::internal {
 
@@ -48,7 +48,7 @@ class Sweepable {
   static Sweepable* NextToSweep();
   static void SweepAll();
 
-  static Chore chore_;
+  static BackgroundTask chore_;
 
   std::atomic<bool> requested_ = false;
   std::atomic<bool> ever_requested_ = false;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/testing/testing.h"
 #include "gtest/gtest.h"
 

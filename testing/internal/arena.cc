@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "gort/gort.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/park.h"
-#include "gort/internal/pin.h"
-#include "gort/internal/race.h"
-#include "gort/internal/schedule_point.h"
-#include "gort/internal/wait_reason.h"
-#include "gort/internal/wake.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wake.h"
 
 namespace gort::internal {
 

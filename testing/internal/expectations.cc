@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "gort/internal/snapshot.h"
-#include "gort/internal/thread_state.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/report/snapshot.h"
 #include "gort/testing/internal/arena.h"
 #include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"

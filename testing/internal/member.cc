@@ -5,8 +5,8 @@
 #include <memory>
 #include <new>
 
-#include "gort/internal/os.h"
-#include "gort/internal/stack.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {

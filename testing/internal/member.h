@@ -10,9 +10,9 @@
 #include <span>
 #include <vector>
 
-#include "gort/internal/goroutine.h"
-#include "gort/internal/list.h"
-#include "gort/internal/park.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 

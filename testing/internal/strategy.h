@@ -18,7 +18,7 @@
 #include <cstdint>
 #include <random>
 
-#include "gort/internal/list.h"
+#include "gort/internal/base/list.h"
 #include "gort/testing/internal/member.h"
 
 namespace gort::internal {

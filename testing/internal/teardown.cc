@@ -19,10 +19,10 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/park.h"
-#include "gort/internal/pin.h"
-#include "gort/internal/race.h"
-#include "gort/internal/task.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/spawn/task.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/testing/internal/arena.h"
 #include "gort/testing/internal/unwind_probe.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/fatal.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

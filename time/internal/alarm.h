@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "gort/internal/bubble.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/schedule_point.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 

@@ -3,10 +3,10 @@
 #include <atomic>
 
 #include "gort/chan/internal/channel.h"
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/race.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/time/instant.h"
 #include "gort/time/internal/alarm.h"
 

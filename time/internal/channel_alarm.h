@@ -14,9 +14,9 @@
 #include <atomic>
 
 #include "gort/chan/internal/channel.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/spin_lock.h"
-#include "gort/internal/timer.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/time/internal/alarm.h"
 
 namespace gort::internal {

@@ -2,11 +2,11 @@
 
 #include <atomic>
 
-#include "gort/internal/chaos.h"
-#include "gort/internal/clock.h"
-#include "gort/internal/race.h"
-#include "gort/internal/spawn.h"
-#include "gort/internal/spin_lock.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/time/internal/ref.h"
 
 namespace gort::internal {

@@ -9,9 +9,9 @@
 #include <functional>
 #include <utility>
 
-#include "gort/internal/clock.h"
-#include "gort/internal/spin_lock.h"
-#include "gort/internal/timer.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/time/internal/alarm.h"
 
 namespace gort::internal {

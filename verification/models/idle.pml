@@ -1,6 +1,6 @@
 /* Ms that sleep and are woken.
  *
- * Mirrors gort/internal/idle.cc (Sleeper, StartSpinner, BeginSpinning and
+ * Mirrors gort/internal/sched/idle.cc (Sleeper, StartSpinner, BeginSpinning and
  * EndSpinning), PushShared in scheduler.cc, Search in search.cc and the
  * backstop in preempt.cc. Whatever happens under one hold of the scheduler's
  * lock is one step. A hint read without the lock may miss anything.

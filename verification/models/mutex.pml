@@ -1,7 +1,7 @@
 /* The Mutex's wake-up and hand-over, against waits that time out.
  *
  * Mirrors sync/internal/lock_word.cc (Contender, LockWord::Release) and
- * SemaPark in gort/internal/sema.cc. A compare-and-swap loop is one atomic
+ * SemaPark in gort/internal/sched/wait/sema.cc. A compare-and-swap loop is one atomic
  * step, and so is whatever happens under one hold of the queue's lock, which
  * has one such loop at most. Clocks are free choices: any waiter may count as
  * starved, and any deadline may pass.

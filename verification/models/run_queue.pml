@@ -1,6 +1,6 @@
 /* A P's run queue: its owner against two thieves.
  *
- * Mirrors gort/internal/run_queue.{h,cc}, PushNext in wake.h and SpillAndPush
+ * Mirrors gort/internal/sched/run_queue.{h,cc}, PushNext in wake.h and SpillAndPush
  * in scheduler.cc. Each load, store and read-modify-write is one step. The ring
  * has two slots, so it wraps and spills.
  *

@@ -19,7 +19,7 @@
 #include "absl/strings/numbers.h"
 #include "gort/debug/debug.h"
 #include "gort/gort.h"
-#include "gort/internal/race.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 #include "gort/verification/stress/scenarios.h"

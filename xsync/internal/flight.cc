@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/spawn.h"
+#include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {
 

@@ -1,0 +1,62 @@
+// Time as the runtime counts it: nanoseconds on the monotonic clock.
+
+#ifndef GORT_INTERNAL_BASE_CLOCK_H_
+#define GORT_INTERNAL_BASE_CLOCK_H_
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+
+#include "gort/internal/base/arch.h"
+
+namespace gort::internal {
+
+using Nanos = int64_t;
+
+inline constexpr Nanos kMicrosecond = 1'000;
+inline constexpr Nanos kMillisecond = 1'000'000;
+inline constexpr Nanos kSecond = 1'000'000'000;
+inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
+
+// The kernel's clock, which std::chrono::steady_clock reads too. Positive.
+Nanos RealNow();
+
+// The caller's clock: virtual inside a bubble, otherwise `RealNow`.
+Nanos Now();
+
+constexpr Nanos SaturatingAdd(Nanos a, Nanos b) {
+  Nanos sum = 0;
+  if (!__builtin_add_overflow(a, b, &sum)) return sum;
+  return b > 0 ? kNever : std::numeric_limits<Nanos>::min();
+}
+
+// Saturates, and rounds up so that no wait is short. NaN counts as zero.
+template <typename Rep, typename Period>
+constexpr Nanos ToNanos(std::chrono::duration<Rep, Period> duration) {
+  using Exact = std::chrono::duration<long double, std::nano>;
+  constexpr Nanos kMin = std::numeric_limits<Nanos>::min();
+  if constexpr (std::is_integral_v<Rep> &&
+                std::ratio_divide<Period, std::nano>::den == 1) {
+    Nanos nanos = 0;
+    if (!__builtin_mul_overflow(duration.count(),
+                                std::ratio_divide<Period, std::nano>::num,
+                                &nanos)) {
+      return nanos;
+    }
+    return duration.count() > 0 ? kNever : kMin;
+  } else {
+    const long double exact = Exact(duration).count();
+    if (exact >= static_cast<long double>(kNever)) return kNever;
+    if (exact <= static_cast<long double>(kMin)) return kMin;
+    if (__builtin_isnan(exact)) return 0;
+    const auto whole = static_cast<Nanos>(exact);
+    return static_cast<long double>(whole) < exact ? whole + 1 : whole;
+  }
+}
+
+// The moment `delay` from now, on the caller's clock.
+inline Nanos DeadlineAfter(Nanos delay) { return SaturatingAdd(Now(), delay); }
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_BASE_CLOCK_H_

@@ -1,0 +1,86 @@
+#include "gort/internal/base/signals.h"
+
+#include <pthread.h>
+#include <ucontext.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/report/report.h"
+#include "gort/internal/sched/goroutine.h"
+
+namespace gort::internal {
+namespace {
+
+struct sigaction outer_fault_action;
+
+bool HasHandler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+// Either the guard was hit, or the stack pointer is past it and the access is
+// near that: a frame jumped the guard, or there was only a canary.
+bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
+  constexpr uintptr_t kFarthest = uintptr_t{1} << 32;
+  const auto base = reinterpret_cast<uintptr_t>(stack.base);
+  return address < base &&
+         (address >= base - kGuardSize ||
+          (sp < base && base - sp < kFarthest && address + kGuardSize >= sp));
+}
+
+void OnFault(int signal, siginfo_t* info, void* context) {
+  const bool from_kernel = info->si_code > 0;
+  const Goroutine* goroutine = ThisThread().goroutine;
+  if (from_kernel && goroutine != nullptr && goroutine->stack != nullptr &&
+      IsOverflow(*goroutine->stack, reinterpret_cast<uintptr_t>(info->si_addr),
+                 StackPointerOf(*static_cast<ucontext_t*>(context)))) {
+    RaceHideInHandler();
+    ReportStackOverflow(*goroutine);
+  }
+  if (ForwardSignal(outer_fault_action, signal, info, context)) return;
+  if (!from_kernel && outer_fault_action.sa_handler == SIG_IGN) return;
+  // A fault repeats when the handler returns.
+  std::signal(signal, SIG_DFL);
+  if (!from_kernel) std::raise(signal);
+}
+
+}  // namespace
+
+void InterceptSignal(int signal, SignalHandler handler,
+                     struct sigaction& outer) {
+  struct sigaction current = {};
+  sigaction(signal, nullptr, &current);
+  if (current.sa_sigaction == handler) return;
+  outer = current;
+  struct sigaction action = {};
+  action.sa_sigaction = handler;
+  action.sa_flags =
+      SA_SIGINFO | SA_ONSTACK |
+      (HasHandler(outer) ? outer.sa_flags & SA_RESTART : SA_RESTART);
+  sigaction(signal, &action, nullptr);
+}
+
+bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
+                   void* context) {
+  const struct sigaction action = outer;
+  if (!HasHandler(action)) return false;
+  if ((static_cast<unsigned>(action.sa_flags) & SA_RESETHAND) != 0) {
+    outer.sa_handler = SIG_DFL;
+  }
+  // The kernel restores the mask when the signal returns.
+  pthread_sigmask(SIG_BLOCK, &action.sa_mask, nullptr);
+  if ((action.sa_flags & SA_SIGINFO) != 0) {
+    action.sa_sigaction(signal, info, context);
+  } else {
+    action.sa_handler(signal);
+  }
+  return true;
+}
+
+void CatchStackOverflows() {
+  InterceptSignal(SIGSEGV, &OnFault, outer_fault_action);
+}
+
+}  // namespace gort::internal

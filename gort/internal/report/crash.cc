@@ -1,0 +1,132 @@
+#include "gort/internal/report/crash.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstddef>
+#include <cstdio>
+#include <memory>
+
+#include "gort/internal/base/os.h"
+#include "gort/internal/base/printer.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/report/snapshot.h"
+#include "gort/internal/sched/goroutine.h"
+
+namespace gort::internal {
+namespace {
+
+constexpr Nanos kLongestStall = 5 * kSecond;
+
+constinit std::atomic<pid_t> dying_process = 0;
+constinit std::atomic<pid_t> dying_thread = 0;
+
+// The dying thread's alone.
+constinit bool wants_core = false;
+constinit int watchdog = -1;
+
+[[noreturn]] void Stop() {
+  for (;;) pause();
+}
+
+void SetAction(int signal, void (*handler)(int)) {
+  struct sigaction action = {};
+  action.sa_handler = handler;
+  action.sa_flags = SA_ONSTACK | SA_NODEFER;
+  sigaction(signal, &action, nullptr);
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+// A fault, an abort, the watchdog, or a request for the stack. A thread that
+// never returns from here never sees EINTR. One in the runtime's code goes on:
+// stopped in mid-switch, it would hide two goroutines' stacks for good.
+void OnSignal(int signal) {
+  RaceHideInHandler();
+  if (dying_thread == gettid()) FinishDying();
+  {
+    const ErrnoSaver saver;
+    const ThreadState& thread = ThisThread();
+    AnswerStackRequest(thread);
+    if (signal != kLastSignal || thread.pins.get() == 0) Stop();
+  }
+  RaceShowInHandler();
+}
+
+void FeedWatchdog() { StartSignalTimer(watchdog, kLongestStall); }
+
+void StartWatchdog() {
+  for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE, kLastSignal}) {
+    SetAction(signal, &OnSignal);
+  }
+  watchdog = CreateSignalTimer(CLOCK_MONOTONIC, SIGABRT, nullptr);
+  FeedWatchdog();
+}
+
+// Go's standard output has no buffer, so what was printed comes before the
+// report. A stream that is in use or full is left alone.
+void FlushStandardOutput() {
+  pollfd room = {.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
+  if (poll(&room, 1, 0) == 1 && room.revents == POLLOUT &&
+      ftrylockfile(stdout) == 0) {
+    fflush_unlocked(stdout);
+    funlockfile(stdout);
+  }
+}
+
+// The symbolizer maps its memory, and address space may be what ran out.
+void ReleaseReserve() {
+  constexpr size_t kLargestPage = 64 << 10;
+  constexpr size_t kSize = 512 << 10;
+  static constinit std::array<std::byte, kSize + kLargestPage> reserve = {};
+  void* begin = reserve.data();
+  size_t space = reserve.size();
+  munmap(std::align(kLargestPage, kSize, begin, space), kSize);
+}
+
+}  // namespace
+
+void BeginDying(bool dump_core) {
+  RaceHide();
+  ThreadState& thread = ThisThread();
+  thread.locks.Enter();  // No pause from here on.
+  // The child of a fork may find its parent's claim.
+  if (dying_process.exchange(getpid()) == getpid()) {
+    if (dying_thread == gettid()) FinishDying();
+    Stop();
+  }
+  dying_thread = gettid();
+  wants_core = dump_core;
+  StartWatchdog();
+  if (!NeedsAttention(thread, kForked)) FlushStandardOutput();
+  ReleaseReserve();
+  ResumptionBarrier::RaiseForGood();
+}
+
+void WriteLastWords(std::string_view text) {
+  WriteToStderr(text);
+  FeedWatchdog();
+}
+
+void FinishDying() {
+  if (wants_core) {
+    SetAction(SIGABRT, SIG_DFL);
+    std::raise(SIGABRT);
+  }
+  for (;;) syscall(SYS_exit_group, 2);
+}
+
+void StopIfDying() {
+  const RaceHidden hidden;
+  if (dying_process == getpid()) Stop();
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,34 @@
+// The runtime's last words. Each report goes to standard error, with the stacks
+// that GOTRACEBACK asks for, and ends the process with exit code 2.
+
+#ifndef GORT_INTERNAL_REPORT_REPORT_H_
+#define GORT_INTERNAL_REPORT_REPORT_H_
+
+#include <string_view>
+
+#include "gort/internal/sched/goroutine.h"
+
+namespace gort::internal {
+
+// From the handler that caught what left `goroutine`. Returns only in a bubble.
+void ReportPanic(Goroutine& goroutine);
+
+// Perhaps from a signal handler.
+[[noreturn]] void ReportStackOverflow(const Goroutine& goroutine);
+
+// From sysmon.
+[[noreturn]] void ReportDeadlock();
+
+// Makes SIGQUIT a report, unless the program has set its action.
+void ReportOnQuitSignal();
+
+// For a thread that is about to exit: lets a failure that is under way be
+// reported, and decide the exit code.
+void YieldToReport();
+
+// Adds to what GOTRACEBACK asks for. Returns false for an unknown `level`.
+bool SetTracebackLevel(std::string_view level);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_REPORT_REPORT_H_

@@ -1,0 +1,94 @@
+// The seam for virtual time and schedule exploration. A bubble stands between
+// its goroutines and the scheduler: it is their clock and random source, and
+// none of them becomes runnable until it says so. Goroutines inherit it.
+
+#ifndef GORT_INTERNAL_SCHED_BUBBLE_H_
+#define GORT_INTERNAL_SCHED_BUBBLE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/wait/park.h"
+
+namespace gort::internal {
+
+class TimerHeap;
+struct Snapshot;
+
+class Bubble {
+ public:
+  // Nonzero, and never reused.
+  virtual uint32_t id() const = 0;
+  // Whether its run has failed, so that its goroutines are being ended.
+  virtual bool failed() const = 0;
+
+  virtual Nanos Now() = 0;
+  // The bubble fires these itself, inside a `BubbleScope`.
+  virtual TimerHeap& timers() = 0;
+  virtual uint32_t RandomBelow(uint32_t bound) = 0;
+
+  // Pinned. Each must lead to one `Enqueue(goroutine)`, now or later. OnReady
+  // may come before the OnPark that it answers, and from any thread. A
+  // goroutine that starts with `in_goexit` set only destroys its closure.
+  virtual void OnSpawn(Goroutine& goroutine,
+                       std::span<const std::byte> closure) = 0;
+  virtual void OnReady(Goroutine& goroutine) = 0;
+
+  // Pinned, just before the switch. `withdraw` is valid until it resumes.
+  virtual void OnPark(Goroutine& goroutine, Withdraw withdraw) = 0;
+  // Unpinned, before Park returns. May throw.
+  virtual void OnResume(Goroutine& goroutine) = 0;
+  // Unpinned, after its last user code. The runtime then forgets the bubble.
+  virtual void OnExit(Goroutine& goroutine) = 0;
+
+  // Unpinned; may park. See schedule_point.h.
+  virtual void OnPoint(Goroutine& goroutine, const char* operation,
+                       const void* object) = 0;
+  virtual void OnHeld(const void* object, int delta) = 0;
+
+  // Takes a fatal error or an escaped exception that would have ended the
+  // process. The goroutine, which has no runtime lock or pin, then parks for
+  // ever after the one and ends after the other.
+  virtual void OnFailure(Goroutine& goroutine, std::string_view message,
+                         const Snapshot& culprit) = 0;
+
+ protected:
+  ~Bubble() = default;
+};
+
+// Hands a goroutine to the scheduler, to run next on the caller's P.
+void Enqueue(Goroutine& goroutine);
+
+// Frees the stack and G of a goroutine that is withdrawn or was never enqueued,
+// without running any of its code.
+void Abandon(Goroutine& goroutine);
+
+inline bool InFailedBubble() {
+  const Bubble* bubble = ThisThread().bubble;
+  return bubble != nullptr && bubble->failed();
+}
+
+// Makes `thread` act for `bubble` (or for none) until its next switch.
+void SetBubble(ThreadState& thread, Bubble* bubble);
+
+// The caller must not switch while one lives.
+class [[nodiscard]] BubbleScope {
+ public:
+  explicit BubbleScope(Bubble* bubble) : outer_(ThisThread().bubble) {
+    SetBubble(ThisThread(), bubble);
+  }
+  BubbleScope(const BubbleScope&) = delete;
+  BubbleScope& operator=(const BubbleScope&) = delete;
+  ~BubbleScope() { SetBubble(ThisThread(), outer_); }
+
+ private:
+  Bubble* const outer_;
+};
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_BUBBLE_H_

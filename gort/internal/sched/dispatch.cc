@@ -1,0 +1,229 @@
+#include "gort/internal/sched/dispatch.h"
+
+#include <utility>
+
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/report/report.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/search.h"
+#include "gort/internal/sched/spawn/task.h"
+
+namespace gort::internal {
+namespace {
+
+[[noreturn]] void GoroutineEntry(void* first);
+
+[[gnu::always_inline]] inline void CheckCanary(const Goroutine& goroutine) {
+  if (any_unguarded_stack.load(std::memory_order_relaxed) &&
+      Overflowed(*goroutine.stack)) [[unlikely]] {
+    ReportStackOverflow(goroutine);
+  }
+}
+
+// The books that are kept for a goroutine that is about to run.
+[[gnu::always_inline]] inline void MarkRunning(ThreadState& thread,
+                                               Goroutine& goroutine) {
+  goroutine.set_status(GoroutineStatus::kRunning);
+  thread.processor->switches.Add();
+  thread.machine->running.store(&goroutine, std::memory_order_relaxed);
+  if (thread.bubble != goroutine.bubble) [[unlikely]] {
+    SetBubble(thread, goroutine.bubble);
+  }
+  Emit(Event::kRun, thread.processor, goroutine);
+}
+
+[[gnu::noinline]] void* GiveStack(Processor& processor, Goroutine& goroutine) {
+  Stack& stack = processor.stacks.Take(goroutine.stack_class);
+  goroutine.stack = &stack;
+  goroutine.context.fiber.Create(stack.base, stack.size());
+  return gort_prepare_stack(stack.start, &GoroutineEntry, &goroutine);
+}
+
+// Returns where `goroutine` resumes, and commits the caller to going there.
+// Returns null if it has yet to leave another thread.
+[[gnu::always_inline]] inline void* Claim(ThreadState& thread,
+                                          Goroutine& goroutine) {
+  // Acquire: pairs with the store in gort_switch.
+  void* sp = goroutine.context.sp.load(std::memory_order_acquire);
+  if (sp != nullptr) [[likely]] {
+    // Relaxed: the run queues order it for the next to resume it.
+    goroutine.context.sp.store(nullptr, std::memory_order_relaxed);
+    ResumptionBarrier::Pass(goroutine.context, sp);
+  } else if (goroutine.stack == nullptr) {
+    sp = GiveStack(*thread.processor, goroutine);
+  } else {
+    return nullptr;
+  }
+  MarkRunning(thread, goroutine);
+  return sp;
+}
+
+// A successor from the P's own queue, if nothing calls for g0. TSan's fibers
+// must be created by one that has seen nothing, so there g0 always has its
+// turn.
+[[gnu::always_inline]] inline Goroutine* PickSuccessor(ThreadState& thread,
+                                                       const Goroutine& self) {
+  if (kRaceDetector || thread.processor == nullptr || self.bound != nullptr) {
+    return nullptr;
+  }
+  return TakeIfRoutine(thread, *thread.processor);
+}
+
+// Leaves `self` for `next`, or for g0 if that is null or cannot run here now.
+[[gnu::always_inline]] inline void Leave(ThreadState& thread, Goroutine& self,
+                                         Goroutine* next,
+                                         std::atomic<void*>& save) {
+  Machine& machine = *thread.machine;
+  const bool for_good = &save == &machine.last_sp;
+  void* sp = nullptr;
+  if (next != nullptr && next->bound == nullptr) sp = Claim(thread, *next);
+  Fiber* to = &machine.g0.fiber;
+  if (sp != nullptr) [[likely]] {
+    to = &next->context.fiber;
+  } else {
+    if (next != nullptr) machine.picked = next;
+    sp = machine.g0.sp.load(std::memory_order_relaxed);  // This thread's own.
+  }
+  self.context.fiber.Switch(save, sp, *to, for_good);
+}
+
+// Ends `self`. Returns only if its successor has yet to start, and so can take
+// over the stack as it is.
+Goroutine& Exit(Goroutine& self) {
+  ThreadState& thread = ThisThread();
+  Pin(thread);
+  CheckCanary(self);
+  RaceRelease(&kEndOfMain);
+  Emit(Event::kExit, thread.processor, self);
+  Goroutine* next = kSanitized ? nullptr : PickSuccessor(thread, self);
+  Stack& stack = *self.stack;
+  if (next != nullptr && next->stack == nullptr &&
+      next->stack_class == stack.size_class) {
+    next->stack = &stack;
+    FreeGoroutine(thread.processor, self);
+    MarkRunning(thread, *next);
+    gort_reset_float_control();
+    return *next;
+  }
+  // A successor that needs a stack is of another class, and may flush the
+  // cache.
+  if (next != nullptr && next->stack != nullptr &&
+      thread.processor->stacks.Keep(stack)) {
+    FreeGoroutine(thread.processor, self);
+  } else {
+    thread.machine->ended = &self;
+    thread.machine->picked = std::exchange(next, nullptr);
+  }
+  Leave(thread, self, next, thread.machine->last_sp);
+  __builtin_unreachable();
+}
+
+void GoroutineEntry(void* first) {
+  Fiber::Begin();
+  for (auto* goroutine = static_cast<Goroutine*>(first);;) {
+    ThreadState& thread = ThisThread();
+    thread.goroutine = goroutine;
+    *thread.machine->error_number = 0;
+    *thread.machine->exceptions = {};
+    Unpin(thread);
+    RunTask(*goroutine);
+    goroutine = &Exit(*goroutine);
+  }
+}
+
+// Runs `goroutine`, and returns when it or a successor comes back to g0.
+void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
+  Machine& machine = *thread.machine;
+  void* sp = nullptr;
+  for (Backoff backoff; (sp = Claim(thread, goroutine)) == nullptr;) {
+    backoff.Wait();
+  }
+  machine.g0.fiber.Switch(machine.g0.sp, sp, goroutine.context.fiber,
+                          /*for_good=*/false);
+  thread.goroutine = nullptr;
+  machine.running.store(nullptr, std::memory_order_relaxed);
+  // Relaxed: only this thread and its signal handler use it.
+  machine.in_blocking_call.store(false, std::memory_order_relaxed);
+  if (NeedsAttention(thread, kDetached | kYieldRequested | kInBubble)) {
+    thread.attention &= ~(kDetached | kYieldRequested);
+    SetBubble(thread, nullptr);
+  }
+}
+
+void ReleaseProcessorIfAny(SchedulerLock& lock, ThreadState& thread) {
+  if (thread.processor != nullptr) HandOff(lock, Detach(thread));
+}
+
+// A bound M runs nothing else. Whoever picks its goroutine brings it a P.
+Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
+  {
+    SchedulerLock lock;
+    ReleaseProcessorIfAny(lock, thread);
+    --sched.awake;
+    if (++sched.bound_and_waiting == sched.threads) lock.WakeSpawner();
+  }
+  AwaitProcessor(thread);
+  return *thread.machine->bound;
+}
+
+void PassToBoundMachine(ThreadState& thread, Machine& machine) {
+  SchedulerLock lock;
+  ++sched.awake;
+  --sched.bound_and_waiting;
+  Give(lock, Detach(thread), machine);
+}
+
+}  // namespace
+
+void SwitchAway(ThreadState& thread, Goroutine& self) {
+  CheckCanary(self);
+  RaceRelease(&kEndOfMain);
+  Goroutine* next = PickSuccessor(thread, self);
+  if (next == &self) [[unlikely]] {
+    MarkRunning(thread, self);
+    Unpin(thread);
+    return;
+  }
+  const int error_number = *thread.machine->error_number;
+  const ExceptionState exceptions = *thread.machine->exceptions;
+  Leave(thread, self, next, self.context.sp);
+
+  ThreadState& resumed = ThisThread();
+  resumed.goroutine = &self;
+  *resumed.machine->error_number = error_number;
+  *resumed.machine->exceptions = exceptions;
+  Unpin(resumed);
+}
+
+void RunScheduler(ThreadState& thread) {
+  Machine& machine = *thread.machine;
+  for (;;) {
+    Goroutine* next = std::exchange(machine.picked, nullptr);
+    if (Goroutine* ended = std::exchange(machine.ended, nullptr)) {
+      ReleaseStack(thread.processor, *ended, machine.last_sp);
+      FreeGoroutine(thread.processor, *ended);
+      // As in Go, a thread that its goroutine may have altered is not reused.
+      if (std::exchange(machine.bound, nullptr) != nullptr) break;
+    }
+    if (machine.bound != nullptr) {
+      next = &AwaitBoundGoroutine(thread);
+    } else if (next == nullptr && (next = FindRunnable(thread)) == nullptr) {
+      break;
+    }
+    if (next->bound == nullptr || next->bound == &machine) {
+      RunFromScheduler(thread, *next);
+    } else {
+      PassToBoundMachine(thread, *next->bound);
+    }
+  }
+  machine.bind_depth = 0;
+  SchedulerLock lock;
+  ReleaseProcessorIfAny(lock, thread);
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,44 @@
+// What the scheduler does, as a stream that a tracer can subscribe to.
+
+#ifndef GORT_INTERNAL_SCHED_EVENTS_H_
+#define GORT_INTERNAL_SCHED_EVENTS_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "gort/internal/base/thread_state.h"
+
+namespace gort::internal {
+
+enum class Event : uint8_t {
+  kSpawn,    // The calling goroutine, if any, has created `goroutine`.
+  kReady,    // The calling goroutine, if any, has woken it.
+  kRun,      // It starts or resumes on `processor`, or gets one again.
+  kPark,     // It leaves its M, for its `wait_reason`.
+  kYield,    // It leaves its M and stays runnable.
+  kExit,     // It has ended.
+  kSteal,    // `processor` has taken it from the P numbered `detail`.
+  kHandOff,  // It has lost `processor` while blocked in the kernel.
+  kPreempt,  // Its slice on `processor` was ended for it.
+};
+
+// Called pinned, perhaps under runtime locks or in a signal handler.
+// `processor` is null where the goroutine or the caller has none.
+using EventSink = void (*)(Event event, const Processor* processor,
+                           const Goroutine& goroutine, int detail);
+
+// Relaxed: a sink guards its own state.
+inline constinit std::atomic<EventSink> event_sink = nullptr;
+
+[[gnu::always_inline]] inline void Emit(Event event, const Processor* processor,
+                                        const Goroutine& goroutine,
+                                        int detail = 0) {
+  if (const EventSink sink = event_sink.load(std::memory_order_relaxed))
+      [[unlikely]] {
+    sink(event, processor, goroutine, detail);
+  }
+}
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_EVENTS_H_

@@ -1,0 +1,183 @@
+// G: a goroutine. Gs are reused and never freed, so a stale pointer to one can
+// be read safely.
+
+#ifndef GORT_INTERNAL_SCHED_GOROUTINE_H_
+#define GORT_INTERNAL_SCHED_GOROUTINE_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/free_list.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/spawn/locals.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/wait_reason.h"
+
+namespace gort::internal {
+
+struct Member;
+
+struct Waiter {
+  bool is_thread = false;
+};
+
+enum class GoroutineStatus : uint8_t {
+  kDead,      // _Gdead: on a free list.
+  kIdle,      // _Gidle: being set up.
+  kRunnable,  // _Grunnable: on a run queue.
+  kRunning,   // _Grunning: on an M, which may have lost its P.
+  kSyscall,   // _Gsyscall: on an M that is blocked in the kernel, with no P.
+  kWaiting,   // _Gwaiting: parked, for `wait_reason`.
+};
+
+// What few goroutines need.
+struct GoroutineExtras {
+  std::string name;
+  Locals locals;
+};
+
+inline constexpr int64_t kMainGoroutineId = 1;
+
+struct alignas(kCacheLine) Goroutine : Waiter {
+  static constexpr int kBatchSize = 256;
+
+  // Relaxed: the status is for people. The scheduler goes by the queues.
+  GoroutineStatus status() const {
+    return status_word.load(std::memory_order_relaxed);
+  }
+  void set_status(GoroutineStatus status) {
+    status_word.store(status, std::memory_order_relaxed);
+  }
+
+  // A switch touches only the first cache line.
+  std::atomic<GoroutineStatus> status_word = GoroutineStatus::kDead;
+  WaitReason wait_reason = WaitReason::kNone;
+  bool durable = false;  // See PrepareToPark.
+  bool system = false;   // See SpawnOptions.
+  bool in_goexit = false;
+  StackClass stack_class = StackClass::kDefault;
+  Context context;
+  Stack* stack = nullptr;    // Null until it first runs.
+  Machine* bound = nullptr;  // By LockOSThread.
+  Bubble* bubble = nullptr;
+  Goroutine* next = nullptr;  // In a free list.
+  const void* wait_object = nullptr;
+  Nanos waiting_since = 0;  // By sysmon's coarse clock.
+
+  int64_t id = 0;
+  int64_t parent_id = 0;             // 0 for a plain thread.
+  const void* created_by = nullptr;  // A return address.
+  std::atomic<GoroutineExtras*> extras = nullptr;
+  union {
+    BatchLinks<Goroutine> batch = {};  // While it is dead.
+    Member* member;                    // Its bubble's record of it.
+  };
+  [[no_unique_address]] RaceEdge spawn_edge;
+  Task task;
+};
+
+struct GoroutineSlab {
+  GoroutineSlab* next = nullptr;  // First, for debug/gort_gdb.py.
+  std::array<Goroutine, Goroutine::kBatchSize> goroutines;
+};
+extern std::atomic<GoroutineSlab*> goroutine_slabs;
+
+// A P's supply of Gs and ids, and its share of the count.
+class GoroutineCache {
+ public:
+  Goroutine& Take() {
+    Goroutine* goroutine = free_.Take();
+    if (goroutine == nullptr) [[unlikely]] {
+      goroutine = &Refill();
+    }
+    if (next_id_ == id_limit_) [[unlikely]] {
+      ReserveIds();
+    }
+    goroutine->id = next_id_++;
+    return *goroutine;
+  }
+
+  void Put(Goroutine& goroutine);
+
+  // One writer at a time. `CountEnd` releases to `ended`, so whoever sees an
+  // end will see its start, which may therefore be relaxed.
+  void CountStart() {
+    started_.store(started() + 1, std::memory_order_relaxed);
+  }
+  void CountEnd() { ended_.store(ended() + 1, std::memory_order_release); }
+  int64_t started() const { return started_.load(std::memory_order_relaxed); }
+  int64_t ended() const { return ended_.load(std::memory_order_acquire); }
+
+ private:
+  Goroutine& Refill();
+  void ReserveIds();
+
+  Cache<Goroutine> free_;
+  int64_t next_id_ = 0;
+  int64_t id_limit_ = 0;
+  std::atomic<int64_t> started_ = 0;
+  std::atomic<int64_t> ended_ = 0;
+};
+
+// The one that callers without a P share.
+struct SharedGoroutineCache {
+  SpinLock lock;
+  GoroutineCache cache;
+};
+extern SharedGoroutineCache shared_goroutine_cache;
+
+// Visits every G that is neither dead nor idle. They go on running meanwhile.
+void ForEachGoroutine(absl::FunctionRef<void(Goroutine&)> visit);
+
+// While one lives, no goroutine is resumed, so a stack whose `context.sp` is
+// set stays as it is. The holder is pinned, and holds a runtime lock.
+class [[nodiscard]] ResumptionBarrier {
+ public:
+  ResumptionBarrier();
+  ResumptionBarrier(const ResumptionBarrier&) = delete;
+  ResumptionBarrier& operator=(const ResumptionBarrier&) = delete;
+  ~ResumptionBarrier();
+
+  // For whoever has just cleared `context.sp`, before it touches that stack.
+  static void Pass() {
+    if (MayBeRaised()) [[unlikely]] {
+      PassSlow();
+    }
+  }
+  // The same, but puts `sp` back while it waits, so that the stack can be seen.
+  static void Pass(Context& context, void* sp) {
+    if (MayBeRaised()) [[unlikely]] {
+      PassSlow(&context, sp);
+    }
+  }
+
+  // Called at start-up where HeavyFence cannot stand in for Pass's fence.
+  static void RequireFence() { state_ |= kFenced; }
+
+  // For a dying process. Takes no lock, and no goroutine is resumed again.
+  static void RaiseForGood();
+
+ private:
+  enum State : uint8_t { kRaised = 1, kFenced = 2, kRaisedForGood = 4 };
+
+  [[gnu::always_inline]] static bool MayBeRaised() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    // Acquire: pairs with the destructor. The constructor's HeavyFence orders
+    // it after the caller's store.
+    return state_.load(std::memory_order_acquire) != 0;
+  }
+
+  static void PassSlow(Context* context = nullptr, void* sp = nullptr);
+
+  static std::atomic<uint8_t> state_;
+};
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_GOROUTINE_H_

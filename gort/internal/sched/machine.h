@@ -1,0 +1,77 @@
+// M: a thread that runs goroutines. Its own stack (g0) runs the scheduler,
+// always pinned. Machines are reused and never freed.
+
+#ifndef GORT_INTERNAL_SCHED_MACHINE_H_
+#define GORT_INTERNAL_SCHED_MACHINE_H_
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstddef>
+#include <ctime>
+
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/stack/stack.h"
+
+namespace gort::internal {
+
+// What the Itanium C++ ABI keeps for each thread: __cxa_eh_globals.
+struct ExceptionState {
+  void* caught = nullptr;
+  unsigned int uncaught = 0;
+};
+
+struct StackRequest;
+
+struct alignas(kCacheLine) Machine {
+  // Its own thread's alone.
+  int* error_number = nullptr;
+  ExceptionState* exceptions = nullptr;
+  Context g0;
+  Goroutine* picked = nullptr;  // Off the queue, for g0 to resume.
+  Goroutine* ended = nullptr;   // For g0 to free.
+  Goroutine* bound = nullptr;   // By LockOSThread.
+  int bind_depth = 0;
+  std::atomic<bool> in_blocking_call = false;  // Read by its signal handler.
+  std::atomic<void*> last_sp = nullptr;        // Of a goroutine that ended.
+  Nanos stint_began = 0;  // When it last found work as a thief, or 0.
+  int64_t stint_switches = 0;
+  Nanos sampled_at = 0;  // When it last checked that stint for collisions.
+  int64_t sampled_switches = 0;
+
+  // Written by its own thread. Relaxed: for sysmon and reports.
+  std::atomic<Goroutine*> running = nullptr;
+
+  // Fixed while its thread lives.
+  ThreadState* thread = nullptr;
+  pid_t tid = 0;
+  clockid_t cpu_clock = 0;
+  int pause_timer = -1;               // The kernel's id, if it granted one.
+  std::byte* signal_stack = nullptr;  // gsignal.
+
+  // Under the scheduler's lock. The M itself reads `spinning` without it, as
+  // others write that only while it sleeps.
+  bool alive = false;
+  bool spinning = false;
+  ListLinks<Machine> links;  // Idle, paused or unused.
+  Machine* next_of_all = nullptr;
+
+  // A sleeping M is handed a P here, and then woken.
+  std::atomic<Processor*> given = nullptr;
+  Note note;
+
+  std::atomic<StackRequest*> stack_request = nullptr;  // See snapshot.h.
+};
+
+// Starts the thread that makes Ms, and the first M.
+void StartMachines();
+
+// Starts a detached thread with every signal blocked. Fatal if refused.
+void StartServiceThread(void (*run)(), const char* name);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_MACHINE_H_

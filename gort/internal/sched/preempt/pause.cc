@@ -1,0 +1,117 @@
+#include "gort/internal/sched/preempt/pause.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <utility>
+
+#include "gort/internal/base/signals.h"
+#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/report/snapshot.h"
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/preempt/ownership.h"
+#include "gort/internal/sched/preempt/pin.h"
+
+namespace gort::internal {
+namespace {
+
+// Of CPU time. The kernel rounds it up to its next tick.
+constexpr Nanos kPauseDelay = 100 * kMicrosecond;
+
+// Its address also marks the runtime's own signals.
+struct sigaction outer_action;
+
+void StartTimer(const Machine& machine) {
+  StartSignalTimer(machine.pause_timer, kPauseDelay);
+}
+
+bool ShouldPause(const ThreadState& thread) {
+  return NeedsAttention(thread, kDetached) && !thread.machine->in_blocking_call;
+}
+
+// Returns false if it left the queue because its stack is wanted.
+bool Pause(ThreadState& thread) {
+  const Pinned pinned;
+  Machine& machine = *thread.machine;
+  if (SchedulerLock lock; sched.stopped) {
+    return true;
+  } else if (!AcquireIdleProcessor(lock, thread)) {
+    thread.goroutine->set_status(GoroutineStatus::kRunnable);
+    sched.paused.PushBack(machine);
+    ++sched.paused_count;
+  }
+  while (thread.processor == nullptr && !AdoptGiven(thread)) {
+    if (!sched.stopped && machine.stack_request == nullptr) {
+      machine.note.SleepUntil(kNever);
+    } else if (const SchedulerLock lock; machine.given == nullptr) {
+      if (sched.paused.Remove(machine)) --sched.paused_count;
+      return sched.stopped;
+    }
+  }
+  MarkAttached(thread);
+  return true;
+}
+
+void OnSignal(int signal, siginfo_t* info, void* context) {
+  const ErrnoSaver saver;
+  ThreadState& thread = ThisThread();
+  if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &outer_action) {
+    // The program's handler may in turn call the one that it replaced.
+    if (!std::exchange(thread.forwarding_signal, true)) {
+      ForwardSignal(outer_action, signal, info, context);
+      thread.forwarding_signal = false;
+    }
+    return;
+  }
+  if (thread.machine == nullptr) return;
+  if (thread.pins.get() != 0 || thread.locks.get() != 0) {
+    if (ShouldPause(thread) || thread.machine->stack_request != nullptr) {
+      StartTimer(*thread.machine);
+    }
+    return;
+  }
+  // Walking the stack may wait for a paused thread, so it is done unpinned, and
+  // out of the queue in which a P could be handed to us.
+  do {
+    AnswerStackRequest(thread);
+  } while (ShouldPause(thread) && !Pause(thread));
+}
+
+}  // namespace
+
+// TSan holds signals back until the thread next calls into it.
+void CreatePauseTimer(Machine& machine) {
+  if (kRaceDetector || DebugSetting("asyncpreemptoff", 0) != 0) return;
+  machine.pause_timer =
+      CreateSignalTimer(CLOCK_THREAD_CPUTIME_ID, kPauseSignal, &outer_action);
+}
+
+void DeletePauseTimer(Machine& machine) {
+  if (machine.pause_timer < 0) return;
+  syscall(SYS_timer_delete, std::exchange(machine.pause_timer, -1));
+}
+
+void ArmPauseTimer(Machine& machine) {
+  if (machine.pause_timer < 0) return;
+  // The program may have installed its own handler since the last time.
+  InterceptSignal(kPauseSignal, &OnSignal, outer_action);
+  StartTimer(machine);
+}
+
+bool ResumePaused(SchedulerLock& lock, Processor& processor) {
+  Machine* machine = sched.paused.PopFront();
+  if (machine == nullptr) return false;
+  --sched.paused_count;
+  processor.admitted = false;
+  processor.slices.Add();
+  Give(lock, processor, *machine);
+  return true;
+}
+
+void ReleasePaused(SchedulerLock& lock) {
+  while (Machine* machine = sched.paused.PopFront()) lock.Wake(*machine);
+  sched.paused_count = 0;
+}
+
+}  // namespace gort::internal

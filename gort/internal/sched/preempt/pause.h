@@ -1,0 +1,38 @@
+// Stopping a goroutine that computes on after its P was taken.
+//
+// C++ cannot move to another thread at an arbitrary instruction, so the
+// goroutine waits for a P where it is, inside a signal handler. It may hold any
+// lock but the runtime's, malloc's included; that is why pinned code and sysmon
+// never allocate.
+//
+// The signal comes from a timer on the thread's own CPU clock. That fires only
+// on the way back to user code, so it interrupts no system call.
+
+#ifndef GORT_INTERNAL_SCHED_PREEMPT_PAUSE_H_
+#define GORT_INTERNAL_SCHED_PREEMPT_PAUSE_H_
+
+#include <csignal>
+
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/scheduler.h"
+
+namespace gort::internal {
+
+inline constexpr int kPauseSignal = SIGURG;
+
+// On the M's own thread. An M that gets no timer is never paused.
+void CreatePauseTimer(Machine& machine);
+void DeletePauseTimer(Machine& machine);
+
+// For sysmon, under the scheduler's lock.
+void ArmPauseTimer(Machine& machine);
+
+// Gives the P to the thread that has been paused longest, if there is one.
+bool ResumePaused(SchedulerLock& lock, Processor& processor);
+
+// Lets all paused threads go on without Ps, once `sched.stopped` is set.
+void ReleasePaused(SchedulerLock& lock);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_PREEMPT_PAUSE_H_

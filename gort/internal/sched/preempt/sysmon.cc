@@ -1,0 +1,137 @@
+#include "gort/internal/sched/preempt/sysmon.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/report/report.h"
+#include "gort/internal/report/schedtrace.h"
+#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/preempt/preempt.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/spawn/background_task.h"
+#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/poller.h"
+#include "gort/internal/sched/wake.h"
+
+namespace gort::internal {
+namespace {
+
+// The period is shortest after a hand-off, and doubles once they have stopped.
+constexpr Nanos kShortestPeriod = 20 * kMicrosecond;
+constexpr Nanos kLongestPeriod = kChaos ? 100 * kMicrosecond : kMillisecond;
+constexpr int kEagerTicks = 50;
+
+// How late a timer, or a look at the sockets, may be before sysmon steps in.
+constexpr Nanos kTimerNeglect = 200 * kMicrosecond;
+constexpr Nanos kPollNeglect = 2 * kMillisecond;
+
+constexpr Nanos kHousekeepingPeriod = kChaos ? 20 * kMillisecond : kSecond;
+// The most time that one tick spends returning stacks' memory.
+constexpr Nanos kCoolingTime = 500 * kMicrosecond;
+
+class Sysmon {
+ public:
+  [[noreturn]] void Run() {
+    for (;;) {
+      const Nanos now = RealNow();
+      sched.coarse_now.store(now, std::memory_order_relaxed);
+      // Timers come first, so that they run before paused threads resume.
+      FireNeglectedTimers(now);
+      PollIfNeglected(now);
+      AdaptPeriod(SuperviseProcessors(now));
+      if (now >= next_housekeeping_) Housekeep(now);
+      schedtrace_.PrintIfDue(now);
+      const bool cooling = CoolStacks(now);
+      const bool quiet = ProgramIsQuiet();
+      if (quiet && IsDeadlocked()) ReportDeadlock();
+      Sleep(/*deeply=*/quiet && !cooling);
+    }
+  }
+
+ private:
+  void FireNeglectedTimers(Nanos now) {
+    for (Processor& processor : AllProcessors()) {
+      if (processor.timers.next() <= now - kTimerNeglect) {
+        FireTimers(thread_, processor.timers, now);
+      }
+    }
+  }
+
+  void PollIfNeglected(Nanos now) {
+    if (!AnyPollWaiters() || Hinted(kPollerAsleep) ||
+        now - LastPollTime() < kPollNeglect) {
+      return;
+    }
+    PollBatch events;
+    if (events.CollectNow()) DeliverEvents(thread_, events);
+  }
+
+  void AdaptPeriod(bool handed_off) {
+    if (handed_off) {
+      period_ = kShortestPeriod;
+      eager_ticks_ = kEagerTicks;
+    } else if (eager_ticks_ > 0) {
+      --eager_ticks_;
+    } else {
+      period_ = std::min(2 * period_, kLongestPeriod);
+    }
+  }
+
+  void Housekeep(Nanos now) {
+    next_housekeeping_ = now + kHousekeepingPeriod;
+    RefreshDefaultProcs();
+    if (const SchedulerLock lock; true) {
+      for (Processor& processor : AllProcessors()) {
+        if (processor.machine == nullptr) processor.stacks.Flush();
+      }
+    }
+    MarkUnusedStacks();
+    if (BackgroundTask::AnyScheduled()) BackgroundTask::SpawnScheduled();
+  }
+
+  static bool CoolStacks(Nanos now) {
+    while (CoolUnusedStacks()) {
+      if (RealNow() - now >= kCoolingTime) return true;
+    }
+    return false;
+  }
+
+  // Whether no P has run since the last tick.
+  bool ProgramIsQuiet() {
+    SchedulerLock lock;
+    if (AnyPollWaiters() || EarliestTimer() != kNever) EnsurePoller(lock);
+    return std::exchange(wake_ups_, sched.wake_ups) == sched.wake_ups &&
+           sched.running_processors == 0;
+  }
+
+  // Whoever next takes a P ends a deep sleep. Until then the poller sees to the
+  // timers and sockets.
+  void Sleep(bool deeply) {
+    if (deeply) {
+      const SchedulerLock lock;
+      deeply = sched.running_processors == 0 && sched.poller != nullptr &&
+               !sched.stopped;
+      sched.sysmon_asleep = deeply;
+    }
+    sched.sysmon_note.SleepUntil(
+        deeply ? std::min(next_housekeeping_, schedtrace_.next())
+               : RealNow() + period_);
+  }
+
+  ThreadState& thread_ = ThisThread();
+  Nanos period_ = kLongestPeriod;
+  int eager_ticks_ = 0;
+  Nanos next_housekeeping_ = RealNow() + kHousekeepingPeriod;
+  uint64_t wake_ups_ = 0;
+  SchedTrace schedtrace_;
+};
+
+}  // namespace
+
+void StartSysmon() {
+  StartServiceThread([] { Sysmon().Run(); }, "gort-sysmon");
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,102 @@
+// P: the right to run goroutines, and the queues and caches that go with it.
+// Its owner uses them while pinned; see pin.h.
+
+#ifndef GORT_INTERNAL_SCHED_PROCESSOR_H_
+#define GORT_INTERNAL_SCHED_PROCESSOR_H_
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/run_queue.h"
+#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/timer.h"
+
+namespace gort::internal {
+
+// A count with one writer at a time. Relaxed: readers only look for movement.
+class Tally {
+ public:
+  void Add(int64_t n = 1) {
+    value_.store(get() + n, std::memory_order_relaxed);
+  }
+  int64_t get() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<int64_t> value_ = 0;
+};
+
+enum class ProcessorStatus : uint8_t {
+  kDead,     // _Pdead: beyond GOMAXPROCS. It may still hold timers.
+  kIdle,     // _Pidle: no M, and an empty run queue. It may hold timers.
+  kRunning,  // _Prunning: an M owns it.
+};
+
+// What sysmon saw at its last look.
+struct Observation {
+  Machine* machine = nullptr;  // Null unless the P was running.
+  pid_t tid = 0;
+  clockid_t cpu_clock = 0;
+  int64_t switches = -1;
+  int64_t slices = -1;
+  Nanos switched_at = 0;
+  Nanos slice_began = 0;
+  Nanos sampled_at = 0;  // When `cpu` was read; 0 if not since the last switch.
+  Nanos cpu = 0;
+  Nanos cpu_when_asked = kNever;  // To yield.
+};
+
+// A Processor is reached from its identity by a cast; see Pinned::slot.
+struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
+  // How many switches may pass between looks at the shared queues. A prime, so
+  // that it does not fall into step with a program's own cycle.
+  static constexpr int kReviewInterval = 61;
+
+  // The owner's alone.
+  int until_review = kReviewInterval;
+  uint32_t reviews = 0;
+  uint32_t urgent_picks = 0;
+  bool admitted = false;  // May start goroutines although threads are many.
+  GoroutineCache goroutines;
+  StackCache stacks;
+  TimerHeap timers;
+
+  // What thieves and sysmon watch.
+  alignas(kCacheLine) Tally switches;
+  std::atomic<bool> slice_over = false;  // Set by sysmon.
+  Tally slices;  // A goroutine from `runnext` continues its waker's slice.
+  RunQueue queue;
+
+  // Under the scheduler's lock.
+  alignas(kCacheLine) ProcessorStatus status = ProcessorStatus::kDead;
+  Machine* machine = nullptr;
+  Processor* next_idle = nullptr;
+
+  // Where the ring ended when a thief last looked. Relaxed: hints.
+  std::atomic<uint32_t> marked_tail = 0;
+  std::atomic<Nanos> marked_at = 0;
+
+  Tally steals;
+  Tally yields_on_request;
+  Observation observed;
+};
+
+// Every P that has ever been in use. They are never freed.
+std::span<Processor> AllProcessors();
+
+// Makes sure that there are `count`. Under the scheduler's lock.
+void GrowProcessors(int count);
+
+// The earliest timer of any P, or kNever.
+Nanos EarliestTimer();
+
+bool AnyLocalWork();
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_PROCESSOR_H_

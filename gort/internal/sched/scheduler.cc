@@ -1,0 +1,98 @@
+#include "gort/internal/sched/scheduler.h"
+
+#include <algorithm>
+
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/wait/poller.h"
+
+namespace gort::internal {
+namespace {
+
+uint32_t Summarize() {
+  const auto bit = [](bool on, uint32_t hint) { return on ? hint : 0; };
+  return bit(!sched.global.empty(), kGlobalWork) |
+         bit(!sched.urgent.empty(), kUrgentWork) |
+         bit(!sched.paused.empty(), kPausedWork) |
+         bit(sched.paused_count >= Scheduler::kCrowd, kCrowded) |
+         bit(sched.idle_processors != nullptr && sched.spinning == 0 &&
+                 sched.watcher == nullptr && !sched.starved,
+             kThiefWanted) |
+         bit(sched.poller != nullptr, kPollerAsleep) |
+         bit(sched.running_processors > 1, kOthersRunning) |
+         bit(sched.running_processors - sched.spinning > 1, kOthersWorking);
+}
+
+}  // namespace
+
+constinit Scheduler sched;
+
+SchedulerLock::~SchedulerLock() {
+  const RaceHidden hidden;
+  // Relaxed: see `hints`. An unchanged value is not stored, so that readers
+  // keep their cache line.
+  const uint32_t hints = Summarize();
+  if (hints != sched.hints.load(std::memory_order_relaxed)) {
+    sched.hints.store(hints, std::memory_order_relaxed);
+  }
+  ThisThread().locks.Enter();  // No pause until the wake-ups are sent.
+  sched.lock.Unlock();
+  ChaosPoint();
+  if (machine_ != nullptr) machine_->note.Wake();
+  if (poller_) InterruptPoller();
+  if (spawner_) sched.spawner_note.Wake();
+  if (sysmon_) sched.sysmon_note.Wake();
+  ThisThread().locks.Leave();
+}
+
+void SchedulerLock::Wake(Machine& machine) {
+  if (machine_ != nullptr) machine_->note.Wake();
+  machine_ = &machine;
+}
+
+void SpillAndPush(Processor& processor, Goroutine& goroutine) {
+  RunQueue::Half half;
+  const std::span<Goroutine*> spilled = processor.queue.TakeHalf(half);
+  SchedulerLock lock;
+  for (Goroutine* older : spilled) sched.global.PushBack(*older);
+  sched.global.PushBack(goroutine);
+  if (sched.watcher == nullptr) StartSpinner(lock);
+}
+
+void PushShared(SharedQueue& queue, Goroutine& goroutine) {
+  CheckNotForked();
+  SchedulerLock lock;
+  queue.PushBack(goroutine);
+  StartSpinner(lock);
+}
+
+Goroutine* PopShared(SharedQueue& queue, Processor& processor) {
+  const SchedulerLock lock;
+  Goroutine* first = queue.PopFront();
+  // With threads paused, a P's queue may stand still for many slices.
+  if (processor.queue.empty() && sched.paused.empty()) {
+    const int64_t share = queue.size() / std::max(sched.running_processors, 1);
+    for (auto n = std::min<int64_t>(share, RunQueue::kCapacity / 2); n > 0;
+         --n) {
+      static_cast<void>(processor.queue.PushBack(*queue.PopFront()));
+    }
+  }
+  return first;
+}
+
+void Resize(SchedulerLock& lock, int procs) {
+  GrowProcessors(procs);
+  sched.procs = procs;
+  sched.idle_processors = nullptr;
+  const std::span<Processor> all = AllProcessors();
+  for (auto processor = all.rbegin(); processor != all.rend(); ++processor) {
+    if (processor->status != ProcessorStatus::kRunning) {
+      ShelveProcessor(lock, *processor);
+    } else if (IsSurplus(*processor)) {
+      processor->machine->thread->attention |= kYieldRequested;
+    }
+  }
+  if (sched.HasSharedWork() || AnyLocalWork()) StartSpinner(lock);
+}
+
+}  // namespace gort::internal

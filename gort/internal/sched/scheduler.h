@@ -1,0 +1,142 @@
+// The state that all Ps share, under one lock. The paths that spawn, switch and
+// wake read only `hints`, a summary that is published at each unlock.
+//
+// Invariant: while a shared queue has work and a P is idle, some M is spinning
+// or watching, or no M is left to wake. verification/models/idle.pml checks it.
+
+#ifndef GORT_INTERNAL_SCHED_SCHEDULER_H_
+#define GORT_INTERNAL_SCHED_SCHEDULER_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/processor.h"
+#include "gort/internal/sched/run_queue.h"
+#include "gort/internal/sched/shared_queue.h"
+
+namespace gort::internal {
+
+enum Hint : uint32_t {
+  kGlobalWork = 1 << 0,
+  kUrgentWork = 1 << 1,
+  kPausedWork = 1 << 2,
+  kSharedWork = kGlobalWork | kUrgentWork | kPausedWork,
+  kCrowded = 1 << 3,      // Too many threads are paused.
+  kThiefWanted = 1 << 4,  // A P is idle, and no M is spinning or watching.
+  kPollerAsleep = 1 << 5,
+  kOthersRunning = 1 << 6,  // At least two Ps have Ms.
+  kOthersWorking = 1 << 7,  // At least two have Ms that are not spinning.
+};
+
+struct Scheduler {
+  static constexpr int kSpareMachines = 2;
+  static constexpr int kCrowd = 128;
+
+  bool WantsSpareMachine() const {
+    return idle_machine_count + starting < kSpareMachines &&
+           threads + starting < max_threads && !stopped;
+  }
+  bool HasSharedWork() const {
+    return !global.empty() || !urgent.empty() || !paused.empty();
+  }
+
+  // Read without the lock. Relaxed: a stale value costs only time, since the
+  // lock confirms what matters, and sysmon repeats what was missed.
+  alignas(2 * kCacheLine) std::atomic<uint32_t> hints = 0;
+  std::atomic<int> procs = 0;         // Ps from this id up are surplus.
+  std::atomic<Nanos> coarse_now = 0;  // As of sysmon's last tick.
+
+  alignas(2 * kCacheLine) SpinLock lock;
+
+  SharedQueue global;
+  SharedQueue urgent;    // Woken by a timer or a socket while Ps were held up.
+  List<Machine> paused;  // Stopped in mid-goroutine, each waiting for a P.
+  int paused_count = 0;
+  Nanos last_admission = 0;
+
+  Processor* idle_processors = nullptr;
+  int running_processors = 0;
+
+  List<Machine> idle_machines;  // Most recently used first.
+  int idle_machine_count = 0;
+  int spinning = 0;            // Ms that hold a P and look for work.
+  Machine* watcher = nullptr;  // Asleep, but about to look again.
+  Machine* poller = nullptr;   // Asleep in epoll.
+  Nanos poll_until = 0;
+  int awake = 0;  // Ms that are not idle, polling, or bound to a parked G.
+  uint64_t wake_ups = 0;
+
+  Machine* all_machines = nullptr;
+  List<Machine> unused_machines;  // Their threads have ended.
+  int threads = 0;                // Ms.
+  int starting = 0;
+  int bound_and_waiting = 0;  // Each needs another M to bring it a P.
+  int service_threads = 0;
+  int max_threads = 10'000;
+  bool starved = false;               // Work found no M.
+  std::atomic<bool> stopped = false;  // Main has returned.
+  bool sysmon_asleep = false;
+  int64_t handoffs = 0;
+  int64_t preemptions = 0;
+
+  Note spawner_note;
+  Note sysmon_note;
+};
+
+extern Scheduler sched;
+
+inline bool Hinted(uint32_t hints) {
+  return (sched.hints.load(std::memory_order_relaxed) & hints) != 0;
+}
+
+inline bool IsSurplus(const Processor& processor) {
+  return processor.id >= sched.procs.load(std::memory_order_relaxed);
+}
+
+// Holds `sched.lock`. Threads are woken after it is dropped. A function that
+// takes one as an argument needs the lock.
+class [[nodiscard]] SchedulerLock {
+ public:
+  SchedulerLock() { sched.lock.Lock(); }
+  SchedulerLock(const SchedulerLock&) = delete;
+  SchedulerLock& operator=(const SchedulerLock&) = delete;
+  ~SchedulerLock();
+
+  void Wake(Machine& machine);
+  void WakePoller() { poller_ = true; }
+  void WakeSpawner() { spawner_ = true; }
+  void WakeSysmon() { sysmon_ = true; }
+
+ private:
+  Machine* machine_ = nullptr;
+  bool poller_ = false;
+  bool spawner_ = false;
+  bool sysmon_ = false;
+};
+
+// Makes `goroutine` runnable, at the back of the caller's own P's queue.
+void SpillAndPush(Processor& processor, Goroutine& goroutine);
+inline void PushLocal(Processor& processor, Goroutine& goroutine) {
+  if (!processor.queue.PushBack(goroutine)) [[unlikely]] {
+    SpillAndPush(processor, goroutine);
+  }
+}
+
+// Makes it runnable on `sched.global` or `sched.urgent`, and finds it an M.
+void PushShared(SharedQueue& queue, Goroutine& goroutine);
+
+// Returns the first of `queue`, and moves a fair share of the rest to the P if
+// that has nothing else.
+Goroutine* PopShared(SharedQueue& queue, Processor& processor);
+
+// Changes the number of Ps. Surplus ones retire at their next switch.
+void Resize(SchedulerLock& lock, int procs);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_SCHEDULER_H_

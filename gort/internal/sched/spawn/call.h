@@ -1,0 +1,157 @@
+// The templates behind Go, Blocking and WithStack.
+
+#ifndef GORT_INTERNAL_SCHED_SPAWN_CALL_H_
+#define GORT_INTERNAL_SCHED_SPAWN_CALL_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+
+namespace gort::internal {
+
+template <typename... Types>
+struct TypeList {};
+
+// Stands for a parameter whose type is not known.
+struct Unknown {};
+
+// These are only named, to take a signature apart. A method's object comes
+// first.
+template <typename R, typename... P>
+TypeList<P...> FunctionParameters(R (*)(P...));
+template <typename R, typename C, typename... P>
+TypeList<Unknown, P...> FunctionParameters(R (C::*)(P...));
+template <typename R, typename C, typename... P>
+TypeList<Unknown, P...> FunctionParameters(R (C::*)(P...) const);
+template <typename... P>
+TypeList<P...> WithoutObject(TypeList<Unknown, P...>);
+
+// Void for a generic or overloaded callable.
+template <typename Fn>
+auto ParametersOf() {
+  if constexpr (requires(Fn fn) { FunctionParameters(fn); }) {
+    return decltype(FunctionParameters(std::declval<Fn>()))();
+  } else if constexpr (requires { FunctionParameters(&Fn::operator()); }) {
+    return decltype(WithoutObject(FunctionParameters(&Fn::operator())))();
+  }
+}
+
+// An argument is kept as its parameter's type, so that it is converted at once.
+// It is kept as its own where that would slice it, or leave only a view of it.
+template <typename Parameter, typename Arg>
+struct Kept {
+  using Own = std::decay_t<Arg>;
+  using Converted = std::remove_cvref_t<Parameter>;
+
+  static constexpr bool IsConverted() {
+    if constexpr (std::is_same_v<Parameter, Unknown> ||
+                  !std::is_same_v<std::unwrap_reference_t<Own>, Own> ||
+                  std::is_base_of_v<Converted, Own> ||
+                  !std::is_convertible_v<Arg, Converted>) {
+      return false;
+    } else {
+      return !std::is_trivially_destructible_v<Converted> ||
+             !std::is_class_v<Own>;
+    }
+  }
+
+  using Type = std::conditional_t<IsConverted(), Converted, Own>;
+};
+
+template <typename Fn, typename... Arguments>
+class BoundCall {
+ public:
+  static constexpr bool kValid = std::is_invocable_v<Fn, Arguments...>;
+
+  template <typename F, typename... Args>
+  explicit BoundCall(std::in_place_t, F&& fn, Args&&... args)
+      : fn_(std::forward<F>(fn)), arguments_(std::forward<Args>(args)...) {}
+
+  void operator()() && {
+    static_cast<void>(std::apply(std::move(fn_), std::move(arguments_)));
+  }
+
+ private:
+  Fn fn_;
+  std::tuple<Arguments...> arguments_;
+};
+
+template <typename Fn, typename Parameters, typename... Args>
+struct Bind {
+  using Type = BoundCall<Fn, std::decay_t<Args>...>;
+};
+
+template <typename Fn, typename... Parameters, typename... Args>
+  requires(sizeof...(Parameters) == sizeof...(Args))
+struct Bind<Fn, TypeList<Parameters...>, Args...> {
+  using Type = BoundCall<Fn, typename Kept<Parameters, Args>::Type...>;
+};
+
+template <typename Fn, typename... Args>
+[[gnu::always_inline]] inline void SpawnCall(const SpawnOptions* options,
+                                             Fn&& fn, Args&&... args) {
+  using Callable = std::decay_t<Fn>;
+  using Call = typename Bind<Callable, decltype(ParametersOf<Callable>()),
+                             Args...>::Type;
+  static_assert(Call::kValid,
+                "Go: the function cannot be called with copies of these "
+                "arguments (for a reference parameter, pass std::ref)");
+  if constexpr (Call::kValid && sizeof...(Args) == 0) {
+    SpawnAs<Callable>(options, std::forward<Fn>(fn));
+  } else if constexpr (Call::kValid) {
+    SpawnAs<Call>(options, std::in_place, std::forward<Fn>(fn),
+                  std::forward<Args>(args)...);
+  }
+  SchedulePoint("Go", nullptr);
+}
+
+class [[nodiscard]] BlockingScope {
+ public:
+  BlockingScope();
+  BlockingScope(const BlockingScope&) = delete;
+  BlockingScope& operator=(const BlockingScope&) = delete;
+  ~BlockingScope();
+};
+
+void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);
+
+// Carries a result of any type, even void or a reference, out of a callback.
+template <typename Result>
+class ResultSlot {
+ public:
+  template <typename Fn>
+  void Fill(Fn&& fn) {
+    box_.emplace(std::forward<Fn>(fn));
+  }
+  Result Take() { return std::forward<Result>(box_->result); }
+
+ private:
+  struct Box {
+    template <typename Fn>
+      requires std::is_invocable_v<Fn>
+    explicit Box(Fn&& fn) : result(std::invoke(std::forward<Fn>(fn))) {}
+    Result result;
+  };
+  std::optional<Box> box_;
+};
+
+template <>
+class ResultSlot<void> {
+ public:
+  template <typename Fn>
+  void Fill(Fn&& fn) {
+    std::invoke(std::forward<Fn>(fn));
+  }
+  void Take() {}
+};
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_SPAWN_CALL_H_

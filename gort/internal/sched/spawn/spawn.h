@@ -1,0 +1,116 @@
+// Starting a goroutine: the typed edge of a type-erased core.
+
+#ifndef GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
+#define GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "gort/internal/base/race.h"
+
+namespace gort::internal {
+
+struct SpawnOptions {
+  int64_t stack_size = 0;  // 0: the default.
+  std::string_view name = {};
+  // The runtime's own: in no bubble, and hidden from counts and leak checks.
+  bool system = false;
+  bool main = false;  // Goroutine 1.
+};
+
+// A goroutine's function, stored inside its G.
+struct Task {
+  static constexpr size_t kInlineSize = 64;
+  static constexpr size_t kInlineAlignment = 16;
+
+  enum class Action { kRunAndDestroy, kDestroy };
+  using Act = void (*)(Task&, Action);
+
+  alignas(kInlineAlignment) std::byte storage[kInlineSize];
+  Act act;
+  Goroutine* owner;
+};
+
+// A new G in _Gidle. `options` may be null; bad ones throw Panic.
+Task& NewTask(const SpawnOptions* options);
+// Makes it runnable. Its creator's past happens before it starts.
+void StartTask(Task& task, Task::Act act, std::span<const std::byte> closure);
+// Frees it unstarted.
+void DiscardTask(Task& task);
+
+template <typename Fn>
+inline constexpr bool kFitsInTask =
+    sizeof(Fn) <= Task::kInlineSize && alignof(Fn) <= Task::kInlineAlignment;
+
+// TSan would take the closures that share a reused G for one object. It also
+// pauses no thread, so there a timer callback may allocate.
+template <typename Fn>
+inline constexpr bool kStoredInTask = kFitsInTask<Fn> && !kRaceDetector;
+
+template <typename Fn>
+void ActOnTask(Task& task, Task::Action action) {
+  struct Owner {
+    ~Owner() noexcept(std::is_nothrow_destructible_v<Fn>) {
+      if constexpr (kStoredInTask<Fn>) {
+        fn->~Fn();
+      } else {
+        delete fn;
+      }
+    }
+    Fn* fn;
+  } owner{};
+  if constexpr (kStoredInTask<Fn>) {
+    owner.fn = std::launder(reinterpret_cast<Fn*>(task.storage));
+  } else {
+    const RaceHidden hidden;
+    owner.fn = *std::launder(reinterpret_cast<Fn**>(task.storage));
+  }
+  if (action == Task::Action::kRunAndDestroy) {
+    static_cast<void>(std::move(*owner.fn)());
+  }
+}
+
+// Builds an `Fn` from `args` and runs it on a new goroutine, which also
+// destroys it. Not a schedule point. Always inlined, so that `created by` names
+// the caller.
+template <typename Fn, typename... Args>
+[[gnu::always_inline]] inline void SpawnAs(const SpawnOptions* options,
+                                           Args&&... args) {
+  Task& task = NewTask(options);
+  Fn* fn = nullptr;
+  try {
+    if constexpr (kStoredInTask<Fn>) {
+      fn = ::new (task.storage) Fn(std::forward<Args>(args)...);
+    } else {
+      fn = new Fn(std::forward<Args>(args)...);
+      const RaceHidden hidden;
+      ::new (task.storage) Fn*(fn);
+    }
+  } catch (...) {
+    DiscardTask(task);
+    throw;
+  }
+  StartTask(task, &ActOnTask<Fn>, std::as_bytes(std::span(fn, 1)));
+  asm volatile("");  // A tail call would lose the creator's address.
+}
+
+template <typename Fn>
+[[gnu::always_inline]] inline void Spawn(
+    Fn&& fn, const SpawnOptions* options = nullptr) {
+  SpawnAs<std::decay_t<Fn>>(options, std::forward<Fn>(fn));
+}
+
+// Whether the calling goroutine is unwinding because of Goexit.
+bool InGoexit();
+
+// Whether the process is running its exit handlers, or Main has returned.
+bool ProcessIsExiting();
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_

@@ -1,0 +1,216 @@
+#include "gort/internal/sched/spawn/task.h"
+
+#include <cstdlib>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/report/report.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/wake.h"
+
+namespace gort::internal {
+namespace {
+
+constinit std::atomic<std::terminate_handler> outer_terminate = nullptr;
+
+[[noreturn]] void OnTerminate() {
+  if (InGoexit()) {
+    Fatal("Goexit cannot unwind through a noexcept function or a destructor");
+  }
+  outer_terminate.load()();
+  std::abort();
+}
+
+template <typename Use>
+[[gnu::always_inline]] inline decltype(auto) WithCache(Processor* processor,
+                                                       Use use) {
+  if (processor != nullptr) [[likely]] {
+    return use(processor->goroutines);
+  }
+  const SpinLockHolder hold(shared_goroutine_cache.lock);
+  return use(shared_goroutine_cache.cache);
+}
+
+// Unpinned.
+void DeleteExtras(Goroutine& goroutine) {
+  const RaceHidden hidden;
+  const GoroutineExtras* extras = goroutine.extras.exchange(nullptr);
+  ResumptionBarrier::Pass();  // A dump may be reading the name.
+  delete extras;
+}
+
+// Relaxed: written by the goroutine itself, or before it started.
+GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
+  return goroutine.extras.load(std::memory_order_relaxed);
+}
+
+[[gnu::always_inline]] inline Goroutine& NewGoroutine() {
+  if (ThisThread().machine == nullptr) [[unlikely]] {
+    EnsureStarted();
+  }
+  const Pinned pinned;
+  Goroutine& goroutine = WithCache(
+      pinned.processor(),
+      [](GoroutineCache& cache) -> Goroutine& { return cache.Take(); });
+  const Goroutine* parent = pinned.thread().goroutine;
+  goroutine.set_status(GoroutineStatus::kIdle);
+  goroutine.parent_id = parent == nullptr ? 0 : parent->id;
+  goroutine.bubble = pinned.thread().bubble;
+  goroutine.stack_class = default_stack_class.load(std::memory_order_relaxed);
+  goroutine.system = false;
+  return goroutine;
+}
+
+[[gnu::noinline]] Goroutine& NewGoroutineWith(const SpawnOptions& options) {
+  const StackClass stack_class =
+      options.stack_size == 0
+          ? default_stack_class.load(std::memory_order_relaxed)
+          : StackClassFor(options.stack_size);
+  std::unique_ptr<GoroutineExtras> extras;
+  if (!options.name.empty()) {
+    extras = std::make_unique<GoroutineExtras>();
+    extras->name = options.name;
+  }
+  Goroutine& goroutine = NewGoroutine();
+  const RaceHidden hidden;
+  goroutine.stack_class = stack_class;
+  goroutine.extras = extras.release();
+  goroutine.system = options.system;
+  if (options.system) goroutine.bubble = nullptr;
+  if (options.main) goroutine.id = kMainGoroutineId;
+  return goroutine;
+}
+
+void Recycle(GoroutineCache& cache, Goroutine& goroutine) {
+  goroutine.set_status(GoroutineStatus::kDead);
+  goroutine.in_goexit = false;
+  goroutine.stack = nullptr;
+  goroutine.bound = nullptr;
+  cache.Put(goroutine);
+}
+
+}  // namespace
+
+Task& NewTask(const SpawnOptions* options) {
+  return (options == nullptr ? NewGoroutine() : NewGoroutineWith(*options))
+      .task;
+}
+
+[[gnu::noinline]] void StartTask(Task& task, Task::Act act,
+                                 std::span<const std::byte> closure) {
+  Goroutine& goroutine = *task.owner;
+  const Pinned pinned;
+  task.act = act;
+  goroutine.created_by = __builtin_return_address(0);
+  goroutine.spawn_edge.Capture();
+  if (!goroutine.system) {
+    WithCache(pinned.processor(),
+              [](GoroutineCache& cache) { cache.CountStart(); });
+  }
+  Emit(Event::kSpawn, pinned.processor(), goroutine);
+  if (goroutine.bubble != nullptr) [[unlikely]] {
+    goroutine.set_status(GoroutineStatus::kRunnable);
+    goroutine.bubble->OnSpawn(goroutine, closure);
+  } else {
+    MakeRunnable(pinned.thread(), goroutine);
+  }
+}
+
+void DiscardTask(Task& task) {
+  Goroutine& goroutine = *task.owner;
+  DeleteExtras(goroutine);
+  const Pinned pinned;
+  WithCache(pinned.processor(),
+            [&](GoroutineCache& cache) { Recycle(cache, goroutine); });
+}
+
+void RunTask(Goroutine& goroutine) {
+  goroutine.spawn_edge.Join();
+  try {
+    gort_call_task(goroutine.task,
+                   goroutine.in_goexit ? Task::Action::kDestroy
+                                       : Task::Action::kRunAndDestroy,
+                   goroutine.task.act);
+  } catch (GoexitSignal& signal) {
+    signal.received = true;
+  } catch (...) {
+    ReportPanic(goroutine);
+  }
+  if (GoroutineExtras* extras = ExtrasOf(goroutine)) [[unlikely]] {
+    extras->locals.DestroyAll();
+    DeleteExtras(goroutine);
+  }
+  if (goroutine.bubble != nullptr) [[unlikely]] {
+    goroutine.bubble->OnExit(goroutine);
+    const RaceHidden hidden;
+    goroutine.bubble = nullptr;
+    SetBubble(ThisThread(), nullptr);
+  }
+}
+
+void ReleaseStack(Processor* processor, Goroutine& goroutine, const void* sp) {
+  Stack& stack = *goroutine.stack;
+  goroutine.context.fiber.Destroy();
+  ScrubStack(stack.base, stack.size(), sp);
+  if (processor == nullptr || !processor->stacks.Keep(stack)) FreeStack(stack);
+}
+
+void FreeGoroutine(Processor* processor, Goroutine& goroutine) {
+  WithCache(processor, [&](GoroutineCache& cache) {
+    if (!goroutine.system) cache.CountEnd();
+    Recycle(cache, goroutine);
+  });
+}
+
+void Abandon(Goroutine& goroutine) {
+  ExcuseLeaks(&goroutine.task, &goroutine.task + 1);
+  if (const GoroutineExtras* extras = ExtrasOf(goroutine)) {
+    ExcuseLeaks(extras, extras + 1);
+  }
+  DeleteExtras(goroutine);
+  const Pinned pinned;
+  if (goroutine.stack != nullptr) {
+    // It may have parked, and not yet have left its thread.
+    const void* sp = nullptr;
+    for (Backoff backoff;
+         (sp = goroutine.context.sp.exchange(nullptr)) == nullptr;) {
+      backoff.Wait();
+    }
+    ResumptionBarrier::Pass();
+    ExcuseLeaks(sp, goroutine.stack->start);
+    ReleaseStack(pinned.processor(), goroutine, sp);
+  }
+  FreeGoroutine(pinned.processor(), goroutine);
+}
+
+GoexitSignal::~GoexitSignal() {
+  if (!received && std::uncaught_exceptions() == 0) {
+    Fatal("Goexit was swallowed by catch (...), which must rethrow it");
+  }
+}
+
+void ThrowGoexit() {
+  Goroutine* goroutine = ThisThread().goroutine;
+  if (goroutine == nullptr) Fatal("Goexit called on a plain thread");
+  const bool repeated = goroutine->in_goexit;
+  if (const RaceHidden hidden; true) {
+    goroutine->in_goexit = true;
+    if (std::get_terminate() != &OnTerminate) {
+      const std::terminate_handler outer = std::set_terminate(&OnTerminate);
+      if (outer != &OnTerminate) outer_terminate = outer;
+    }
+  }
+  throw GoexitSignal{.repeated = repeated};
+}
+
+bool InGoexit() {
+  const Goroutine* goroutine = ThisThread().goroutine;
+  return goroutine != nullptr && goroutine->in_goexit;
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,84 @@
+// A place where execution can be suspended and resumed: a goroutine, or an M's
+// scheduling stack (g0).
+
+#ifndef GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
+#define GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/spawn.h"
+
+// Defined in switch_*.S.
+extern "C" {
+// Leaves this stack for the one at `resume`, and then stores the way back in
+// `save`, with release order. Floating-point control bits stay with the stack.
+void gort_switch(std::atomic<void*>* save, void* resume);
+// Returns a pointer at which gort_switch calls `entry(argument)`.
+void* gort_prepare_stack(void* top, void (*entry)(void*), void* argument);
+void gort_reset_float_control();
+// Exceptions and tracebacks pass through to the caller's stack.
+void gort_call_on_stack(void* top, void (*fn)(void*), void* argument);
+// Calls `act(task, action)` from a frame whose personality is gort_personality.
+void gort_call_task(gort::internal::Task& task,
+                    gort::internal::Task::Action action,
+                    gort::internal::Task::Act act);
+}
+
+namespace gort::internal {
+
+inline constexpr bool kSanitized = kRaceDetector || kAddressSanitizer;
+
+// What the sanitizers know about a context. Empty without them.
+class Fiber {
+ public:
+#if defined(GORT_INTERNAL_TSAN) || defined(GORT_INTERNAL_ASAN)
+  void AdoptThread();
+  void Create(const std::byte* base, size_t size);
+  void Destroy();
+  void Switch(std::atomic<void*>& save, void* resume, Fiber& to, bool for_good);
+  // The first call on a new stack.
+  static void Begin();
+  // The running context has moved to `stack`. Returns the one that it left.
+  std::span<const std::byte> Moved(std::span<const std::byte> stack);
+
+ private:
+  void* handle_ = nullptr;  // TSan's fiber, or ASan's fake stack.
+  [[maybe_unused]] const void* base_ = nullptr;
+  [[maybe_unused]] size_t size_ = 0;
+#else
+  void AdoptThread() {}
+  void Create(const std::byte*, size_t) {}
+  void Destroy() {}
+  [[gnu::always_inline]] void Switch(std::atomic<void*>& save, void* resume,
+                                     Fiber&, bool) {
+    gort_switch(&save, resume);
+  }
+  static void Begin() {}
+  std::span<const std::byte> Moved(std::span<const std::byte>) { return {}; }
+#endif
+};
+
+struct Context {
+  // Null from just before it resumes until it has left its stack again, so a
+  // goroutine that is readied early is not resumed too soon.
+  std::atomic<void*> sp = nullptr;
+  [[no_unique_address]] Fiber fiber;
+};
+
+// Tells the sanitizers that a stack's frames, which reach down to `sp`, are
+// gone.
+void ScrubStack(std::byte* base, size_t size, const void* sp);
+// Has the leak checker look for pointers in memory that malloc does not own.
+void AddLeakRoot(const void* begin, size_t size);
+void RemoveLeakRoot(const void* begin, size_t size);
+// Has it overlook whatever the words from `begin` to `end` point to.
+void ExcuseLeaks(const void* begin, const void* end);
+// For a thread's word that goroutines take turns to own.
+void IgnoreRacesOn(const int* word);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_STACK_CONTEXT_H_

@@ -1,0 +1,249 @@
+// Every call into ASan and TSan: the bodies of race.h and of context.h's Fiber.
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <span>
+
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/stack/context.h"
+
+#if defined(GORT_INTERNAL_TSAN)
+
+#include <sanitizer/tsan_interface.h>
+
+extern "C" {
+void AnnotateIgnoreWritesBegin(const char* file, int line);  // And reads.
+void AnnotateIgnoreWritesEnd(const char* file, int line);
+void AnnotateIgnoreSyncBegin(const char* file, int line);
+void AnnotateIgnoreSyncEnd(const char* file, int line);
+void AnnotateBenignRaceSized(const char* file, int line,
+                             const volatile void* address, size_t size,
+                             const char* description);
+}
+
+#define GORT_UNCHECKED __attribute__((no_sanitize("thread")))
+
+namespace gort::internal {
+namespace {
+
+void BeginIgnoring() {
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
+}
+
+void EndIgnoring() {
+  AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+
+GORT_UNCHECKED void Synchronize(void (*operation)(void*), const void* key) {
+  const bool hidden = ThisThread().race_depth > 0;
+  if (hidden) AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+  operation(const_cast<void*>(key));
+  if (hidden) AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
+}
+
+// A RaceEdge names one of these. Reusing one adds an edge from long ago, which
+// can hide a race but never invents one.
+constexpr uint32_t kTokens = 1 << 14;
+uint64_t tokens[kTokens];
+std::atomic<uint32_t> next_token;
+
+}  // namespace
+
+GORT_UNCHECKED void RaceHide() {
+  if (ThisThread().race_depth++ == 0) BeginIgnoring();
+}
+
+GORT_UNCHECKED void RaceShow() {
+  if (--ThisThread().race_depth == 0) EndIgnoring();
+}
+
+GORT_UNCHECKED void RaceHideInHandler() {
+  ++ThisThread().race_depth;
+  BeginIgnoring();
+}
+
+GORT_UNCHECKED void RaceShowInHandler() {
+  EndIgnoring();
+  --ThisThread().race_depth;
+}
+
+void RaceRelease(const void* key) { Synchronize(&__tsan_release, key); }
+void RaceAcquire(const void* key) { Synchronize(&__tsan_acquire, key); }
+
+GORT_UNCHECKED void RaceEdge::Capture() {
+  // Relaxed: only a number.
+  const uint32_t index =
+      next_token.fetch_add(1, std::memory_order_relaxed) % kTokens;
+  token_ = index + 1;
+  RaceRelease(&tokens[index]);
+}
+
+GORT_UNCHECKED void RaceEdge::Join() const {
+  if (token_ != 0) RaceAcquire(&tokens[token_ - 1]);
+}
+
+// TSan takes a thread's start for a write to all its thread-locals, so whatever
+// runs on it must follow that. An M has seen nothing else by then.
+void Fiber::AdoptThread() {
+  handle_ = __tsan_get_current_fiber();
+  RaceRelease(&ThisThread());
+}
+
+void Fiber::Create(const std::byte*, size_t) {
+  handle_ = __tsan_create_fiber(0);
+}
+
+void Fiber::Destroy() { __tsan_destroy_fiber(handle_); }
+
+// TSan refuses to destroy a fiber that is ignoring, so a suspended one is not.
+GORT_UNCHECKED void Fiber::Switch(std::atomic<void*>& save, void* resume,
+                                  Fiber& to, bool) {
+  const uint16_t depth = ThisThread().race_depth;
+  EndIgnoring();
+  __tsan_switch_to_fiber(to.handle_, __tsan_switch_to_fiber_no_sync);
+  gort_switch(&save, resume);
+  __tsan_acquire(&ThisThread());
+  BeginIgnoring();
+  ThisThread().race_depth = depth;
+}
+
+GORT_UNCHECKED void Fiber::Begin() {
+  __tsan_acquire(&ThisThread());
+  BeginIgnoring();
+  ThisThread().race_depth = 1;  // The pin that the scheduler passes on.
+}
+
+std::span<const std::byte> Fiber::Moved(std::span<const std::byte>) {
+  return {};
+}
+
+// Mapping memory anew is the one way to make TSan forget its accesses.
+void ScrubStack(std::byte* base, size_t size, const void*) {
+  static_cast<void>(
+      mmap(base, size, PROT_READ | PROT_WRITE,
+           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
+           -1, 0));
+}
+
+void AddLeakRoot(const void*, size_t) {}
+void RemoveLeakRoot(const void*, size_t) {}
+void ExcuseLeaks(const void*, const void*) {}
+
+void IgnoreRacesOn(const int* word) {
+  AnnotateBenignRaceSized(__FILE__, __LINE__, word, sizeof *word, "errno");
+}
+
+}  // namespace gort::internal
+
+#elif defined(GORT_INTERNAL_ASAN)
+
+#include <sanitizer/asan_interface.h>
+#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/lsan_interface.h>
+
+#define GORT_UNCHECKED __attribute__((no_sanitize("address")))
+
+namespace gort::internal {
+
+void Fiber::AdoptThread() {
+  pthread_attr_t attributes;
+  void* base = nullptr;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getstack(&attributes, &base, &size_);
+  pthread_attr_destroy(&attributes);
+  base_ = base;
+}
+
+void Fiber::Create(const std::byte* base, size_t size) {
+  handle_ = nullptr;
+  base_ = base;
+  size_ = size;
+}
+
+// Only a context that was abandoned still has a fake stack. ASan frees one when
+// its owner leaves for good, so pose as the owner.
+GORT_UNCHECKED void Fiber::Destroy() {
+  if (handle_ == nullptr) return;
+  void* own = nullptr;
+  const void* base = nullptr;
+  size_t size = 0;
+  __sanitizer_start_switch_fiber(&own, base_, size_);
+  __sanitizer_finish_switch_fiber(handle_, &base, &size);
+  __sanitizer_start_switch_fiber(nullptr, base, size);
+  __sanitizer_finish_switch_fiber(own, nullptr, nullptr);
+  handle_ = nullptr;
+}
+
+GORT_UNCHECKED void Fiber::Switch(std::atomic<void*>& save, void* resume,
+                                  Fiber& to, bool for_good) {
+  __sanitizer_start_switch_fiber(for_good ? nullptr : &handle_, to.base_,
+                                 to.size_);
+  gort_switch(&save, resume);
+  __sanitizer_finish_switch_fiber(handle_, nullptr, nullptr);
+  handle_ = nullptr;
+}
+
+GORT_UNCHECKED void Fiber::Begin() {
+  __sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr);
+}
+
+// An exception that crosses stacks has unpoisoned only the one it came from.
+GORT_UNCHECKED std::span<const std::byte> Fiber::Moved(
+    std::span<const std::byte> stack) {
+  void* fake_stack = nullptr;
+  const void* left = nullptr;
+  size_t size = 0;
+  base_ = stack.data();
+  size_ = stack.size();
+  __sanitizer_start_switch_fiber(&fake_stack, base_, size_);
+  __sanitizer_finish_switch_fiber(fake_stack, &left, &size);
+  if (std::uncaught_exceptions() > 0) __asan_handle_no_return();
+  return {static_cast<const std::byte*>(left), size};
+}
+
+void ScrubStack(std::byte* base, size_t size, const void* sp) {
+  const auto* lowest = static_cast<const std::byte*>(sp);
+  __asan_unpoison_memory_region(lowest,
+                                static_cast<size_t>(base + size - lowest));
+}
+
+void AddLeakRoot(const void* begin, size_t size) {
+  __lsan_register_root_region(begin, size);
+}
+
+void RemoveLeakRoot(const void* begin, size_t size) {
+  __lsan_unregister_root_region(begin, size);
+}
+
+GORT_UNCHECKED void ExcuseLeaks(const void* begin, const void* end) {
+  for (auto* word = static_cast<const void* const*>(begin); word < end;
+       ++word) {
+    __lsan_ignore_object(*word);
+  }
+}
+
+void IgnoreRacesOn(const int*) {}
+
+}  // namespace gort::internal
+
+#else
+
+namespace gort::internal {
+
+void ScrubStack(std::byte*, size_t, const void*) {}
+void AddLeakRoot(const void*, size_t) {}
+void RemoveLeakRoot(const void*, size_t) {}
+void ExcuseLeaks(const void*, const void*) {}
+void IgnoreRacesOn(const int*) {}
+
+}  // namespace gort::internal
+
+#endif

@@ -1,0 +1,129 @@
+#include "gort/internal/sched/wait/park.h"
+
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/dispatch.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/wait/plain_thread.h"
+#include "gort/internal/sched/wait/timer.h"
+#include "gort/internal/sched/wake.h"
+
+namespace gort::internal {
+namespace {
+
+// Ends a goroutine's wait at its deadline.
+class Timeout final : public Timer {
+ public:
+  Timeout(Goroutine& goroutine, Withdraw withdraw)
+      : goroutine_(goroutine), withdraw_(withdraw) {}
+  ~Timeout() { Stop(); }
+
+  // For a bubble that gives up on the goroutine.
+  bool WithdrawEarly() { return Stop() && withdraw_(); }
+
+  // Ready orders it for a goroutine that the timer woke, and nobody else's
+  // timer writes it.
+  bool expired() const { return expired_; }
+
+ private:
+  Nanos Fire(Nanos /*now*/) noexcept override {
+    if (withdraw_()) {
+      expired_ = true;
+      Ready(goroutine_);
+    }
+    return kNever;
+  }
+
+  Goroutine& goroutine_;
+  const Withdraw withdraw_;
+  bool expired_ = false;
+};
+
+[[gnu::noinline]] void ParkInBubble(ThreadState& thread, Goroutine& self,
+                                    Withdraw withdraw) {
+  self.bubble->OnPark(self, withdraw);
+  SwitchAway(thread, self);
+  self.bubble->OnResume(self);
+}
+
+}  // namespace
+
+Waiter& PrepareToPark(WaitReason reason, const void* object, bool durable) {
+  ThreadState& thread = ThisThread();
+  Pin(thread);
+  Goroutine* self = thread.goroutine;
+  if (self == nullptr) [[unlikely]] {
+    return PlainThread::Prepare(reason);
+  }
+  self->wait_reason = reason;
+  self->durable = durable;
+  self->wait_object = object;
+  // Relaxed: a rough time, which orders nothing.
+  self->waiting_since = sched.coarse_now.load(std::memory_order_relaxed);
+  self->set_status(GoroutineStatus::kWaiting);
+  return *self;
+}
+
+void Park(Withdraw withdraw) {
+  ThreadState& thread = ThisThread();
+  if (thread.locks.get() != 0) [[unlikely]] {
+    Fatal("an element's constructor or destructor blocked inside a channel");
+  }
+  ChaosPoint();
+  Goroutine* self = thread.goroutine;
+  if (self == nullptr) [[unlikely]] {
+    PlainThread::Sleep(kNever, withdraw);
+    return;
+  }
+  Emit(Event::kPark, thread.processor, *self);
+  if (self->bubble != nullptr) [[unlikely]] {
+    ParkInBubble(thread, *self, withdraw);
+    return;
+  }
+  SwitchAway(thread, *self);
+}
+
+bool ParkUntil(Nanos deadline, Withdraw withdraw) {
+  Goroutine* self = ThisThread().goroutine;
+  if (deadline == kNever || ThisThread().locks.get() != 0) {
+    Park(withdraw);
+    return true;
+  }
+  if (self == nullptr) return PlainThread::Sleep(deadline, withdraw);
+  Timeout timeout(*self, withdraw);
+  timeout.Start(deadline);
+  Park([&] { return timeout.WithdrawEarly(); });
+  return !timeout.expired();
+}
+
+void SleepUntil(Nanos deadline) {
+  PrepareToPark(WaitReason::kSleep, nullptr, /*durable=*/true);
+  // The longest sleep is still a sleep, and no deadlock.
+  static_cast<void>(ParkUntil(deadline == kNever ? kNever - 2 : deadline,
+                              [] { return true; }));
+}
+
+void ParkForever(WaitReason reason) {
+  PrepareToPark(reason, nullptr, /*durable=*/true);
+  Park([] { return true; });
+  Fatal("a goroutine that waits for nothing was woken");
+}
+
+void Ready(Waiter& waiter) {
+  const Pinned pinned;
+  ChaosPoint();
+  if (waiter.is_thread) [[unlikely]] {
+    static_cast<PlainThread&>(waiter).Wake();
+    return;
+  }
+  auto& goroutine = static_cast<Goroutine&>(waiter);
+  Emit(Event::kReady, pinned.processor(), goroutine);
+  if (goroutine.bubble != nullptr) [[unlikely]] {
+    goroutine.bubble->OnReady(goroutine);
+    return;
+  }
+  MakeRunnable(pinned.thread(), goroutine);
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,61 @@
+// Blocking and waking, for goroutines and plain threads alike.
+//
+//   lock.Lock();
+//   node.waiter = &PrepareToPark(WaitReason::kCondWait, this);
+//   queue.PushBack(node);
+//   lock.Unlock();
+//   Park([&] { SpinLockHolder hold(lock); return queue.Remove(node); });
+//
+// and on the other side: take the node off the queue under the lock, unlock,
+// `Ready(*node.waiter)`. The node lives on the parked stack, so it is gone once
+// Ready is called. Ready may come before Park; there are no spurious wake-ups.
+// Ready orders the waker's writes before Park's return, but not for TSan.
+
+#ifndef GORT_INTERNAL_SCHED_WAIT_PARK_H_
+#define GORT_INTERNAL_SCHED_WAIT_PARK_H_
+
+#include "absl/functional/function_ref.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/wait_reason.h"
+
+namespace gort::internal {
+
+// A goroutine or a plain thread.
+struct Waiter;
+
+// Takes a parked waiter off its queues. Returns false if a waker got there
+// first, and so owes it a Ready. It is called at most once, from any thread,
+// and under the rules of a timer callback: when a deadline passes, or when a
+// bubble gives up on the goroutine.
+using Withdraw = absl::FunctionRef<bool()>;
+
+// Commits the caller to one Park. Until then it is pinned: it may link nodes
+// and drop locks, but not allocate or run user code. `object` names what it
+// waits for, as in `NoteHeld`. A `durable` wait is one that only the caller's
+// own bubble can end, whoever holds the object.
+Waiter& PrepareToPark(WaitReason reason, const void* object,
+                      bool durable = false);
+
+// Blocks until Ready. Fatal if a runtime lock is still held. Preserves errno.
+// It throws only where a bubble unwinds a goroutine that it has withdrawn.
+void Park(Withdraw withdraw);
+
+// Returns false if the waiter was withdrawn at `deadline`, on the clock of
+// `Now`.
+[[nodiscard]] bool ParkUntil(Nanos deadline, Withdraw withdraw);
+
+// Blocks until `deadline`, on the clock of `Now`.
+void SleepUntil(Nanos deadline);
+
+[[noreturn]] void ParkForever(WaitReason reason);
+
+// Ends one wait. A goroutine runs next on the caller's P, in the caller's time
+// slice. Never switches, allocates or blocks, so any context may call it.
+void Ready(Waiter& waiter);
+
+// Lets whoever was just readied run now; the caller stays runnable.
+void Yield();
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_WAIT_PARK_H_

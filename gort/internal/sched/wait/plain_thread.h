@@ -1,0 +1,47 @@
+// A thread that is not an M, as a waiter. It sleeps on a futex, and needs no
+// other part of the runtime.
+
+#ifndef GORT_INTERNAL_SCHED_WAIT_PLAIN_THREAD_H_
+#define GORT_INTERNAL_SCHED_WAIT_PLAIN_THREAD_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/wait/park.h"
+
+namespace gort::internal {
+
+class PlainThread : public Waiter {
+ public:
+  constexpr PlainThread() : Waiter{.is_thread = true} {}
+
+  // The calling thread's halves of PrepareToPark and ParkUntil.
+  static PlainThread& Prepare(WaitReason reason);
+  static bool Sleep(Nanos deadline, Withdraw withdraw);
+
+  void Wake();
+
+  // The threads that only another thread or a goroutine can wake. `count` is
+  // never too high, and an unchanged census means that none came or went.
+  struct Census {
+    int64_t count;
+    int64_t sleeps;
+    bool operator==(const Census&) const = default;
+  };
+  static Census TakeCensus();
+
+ private:
+  enum State : uint32_t { kPrepared, kAsleep, kAsleepAndCounted, kWoken };
+
+  // Returns false at the deadline.
+  bool AwaitWake(Nanos deadline);
+
+  std::atomic<uint32_t> state_ = kWoken;
+  WaitReason reason_ = WaitReason::kNone;
+};
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_WAIT_PLAIN_THREAD_H_

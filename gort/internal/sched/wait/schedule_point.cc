@@ -1,0 +1,117 @@
+// Giving way without blocking.
+
+#include "gort/internal/sched/wait/schedule_point.h"
+
+#include <sched.h>
+
+#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/dispatch.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/preempt/ownership.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/wait/park.h"
+
+namespace gort::internal {
+namespace {
+
+bool MaySwitch(const ThreadState& thread) {
+  return thread.goroutine != nullptr && thread.pins.get() == 0 &&
+         thread.locks.get() == 0;
+}
+
+// Pinned. Goes behind everything that is runnable on the P or shared by all.
+[[gnu::always_inline]] inline void Requeue(ThreadState& thread, bool globally) {
+  Goroutine& self = *thread.goroutine;
+  Emit(Event::kYield, thread.processor, self);
+  self.set_status(GoroutineStatus::kRunnable);
+  if (globally) {
+    PushShared(sched.global, self);
+  } else {
+    PushLocal(*thread.processor, self);
+  }
+  SwitchAway(thread, self);
+}
+
+}  // namespace
+
+void GiveWayIfDue() {
+  ThreadState& thread = ThisThread();
+  if (!MaySwitch(thread)) return;
+  Pin(thread);
+  if (thread.processor == nullptr) {
+    if (!Reattach(thread)) return Requeue(thread, /*globally=*/true);
+  } else if (NeedsAttention(thread, kYieldRequested)) {
+    thread.processor->yields_on_request.Add();
+    Emit(Event::kPreempt, thread.processor, *thread.goroutine);
+    return Requeue(thread, /*globally=*/true);
+  }
+  Unpin(thread);
+}
+
+void SchedulePointSlow(const char* operation, const void* object) {
+  if (NeedsAttention(ThisThread(), kYieldRequested | kDetached)) GiveWayIfDue();
+  const ThreadState& thread = ThisThread();
+  if (thread.bubble != nullptr && MaySwitch(thread)) {
+    thread.bubble->OnPoint(*thread.goroutine, operation, object);
+  }
+}
+
+void Yield() {
+  BubblePoint(kYieldOperation, nullptr);
+  ThreadState& thread = ThisThread();
+  if (!MaySwitch(thread)) [[unlikely]] {
+    sched_yield();
+  } else {
+    Pin(thread);
+    Requeue(thread, thread.processor == nullptr || Hinted(kGlobalWork));
+  }
+}
+
+void NoteHeldSlow(const void* object, int delta) {
+  ThisThread().bubble->OnHeld(object, delta);
+}
+
+void SetBubble(ThreadState& thread, Bubble* bubble) {
+  const RaceHidden hidden;
+  thread.bubble = bubble;
+  if (bubble != nullptr) {
+    thread.attention |= kInBubble;
+  } else {
+    thread.attention &= ~kInBubble;
+  }
+}
+
+uint32_t CurrentBubbleId() {
+  const Bubble* bubble = ThisThread().bubble;
+  return bubble == nullptr ? 0 : bubble->id();
+}
+
+// A Weyl sequence, whose product with itself is folded. Abseil's generators
+// would cost a thread more state than all of ThreadState.
+uint32_t RandomBelow(uint32_t bound) {
+  ThreadState& thread = ThisThread();
+  if (thread.bubble != nullptr) [[unlikely]] {
+    return thread.bubble->RandomBelow(bound);
+  }
+  const RaceHidden hidden;
+  if (thread.random == 0) [[unlikely]] {
+    thread.random = reinterpret_cast<uintptr_t>(&thread) ^
+                    (static_cast<uint64_t>(RealNow()) << 20);
+  }
+  thread.random += 0x9e3779b97f4a7c15;
+  const __uint128_t product =
+      __uint128_t{thread.random} * (thread.random ^ 0xd1342543de82ef95);
+  const auto bits = static_cast<uint32_t>((product >> 64) ^ product);
+  return static_cast<uint32_t>((uint64_t{bits} * bound) >> 32);
+}
+
+bool CanSpin() {
+  const Pinned pinned;
+  return pinned.processor() != nullptr && pinned.thread().bubble == nullptr &&
+         Hinted(kOthersWorking) && pinned.processor()->queue.empty() &&
+         CpuCount() > 1;
+}
+
+}  // namespace gort::internal

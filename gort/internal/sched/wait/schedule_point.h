@@ -1,0 +1,72 @@
+// Where a goroutine may be descheduled although it does not block.
+
+#ifndef GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_
+#define GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_
+
+#include <cstdint>
+
+#include "gort/internal/base/thread_state.h"
+
+namespace gort::internal {
+
+// A test for inline fast paths: when true, take a path that calls
+// `SchedulePoint` and `NoteHeld`.
+[[gnu::always_inline]] inline bool SchedulePointPending() {
+  return NeedsAttention(ThisThread(), kYieldRequested | kDetached | kInBubble);
+}
+
+[[gnu::always_inline]] inline bool InBubble() {
+  return NeedsAttention(ThisThread(), kInBubble);
+}
+
+// The operation that a bubble is told of when a goroutine yields.
+inline constexpr char kYieldOperation[] = "Gosched";
+
+// A schedule point that bubbles do not hear of.
+void GiveWayIfDue();
+
+void SchedulePointSlow(const char* operation, const void* object);
+void NoteHeldSlow(const void* object, int delta);
+
+// Opens every public operation. Here a goroutine gives way when its slice is
+// over, gets a P again if it lost its own, and lets a bubble choose who runs.
+// `operation` is a literal such as "Mutex.Lock", and `object` only a name. Does
+// nothing under a runtime lock or pin. Preserves errno.
+[[gnu::always_inline]] inline void SchedulePoint(const char* operation,
+                                                 const void* object) {
+  if (SchedulePointPending()) [[unlikely]] {
+    SchedulePointSlow(operation, object);
+  }
+}
+
+// A schedule point in bubbles only, for operations that callers expect never to
+// change thread, such as atomics.
+[[gnu::always_inline]] inline void BubblePoint(const char* operation,
+                                               const void* object) {
+  if (InBubble()) [[unlikely]] {
+    SchedulePointSlow(operation, object);
+  }
+}
+
+// Tells the caller's bubble that its goroutines gained or gave up holds on
+// `object` (a lock, a WaitGroup's count, a running Once). A wait for an object
+// that is held inside is durable.
+[[gnu::always_inline]] inline void NoteHeld(const void* object, int delta) {
+  if (InBubble()) [[unlikely]] {
+    NoteHeldSlow(object, delta);
+  }
+}
+
+// Identifies the caller's bubble for good; 0 outside any.
+uint32_t CurrentBubbleId();
+
+// Uniform below `bound`; seeded inside a bubble.
+uint32_t RandomBelow(uint32_t bound);
+
+// Whether a short busy wait for another goroutine may pay: another P is
+// running, on another core, and this one has nothing else to do.
+bool CanSpin();
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_

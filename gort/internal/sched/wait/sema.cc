@@ -1,0 +1,185 @@
+// Addresses hash to buckets. A bucket is a treap of the fronts of its queues: a
+// search tree by address and a heap by the address's hash, which balances it
+// without drawing random numbers.
+
+#include "gort/internal/sched/wait/sema.h"
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gort/internal/base/arch.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/park.h"
+
+namespace gort::internal {
+
+struct alignas(kCacheLine) SemaBucket {
+  SpinLock lock;
+  SemaWaiter* root = nullptr;
+};
+
+namespace {
+
+constexpr int kBucketBits = 9;
+constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+
+constinit SemaBucket buckets[1 << kBucketBits];
+
+SemaBucket& BucketOf(uintptr_t key) {
+  return buckets[key * kGoldenRatio >> (64 - kBucketBits)];
+}
+
+// Mixed once more: a bucket's keys share the top bits of the first product.
+uint64_t Priority(uintptr_t key) {
+  const uint64_t product = key * kGoldenRatio;
+  return (product ^ (product >> 32)) * kGoldenRatio;
+}
+
+}  // namespace
+
+WakeList::~WakeList() {
+  RaceHidden hidden;
+  for (SemaWaiter* node = first_; node != nullptr;) {
+    Waiter& waiter = *node->waiter;
+    node = node->next_;  // Ready frees the node.
+    ChaosPoint();
+    Ready(waiter);
+  }
+}
+
+void WakeList::Add(SemaWaiter& node) {
+  if (node.waiter == nullptr) return;
+  node.next_ = nullptr;
+  *end_ = &node;
+  end_ = &node.next_;
+}
+
+SemaQueue::SemaQueue(uintptr_t key) : key_(key), bucket_(BucketOf(key)) {
+  bucket_.lock.Lock();
+  front_ = *FindLink();
+}
+
+SemaQueue::~SemaQueue() { bucket_.lock.Unlock(); }
+
+void SemaQueue::PushBack(SemaWaiter& node) {
+  node.key_ = key_;
+  if (empty()) {
+    node.next_ = node.previous_ = &node;
+    EnterTree(node);
+    return;
+  }
+  node.next_ = front_;
+  node.previous_ = front_->previous_;
+  node.previous_->next_ = node.next_->previous_ = &node;
+}
+
+void SemaQueue::PushFront(SemaWaiter& node) {
+  PushBack(node);
+  if (front_ != &node) ReplaceFront(node);
+}
+
+SemaWaiter& SemaQueue::PopFront() {
+  SemaWaiter& node = *front_;
+  Remove(node);
+  return node;
+}
+
+bool SemaQueue::Remove(SemaWaiter& node) {
+  if (!Contains(node)) return false;
+  if (node.next_ == &node) {
+    LeaveTree();
+  } else {
+    if (front_ == &node) ReplaceFront(*node.next_);
+    node.previous_->next_ = node.next_;
+    node.next_->previous_ = node.previous_;
+  }
+  node.previous_ = nullptr;
+  return true;
+}
+
+size_t SemaQueue::WakeAll(WakeList& woken, uint64_t message, RaceEdge edge) {
+  size_t count = 0;
+  for (; !empty(); ++count) {
+    SemaWaiter& node = PopFront();
+    node.message = message;
+    node.edge = edge;
+    woken.Add(node);
+  }
+  return count;
+}
+
+// The link to this queue's front, or the null one where the search ends.
+SemaWaiter** SemaQueue::FindLink() const {
+  SemaWaiter** link = &bucket_.root;
+  while (*link != nullptr && (*link)->key_ != key_) {
+    link = key_ < (*link)->key_ ? &(*link)->lower_ : &(*link)->higher_;
+  }
+  return link;
+}
+
+// Descends to the node's rank, and splits the subtree there into its children.
+void SemaQueue::EnterTree(SemaWaiter& node) {
+  SemaWaiter** link = &bucket_.root;
+  while (*link != nullptr && Priority((*link)->key_) > Priority(key_)) {
+    link = key_ < (*link)->key_ ? &(*link)->lower_ : &(*link)->higher_;
+  }
+  SemaWaiter** lower = &node.lower_;
+  SemaWaiter** higher = &node.higher_;
+  for (SemaWaiter* rest = *link; rest != nullptr;) {
+    if (rest->key_ < key_) {
+      *lower = rest;
+      lower = &rest->higher_;
+      rest = rest->higher_;
+    } else {
+      *higher = rest;
+      higher = &rest->lower_;
+      rest = rest->lower_;
+    }
+  }
+  *lower = *higher = nullptr;
+  *link = front_ = &node;
+}
+
+// Merges the front's children into its place.
+void SemaQueue::LeaveTree() {
+  SemaWaiter** link = FindLink();
+  SemaWaiter* lower = front_->lower_;
+  SemaWaiter* higher = front_->higher_;
+  while (lower != nullptr && higher != nullptr) {
+    if (Priority(lower->key_) > Priority(higher->key_)) {
+      *link = lower;
+      link = &lower->higher_;
+      lower = lower->higher_;
+    } else {
+      *link = higher;
+      link = &higher->lower_;
+      higher = higher->lower_;
+    }
+  }
+  *link = lower != nullptr ? lower : higher;
+  front_ = nullptr;
+}
+
+void SemaQueue::ReplaceFront(SemaWaiter& node) {
+  node.lower_ = front_->lower_;
+  node.higher_ = front_->higher_;
+  *FindLink() = &node;
+  front_ = &node;
+}
+
+bool SemaPark(SemaWaiter& node, Nanos deadline) {
+  const auto withdraw = [&node] {
+    RaceHidden hidden;
+    SemaQueue queue(node.key_);
+    return queue.Remove(node) || node.message == SemaQueue::kEvicted;
+  };
+  ChaosPoint();
+  if (deadline != kNever) return ParkUntil(deadline, withdraw);
+  Park(withdraw);
+  return true;
+}
+
+}  // namespace gort::internal

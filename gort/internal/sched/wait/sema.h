@@ -1,0 +1,141 @@
+// The semaphore table: a queue of waiters for any address, so that a lock needs
+// only a word of its own.
+//
+// An object keeps a "has waiters" bit, and changes it only with its queue
+// locked. So a waiter can check the object and join the queue in one step:
+//
+//   SemaWaiter node;
+//   {
+//     SemaQueue queue(this);
+//     if (!MarkIfStillBusy()) return;
+//     queue.PushBack(node);
+//     node.waiter = &PrepareToPark(reason, this);
+//   }
+//   SemaPark(node);
+//
+// The address is only a name. Nothing here touches the object, which may be
+// freed while a waker is still at work, and a waiter that times out leaves the
+// bit set for the next waker to clear. A queue's lock is a leaf in the lock
+// order: never hold two.
+
+#ifndef GORT_INTERNAL_SCHED_WAIT_SEMA_H_
+#define GORT_INTERNAL_SCHED_WAIT_SEMA_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/park.h"
+
+namespace gort::internal {
+
+struct SemaBucket;
+
+// One place in a queue. It lives on its waiter's stack.
+class SemaWaiter {
+ public:
+  SemaWaiter() = default;
+  SemaWaiter(const SemaWaiter&) = delete;
+  SemaWaiter& operator=(const SemaWaiter&) = delete;
+
+  // Null while its owner holds a place but has yet to park.
+  Waiter* waiter = nullptr;
+  // From the waker, who sets them with the queue locked.
+  uint64_t message = 0;
+  [[no_unique_address]] RaceEdge edge;
+
+ private:
+  friend class SemaQueue;
+  friend class WakeList;
+  friend bool SemaPark(SemaWaiter& node, Nanos deadline);
+
+  uintptr_t key_ = 0;
+  // A queue is a ring. `previous_` is null outside one.
+  SemaWaiter* next_ = nullptr;
+  SemaWaiter* previous_ = nullptr;
+  // The front of each queue is also a node in its bucket's tree.
+  SemaWaiter* lower_ = nullptr;
+  SemaWaiter* higher_ = nullptr;
+};
+
+// Waiters that have left their queues, and are readied in order when this is
+// destroyed. Declare it before the SemaQueue, so that the lock goes first.
+class WakeList {
+ public:
+  WakeList() = default;
+  WakeList(const WakeList&) = delete;
+  WakeList& operator=(const WakeList&) = delete;
+  ~WakeList();
+
+  // Call with the queue still locked. A node that has yet to park needs no
+  // Ready: its owner will find it gone from the queue.
+  void Add(SemaWaiter& node);
+
+ private:
+  SemaWaiter* first_ = nullptr;
+  SemaWaiter** end_ = &first_;
+};
+
+// The queue of one address, locked for as long as this lives. Finding it takes
+// O(log n) in the number of addresses with waiters. Nothing allocates.
+class [[nodiscard]] SemaQueue {
+ public:
+  // An object has as many lanes, each a queue of its own, as it has bytes.
+  explicit SemaQueue(const void* object, int lane = 0)
+      : SemaQueue(reinterpret_cast<uintptr_t>(object) + lane) {}
+  SemaQueue(const SemaQueue&) = delete;
+  SemaQueue& operator=(const SemaQueue&) = delete;
+  ~SemaQueue();
+
+  bool empty() const { return front_ == nullptr; }
+  bool HasSeveral() const { return !empty() && front_->next_ != front_; }
+
+  // `node` has been in this queue, or in none.
+  bool Contains(const SemaWaiter& node) const {
+    return node.previous_ != nullptr;
+  }
+
+  void PushBack(SemaWaiter& node);
+  void PushFront(SemaWaiter& node);
+
+  // The queue must not be empty.
+  SemaWaiter& PopFront();
+
+  // Returns whether `node` was in the queue.
+  bool Remove(SemaWaiter& node);
+
+  // Moves every waiter to `woken`, and returns their number.
+  size_t WakeAll(WakeList& woken, uint64_t message = 0, RaceEdge edge = {});
+
+  // For an object's first waiter. Whoever is here already was left behind by a
+  // destroyed object at the same address, and must not take this one's
+  // wake-ups. They sleep on, as a leaked goroutine does in Go.
+  void EvictStrangers() {
+    while (!empty()) PopFront().message = kEvicted;
+  }
+
+ private:
+  friend bool SemaPark(SemaWaiter& node, Nanos deadline);
+
+  static constexpr uint64_t kEvicted = ~uint64_t{0};
+
+  explicit SemaQueue(uintptr_t key);
+
+  SemaWaiter** FindLink() const;
+  void EnterTree(SemaWaiter& node);
+  void LeaveTree();
+  void ReplaceFront(SemaWaiter& node);
+
+  const uintptr_t key_;
+  SemaBucket& bucket_;
+  SemaWaiter* front_;
+};
+
+// Parks the owner of `node`, after PrepareToPark and with the queue unlocked.
+// Returns false if it left the queue at `deadline`, unseen by any waker.
+bool SemaPark(SemaWaiter& node, Nanos deadline = kNever);
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_SCHED_WAIT_SEMA_H_

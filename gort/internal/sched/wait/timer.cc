@@ -1,0 +1,150 @@
+#include "gort/internal/sched/wait/timer.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/scheduler.h"
+
+namespace gort::internal {
+namespace {
+
+constexpr size_t kArity = 4;
+constexpr size_t kSmallestCapacity = 2048;
+
+}  // namespace
+
+// A running P looks at its own timers, and tells the poller when it goes idle.
+void Timer::Start(Nanos when) {
+  when = std::min(when, kNever - 1);
+  if (Bubble* bubble = ThisThread().bubble) [[unlikely]] {
+    bubble->timers().Add(*this, when);
+    return;
+  }
+  if (ThisThread().machine == nullptr) EnsureStarted();
+  const Pinned pinned;
+  if (pinned.processor() != nullptr) [[likely]] {
+    pinned.processor()->timers.Add(*this, when);
+    return;
+  }
+  AllProcessors().front().timers.Add(*this, when);
+  SchedulerLock lock;
+  EnsurePoller(lock);
+}
+
+bool Timer::Stop() {
+  const RaceHidden hidden;
+  // Acquire: pairs with `Erase`, which follows the last Fire.
+  TimerHeap* heap = heap_.load(std::memory_order_acquire);
+  ChaosPoint();
+  return heap != nullptr && heap->Remove(*this);
+}
+
+void TimerHeap::Add(Timer& timer, Nanos when) {
+  const SpinLockHolder hold(lock_);
+  if (size_ == capacity_) Resize(std::max(2 * capacity_, kSmallestCapacity));
+  // Relaxed: the owner orders Start before Stop.
+  timer.heap_.store(this, std::memory_order_relaxed);
+  Settle(size_++, {when, sequence_++, &timer});
+  PublishNext();
+}
+
+bool TimerHeap::Remove(Timer& timer) {
+  const SpinLockHolder hold(lock_);
+  // Relaxed: only under this lock does it begin or cease to name this heap.
+  if (timer.heap_.load(std::memory_order_relaxed) != this) return false;
+  Erase(timer.index_);
+  PublishNext();
+  return true;
+}
+
+void TimerHeap::FireDue(Nanos now, size_t limit) {
+  const SpinLockHolder hold(lock_);
+  for (; limit > 0 && size_ > 0 && entries_[0].when <= now; --limit) {
+    Timer& timer = *entries_[0].timer;
+    const Nanos again = timer.Fire(now);
+    if (again == kNever) {
+      Erase(0);
+    } else {
+      Settle(0, {again, sequence_++, &timer});
+    }
+  }
+  PublishNext();
+}
+
+void TimerHeap::Clear() {
+  for (;;) {
+    Timer* timer = nullptr;
+    if (const SpinLockHolder hold(lock_); size_ > 0) {
+      timer = entries_[size_ - 1].timer;
+      Erase(size_ - 1);
+      PublishNext();
+    }
+    if (timer == nullptr) return;
+    timer->Dropped();
+  }
+}
+
+bool TimerHeap::Before(const Entry& a, const Entry& b) {
+  return a.when != b.when ? a.when < b.when : a.sequence < b.sequence;
+}
+
+void TimerHeap::Resize(size_t capacity) {
+  auto* entries =
+      reinterpret_cast<Entry*>(MapPages(capacity * sizeof(Entry), "timers"));
+  AddLeakRoot(entries, capacity * sizeof(Entry));
+  if (entries_ != nullptr) {
+    std::copy_n(entries_, size_, entries);
+    RemoveLeakRoot(entries_, capacity_ * sizeof(Entry));
+    munmap(entries_, capacity_ * sizeof(Entry));
+  }
+  entries_ = entries;
+  capacity_ = capacity;
+}
+
+void TimerHeap::Place(size_t index, const Entry& entry) {
+  entries_[index] = entry;
+  entry.timer->index_ = index;
+}
+
+// Moves the hole up or down to where `entry` belongs.
+void TimerHeap::Settle(size_t hole, Entry entry) {
+  while (hole > 0 && Before(entry, entries_[(hole - 1) / kArity])) {
+    Place(hole, entries_[(hole - 1) / kArity]);
+    hole = (hole - 1) / kArity;
+  }
+  for (size_t first = hole * kArity + 1; first < size_;
+       first = hole * kArity + 1) {
+    const Entry* least = std::min_element(
+        entries_ + first, entries_ + std::min(first + kArity, size_),
+        [](const Entry& a, const Entry& b) { return Before(a, b); });
+    if (!Before(*least, entry)) break;
+    Place(hole, *least);
+    hole = static_cast<size_t>(least - entries_);
+  }
+  Place(hole, entry);
+}
+
+void TimerHeap::Erase(size_t index) {
+  Timer& timer = *entries_[index].timer;
+  if (index != --size_) Settle(index, entries_[size_]);
+  if (capacity_ > kSmallestCapacity && size_ < capacity_ / 8) {
+    Resize(capacity_ / 2);
+  }
+  // Release: pairs with `Stop`. The owner may now free the timer.
+  timer.heap_.store(nullptr, std::memory_order_release);
+}
+
+void TimerHeap::PublishNext() {
+  // Relaxed: see `next`.
+  next_.store(size_ == 0 ? kNever : entries_[0].when,
+              std::memory_order_relaxed);
+}
+
+}  // namespace gort::internal

@@ -1,0 +1,47 @@
+#include "gort/internal/sched/wait/wait_reason.h"
+
+namespace gort::internal {
+
+const char* WaitReasonText(WaitReason reason) {
+  switch (reason) {
+    case WaitReason::kNone:
+      break;
+    case WaitReason::kChanReceive:
+      return "chan receive";
+    case WaitReason::kChanSend:
+      return "chan send";
+    case WaitReason::kChanReceiveNil:
+      return "chan receive (nil chan)";
+    case WaitReason::kChanSendNil:
+      return "chan send (nil chan)";
+    case WaitReason::kSelect:
+      return "select";
+    case WaitReason::kSelectNoCases:
+      return "select (no cases)";
+    case WaitReason::kSleep:
+      return "sleep";
+    case WaitReason::kIoWait:
+      return "IO wait";
+    case WaitReason::kSemacquire:
+      return "semacquire";
+    case WaitReason::kMutexLock:
+      return "sync.Mutex.Lock";
+    case WaitReason::kRWMutexRLock:
+      return "sync.RWMutex.RLock";
+    case WaitReason::kRWMutexLock:
+      return "sync.RWMutex.Lock";
+    case WaitReason::kCondWait:
+      return "sync.Cond.Wait";
+    case WaitReason::kWaitGroupWait:
+      return "sync.WaitGroup.Wait";
+    case WaitReason::kSynctestRun:
+      return "synctest.Run";
+    case WaitReason::kSynctestWait:
+      return "synctest.Wait";
+    case WaitReason::kSynctestTurn:
+      return "runnable";
+  }
+  return "waiting";
+}
+
+}  // namespace gort::internal

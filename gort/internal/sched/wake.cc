@@ -1,0 +1,63 @@
+#include "gort/internal/sched/wake.h"
+
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/preempt/pin.h"
+
+namespace gort::internal {
+namespace {
+
+// Bounds how long a heap stays locked.
+constexpr size_t kTimersPerBatch = 128;
+
+// Timers and sockets wake goroutines in batches. The first runs next, on this
+// thread, so only a longer batch is worth waking another.
+class [[nodiscard]] BatchScope {
+ public:
+  explicit BatchScope(ThreadState& thread) : thread_(thread) {
+    thread_.delivery = Delivery::kFirstOfBatch;
+  }
+  BatchScope(const BatchScope&) = delete;
+  BatchScope& operator=(const BatchScope&) = delete;
+  ~BatchScope() {
+    thread_.delivery = Delivery::kDirect;
+    if (thread_.processor != nullptr && thread_.processor->queue.size() > 1) {
+      WakeThief();
+    }
+  }
+
+ private:
+  ThreadState& thread_;
+};
+
+}  // namespace
+
+void MakeRunnableSlow(ThreadState& thread, Goroutine& goroutine) {
+  if (thread.delivery == Delivery::kDirect) {
+    PushShared(sched.global, goroutine);
+  } else if (thread.processor == nullptr || Hinted(kPausedWork)) {
+    // Where threads are paused, a P's own queue may stand still for long.
+    PushShared(sched.urgent, goroutine);
+  } else if (thread.delivery == Delivery::kFirstOfBatch) {
+    thread.delivery = Delivery::kRestOfBatch;
+    PushNext(*thread.processor, goroutine);
+  } else {
+    PushLocal(*thread.processor, goroutine);
+  }
+}
+
+void FireTimers(ThreadState& thread, TimerHeap& timers, Nanos now) {
+  const BatchScope batch(thread);
+  timers.FireDue(now, kTimersPerBatch);
+}
+
+void DeliverEvents(ThreadState& thread, PollBatch& events) {
+  const BatchScope batch(thread);
+  events.Deliver();
+}
+
+void Enqueue(Goroutine& goroutine) {
+  const Pinned pinned;
+  MakeRunnable(pinned.thread(), goroutine);
+}
+
+}  // namespace gort::internal
