@@ -32,14 +32,14 @@ class SharedPointer {
   SharedPointer& operator=(const SharedPointer&) = delete;
 
   std::shared_ptr<T> Load() const {
-    internal::BubblePoint("atomic.Load", this);
+    internal::BubblePoint(internal::Op::kAtomicLoad, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     return value_;
   }
 
   void Store(std::shared_ptr<T> value) {
-    internal::BubblePoint("atomic.Store", this);
+    internal::BubblePoint(internal::Op::kAtomicStore, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);  // The caller may destroy the old value.
     Exchange(value);
@@ -47,7 +47,7 @@ class SharedPointer {
 
   // Returns the old value.
   std::shared_ptr<T> Swap(std::shared_ptr<T> value) {
-    internal::BubblePoint("atomic.Swap", this);
+    internal::BubblePoint(internal::Op::kAtomicSwap, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     Exchange(value);
@@ -56,7 +56,7 @@ class SharedPointer {
 
   // Stores `value` if it points to the same object as `old`.
   bool CompareAndSwap(const std::shared_ptr<T>& old, std::shared_ptr<T> value) {
-    internal::BubblePoint("atomic.CompareAndSwap", this);
+    internal::BubblePoint(internal::Op::kAtomicCompareAndSwap, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     if (value_ != old) return false;

@@ -15,52 +15,64 @@ set(GORT_SOURCES
   debug/internal/trace_json.cc
   gort/defers.cc
   gort/gort.cc
-  gort/internal/sched/spawn/call.cc
-  gort/internal/sched/counts.cc
   gort/internal/base/chaos.cc
-  gort/internal/sched/spawn/background_task.cc
   gort/internal/base/clock.cc
   gort/internal/base/cpu_limit.cc
-  gort/internal/report/debuggers.cc
-  gort/internal/sched/dispatch.cc
-  gort/internal/report/dump.cc
+  gort/internal/base/fatal.cc
   gort/internal/base/fence.cc
+  gort/internal/base/godebug.cc
+  gort/internal/base/os.cc
+  gort/internal/base/printer.cc
+  gort/internal/base/process_state.cc
+  gort/internal/base/race.cc
+  gort/internal/base/signals.cc
+  gort/internal/base/spin_lock.cc
+  gort/internal/base/thread_state.cc
+  gort/internal/base/valgrind.cc
+  gort/internal/process/deadlock.cc
+  gort/internal/process/lifecycle.cc
+  gort/internal/process/maxprocs.cc
+  gort/internal/report/crash.cc
+  gort/internal/report/debuggers.cc
+  gort/internal/report/dump.cc
+  gort/internal/report/overflow.cc
+  gort/internal/report/report.cc
+  gort/internal/report/schedtrace.cc
+  gort/internal/report/snapshot.cc
+  gort/internal/report/traceback.cc
+  gort/internal/sched/counts.cc
+  gort/internal/sched/dispatch.cc
+  gort/internal/sched/events.cc
   gort/internal/sched/goroutine.cc
   gort/internal/sched/idle.cc
-  gort/internal/report/crash.cc
-  gort/internal/process/lifecycle.cc
-  gort/internal/sched/spawn/locals.cc
   gort/internal/sched/machine.cc
-  gort/internal/base/os.cc
   gort/internal/sched/preempt/ownership.cc
-  gort/internal/sched/wait/park.cc
   gort/internal/sched/preempt/pause.cc
-  gort/internal/sched/wait/plain_thread.cc
-  gort/internal/sched/wait/poller.cc
   gort/internal/sched/preempt/preempt.cc
-  gort/internal/base/printer.cc
+  gort/internal/sched/preempt/sysmon.cc
   gort/internal/sched/processor.cc
-  gort/internal/report/report.cc
   gort/internal/sched/run_queue.cc
-  gort/internal/sched/stack/sanitizers.cc
-  gort/internal/report/schedtrace.cc
-  gort/internal/sched/wait/schedule_point.cc
   gort/internal/sched/scheduler.cc
   gort/internal/sched/search.cc
-  gort/internal/sched/wait/sema.cc
-  gort/internal/process/maxprocs.cc
   gort/internal/sched/shared_queue.cc
-  gort/internal/base/signals.cc
-  gort/internal/report/snapshot.cc
-  gort/internal/base/spin_lock.cc
+  gort/internal/sched/spawn/background_task.cc
+  gort/internal/sched/spawn/call.cc
+  gort/internal/sched/spawn/locals.cc
+  gort/internal/sched/spawn/task.cc
+  gort/internal/sched/stack/sanitizers.cc
   gort/internal/sched/stack/stack.cc
-  gort/internal/sched/steal.cc
   gort/internal/sched/stack/switch_aarch64.S
   gort/internal/sched/stack/switch_x86_64.S
-  gort/internal/sched/preempt/sysmon.cc
-  gort/internal/sched/spawn/task.cc
+  gort/internal/sched/stats.cc
+  gort/internal/sched/steal.cc
+  gort/internal/sched/wait/now.cc
+  gort/internal/sched/wait/operation.cc
+  gort/internal/sched/wait/park.cc
+  gort/internal/sched/wait/plain_thread.cc
+  gort/internal/sched/wait/poller.cc
+  gort/internal/sched/wait/schedule_point.cc
+  gort/internal/sched/wait/sema.cc
   gort/internal/sched/wait/timer.cc
-  gort/internal/report/traceback.cc
   gort/internal/sched/wait/wait_reason.cc
   gort/internal/sched/wake.cc
   gort/panic.cc
@@ -132,59 +144,68 @@ set(GORT_HEADERS
   gort/gort.h
   gort/include/errno.h
   gort/internal/base/arch.h
-  gort/internal/sched/bubble.h
-  gort/internal/sched/spawn/call.h
-  gort/internal/sched/counts.h
   gort/internal/base/chaos.h
-  gort/internal/sched/spawn/background_task.h
   gort/internal/base/clock.h
-  gort/internal/sched/stack/context.h
   gort/internal/base/cpu_limit.h
-  gort/internal/report/debuggers.h
-  gort/internal/sched/dispatch.h
-  gort/internal/report/dump.h
-  gort/internal/sched/events.h
   gort/internal/base/fatal.h
   gort/internal/base/fence.h
   gort/internal/base/free_list.h
+  gort/internal/base/godebug.h
+  gort/internal/base/list.h
+  gort/internal/base/os.h
+  gort/internal/base/printer.h
+  gort/internal/base/process_state.h
+  gort/internal/base/race.h
+  gort/internal/base/signals.h
+  gort/internal/base/spin_lock.h
+  gort/internal/base/thread_state.h
+  gort/internal/base/upcalls.h
+  gort/internal/base/valgrind.h
+  gort/internal/process/deadlock.h
+  gort/internal/process/lifecycle.h
+  gort/internal/process/maxprocs.h
+  gort/internal/report/crash.h
+  gort/internal/report/debuggers.h
+  gort/internal/report/dump.h
+  gort/internal/report/overflow.h
+  gort/internal/report/report.h
+  gort/internal/report/schedtrace.h
+  gort/internal/report/snapshot.h
+  gort/internal/report/traceback.h
+  gort/internal/sched/bubble.h
+  gort/internal/sched/counts.h
+  gort/internal/sched/dispatch.h
+  gort/internal/sched/events.h
   gort/internal/sched/goroutine.h
   gort/internal/sched/idle.h
-  gort/internal/report/crash.h
-  gort/internal/process/lifecycle.h
-  gort/internal/base/list.h
-  gort/internal/sched/spawn/locals.h
   gort/internal/sched/machine.h
-  gort/internal/base/os.h
   gort/internal/sched/preempt/ownership.h
-  gort/internal/sched/wait/park.h
   gort/internal/sched/preempt/pause.h
   gort/internal/sched/preempt/pin.h
-  gort/internal/sched/wait/plain_thread.h
-  gort/internal/sched/wait/poller.h
   gort/internal/sched/preempt/preempt.h
-  gort/internal/base/printer.h
+  gort/internal/sched/preempt/sysmon.h
   gort/internal/sched/processor.h
-  gort/internal/base/race.h
-  gort/internal/report/report.h
   gort/internal/sched/run_queue.h
-  gort/internal/report/schedtrace.h
-  gort/internal/sched/wait/schedule_point.h
   gort/internal/sched/scheduler.h
   gort/internal/sched/search.h
-  gort/internal/sched/wait/sema.h
-  gort/internal/process/maxprocs.h
   gort/internal/sched/shared_queue.h
-  gort/internal/base/signals.h
-  gort/internal/report/snapshot.h
+  gort/internal/sched/spawn/background_task.h
+  gort/internal/sched/spawn/call.h
+  gort/internal/sched/spawn/locals.h
   gort/internal/sched/spawn/spawn.h
-  gort/internal/base/spin_lock.h
-  gort/internal/sched/stack/stack.h
-  gort/internal/sched/steal.h
-  gort/internal/sched/preempt/sysmon.h
   gort/internal/sched/spawn/task.h
-  gort/internal/base/thread_state.h
+  gort/internal/sched/stack/context.h
+  gort/internal/sched/stack/stack.h
+  gort/internal/sched/stats.h
+  gort/internal/sched/steal.h
+  gort/internal/sched/wait/now.h
+  gort/internal/sched/wait/operation.h
+  gort/internal/sched/wait/park.h
+  gort/internal/sched/wait/plain_thread.h
+  gort/internal/sched/wait/poller.h
+  gort/internal/sched/wait/schedule_point.h
+  gort/internal/sched/wait/sema.h
   gort/internal/sched/wait/timer.h
-  gort/internal/report/traceback.h
   gort/internal/sched/wait/wait_reason.h
   gort/internal/sched/wake.h
   gort/panic.h

@@ -25,7 +25,7 @@ RefPtr<ContextNode> ContextAccess::TakeParent(context::Context& parent) {
 std::function<bool()> RegisterCallback(RefPtr<CallbackNode> node) {
   node->FollowParent();
   return [node = std::move(node)] {
-    SchedulePoint("context.AfterFunc.stop", node.get());
+    SchedulePoint(Op::kContextAfterFuncStop, node.get());
     return node->Stop();
   };
 }
@@ -82,7 +82,7 @@ std::pair<context::Context, Func> Publish(CancelNode* node) {
 
 template <typename Func>
 std::pair<context::Context, Func> MakeCancelable(context::Context& parent) {
-  SchedulePoint("context.WithCancel", nullptr);
+  SchedulePoint(Op::kContextWithCancel, nullptr);
   return Publish<Func>(
       new CancelNode(ContextAccess::TakeParent(parent), kHandles));
 }
@@ -136,14 +136,14 @@ std::pair<Context, CancelFunc> WithTimeout(Context parent,
 std::pair<Context, CancelFunc> WithDeadlineCause(Context parent,
                                                  time::Time deadline,
                                                  absl::Status cause) {
-  internal::SchedulePoint("context.WithDeadline", nullptr);
+  internal::SchedulePoint(internal::Op::kContextWithDeadline, nullptr);
   return internal::MakeTimed(parent, time::Now(), deadline, std::move(cause));
 }
 
 std::pair<Context, CancelFunc> WithTimeoutCause(Context parent,
                                                 internal::AnyDuration timeout,
                                                 absl::Status cause) {
-  internal::SchedulePoint("context.WithTimeout", nullptr);
+  internal::SchedulePoint(internal::Op::kContextWithTimeout, nullptr);
   const time::Time now = time::Now();
   return internal::MakeTimed(parent, now, now.Add(timeout), std::move(cause));
 }
@@ -155,7 +155,7 @@ Context WithoutCancel(Context parent) {
 
 absl::Status Cause(const Context& ctx) {
   internal::ContextNode& node = ContextAccess::NodeOf(ctx);
-  internal::SchedulePoint("context.Cause", &node);
+  internal::SchedulePoint(internal::Op::kContextCause, &node);
   return node.governor().Cause();
 }
 

@@ -68,13 +68,13 @@ class Context {
 
   // Closed upon cancellation; nil if that can never happen. Always the same.
   RecvChan<Unit> Done() const {
-    internal::SchedulePoint("Context.Done", node_.get());
+    internal::SchedulePoint(internal::Op::kContextDone, node_.get());
     return node().governor().Done();
   }
 
   // OK until Done is closed, and then Canceled or DeadlineExceeded for good.
   absl::Status Err() const {
-    internal::SchedulePoint("Context.Err", node_.get());
+    internal::SchedulePoint(internal::Op::kContextErr, node_.get());
     return node().governor().Err();
   }
 
@@ -249,7 +249,8 @@ std::function<bool()> AfterFunc(Context ctx, Fn fn) {
   static_assert(std::is_invocable_v<Fn>,
                 "context::AfterFunc needs a function without parameters");
   using Access = internal::ContextAccess;
-  internal::SchedulePoint("context.AfterFunc", &Access::NodeOf(ctx));
+  internal::SchedulePoint(internal::Op::kContextAfterFunc,
+                          &Access::NodeOf(ctx));
   return internal::RegisterCallback(internal::MakeCallbackNode(
       Access::TakeParent(ctx),
       [fn = std::move(fn)]() mutable { internal::Spawn(std::move(fn)); }));

@@ -7,11 +7,11 @@
 #include "gort/debug/internal/profile.h"
 #include "gort/debug/internal/recorder.h"
 #include "gort/debug/internal/trace_json.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/counts.h"
-#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/stats.h"
 #include "gort/panic.h"
 
 namespace gort::debug {
@@ -60,31 +60,21 @@ absl::Status WriteGoroutineProfile(std::ostream& out) {
 }
 
 SchedulerStats ReadSchedulerStats() {
-  using gort::internal::sched;
   gort::internal::EnsureStarted();
-  const gort::internal::SchedulerLock lock;
-  SchedulerStats stats = {
-      .goroutines = gort::internal::CountGoroutines(),
-      .runnable =
-          sched.global.size() + sched.urgent.size() + sched.paused_count,
-      .procs = sched.procs,
-      .threads = sched.threads,
-      .idle_threads = sched.idle_machine_count,
-      .spinning_threads = sched.spinning,
-      .paused_threads = sched.paused_count,
-      .goroutines_created =
-          gort::internal::shared_goroutine_cache.cache.started(),
-      .handoffs = sched.handoffs,
-      .preemptions = sched.preemptions};
-  for (const gort::internal::Processor& p : gort::internal::AllProcessors()) {
-    stats.runnable += p.queue.size();
-    stats.idle_procs += p.status == gort::internal::ProcessorStatus::kIdle;
-    stats.goroutines_created += p.goroutines.started();
-    stats.switches += p.switches.get();
-    stats.steals += p.steals.get();
-    stats.preemptions += p.yields_on_request.get();
-  }
-  return stats;
+  const auto counts = gort::internal::ReadSchedulerCounts();
+  return {.goroutines = gort::internal::CountGoroutines(),
+          .runnable = counts.runnable,
+          .procs = counts.procs,
+          .idle_procs = counts.idle_procs,
+          .threads = counts.threads,
+          .idle_threads = counts.idle_threads,
+          .spinning_threads = counts.spinning_threads,
+          .paused_threads = counts.paused_threads,
+          .goroutines_created = counts.goroutines_created,
+          .switches = counts.switches,
+          .steals = counts.steals,
+          .handoffs = counts.handoffs,
+          .preemptions = counts.preemptions};
 }
 
 absl::Status StartTrace(std::ostream& out, const TraceOptions& options) {

@@ -61,11 +61,11 @@ template <internal::Event wanted>
 void OnEach(void (*act)(int64_t id)) {
   static std::atomic<void (*)(int64_t)> action;
   action = act;
-  internal::event_sink =
-      [](internal::Event event, const internal::Processor* /*processor*/,
-         const internal::Goroutine& goroutine, int /*detail*/) {
-        if (event == wanted) action.load()(goroutine.id);
-      };
+  internal::Subscribe([](internal::Event event,
+                         const internal::Processor* /*processor*/,
+                         const internal::Goroutine& goroutine, int /*detail*/) {
+    if (event == wanted) action.load()(goroutine.id);
+  });
 }
 
 void ParkAReceiver() {

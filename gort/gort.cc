@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/maxprocs.h"
 #include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/scheduler.h"

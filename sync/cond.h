@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/locker.h"
 
@@ -54,13 +55,13 @@ class Cond {
 
   // Wakes the longest waiter, if there is one. The caller need not hold L.
   void Signal() {
-    internal::SchedulePoint("Cond.Signal", this);
+    internal::SchedulePoint(internal::Op::kCondSignal, this);
     if (MayHaveWaiters()) Wake(Whom::kFirst);
   }
 
   // Wakes every waiter. The caller need not hold L.
   void Broadcast() {
-    internal::SchedulePoint("Cond.Broadcast", this);
+    internal::SchedulePoint(internal::Op::kCondBroadcast, this);
     if (MayHaveWaiters()) Wake(Whom::kAll);
   }
 

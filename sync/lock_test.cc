@@ -14,6 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "gort/gort.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/locker.h"
 #include "gort/sync/mutex.h"

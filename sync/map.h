@@ -52,17 +52,17 @@ class Map {
   constexpr Map() = default;
 
   std::optional<V> Load(const K& key) const {
-    return Read(Open("Map.Load", key), key);
+    return Read(Open(internal::Op::kMapLoad, key), key);
   }
 
   void Store(const K& key, V value) {
-    Edit(core_, Open("Map.Store", key), key).Put(std::move(value));
+    Edit(core_, Open(internal::Op::kMapStore, key), key).Put(std::move(value));
   }
 
   // Returns the present value and true, or else stores `value`, and returns it
   // and false.
   std::pair<V, bool> LoadOrStore(const K& key, V value) {
-    const uint64_t hash = Open("Map.LoadOrStore", key);
+    const uint64_t hash = Open(internal::Op::kMapLoadOrStore, key);
     if (auto present = Read(hash, key)) return {*std::move(present), true};
     Edit edit(core_, hash, key);
     if (edit.found) return {edit.found->value.Get(), true};
@@ -71,19 +71,19 @@ class Map {
 
   // Returns the value that it deleted.
   std::optional<V> LoadAndDelete(const K& key) {
-    Edit edit(core_, Open("Map.LoadAndDelete", key), key);
+    Edit edit(core_, Open(internal::Op::kMapLoadAndDelete, key), key);
     std::optional<V> old = edit.found.Copy();
     edit.Erase();
     return old;
   }
 
   void Delete(const K& key) {
-    Edit(core_, Open("Map.Delete", key), key).Erase();
+    Edit(core_, Open(internal::Op::kMapDelete, key), key).Erase();
   }
 
   // Stores `value`, and returns the one that it replaced.
   std::optional<V> Swap(const K& key, V value) {
-    Edit edit(core_, Open("Map.Swap", key), key);
+    Edit edit(core_, Open(internal::Op::kMapSwap, key), key);
     std::optional<V> old = edit.found.Copy();
     edit.Put(std::move(value));
     return old;
@@ -93,7 +93,7 @@ class Map {
   bool CompareAndSwap(const K& key, const V& old, V value)
     requires std::equality_comparable<V>
   {
-    Edit edit(core_, Open("Map.CompareAndSwap", key), key);
+    Edit edit(core_, Open(internal::Op::kMapCompareAndSwap, key), key);
     if (!edit.found || !(edit.found->value.Get() == old)) return false;
     edit.Put(std::move(value));
     return true;
@@ -103,7 +103,7 @@ class Map {
   bool CompareAndDelete(const K& key, const V& old)
     requires std::equality_comparable<V>
   {
-    Edit edit(core_, Open("Map.CompareAndDelete", key), key);
+    Edit edit(core_, Open(internal::Op::kMapCompareAndDelete, key), key);
     if (!edit.found || !(edit.found->value.Get() == old)) return false;
     edit.Erase();
     return true;
@@ -118,7 +118,7 @@ class Map {
   void Range(Visit&& visit) const {
     std::vector<Copy> slice;
     for (Core::Cursor cursor(core_); !cursor.done();) {
-      internal::SchedulePoint("Map.Range", this);
+      internal::SchedulePoint(internal::Op::kMapRange, this);
       CopySlice(cursor, slice);
       for (const Copy& copy : slice) {
         if (cursor.SliceIsFresh()) {
@@ -132,7 +132,7 @@ class Map {
 
   // Deletes every key, though not all in one instant.
   void Clear() {
-    internal::SchedulePoint("Map.Clear", this);
+    internal::SchedulePoint(internal::Op::kMapClear, this);
     core_.Clear();
   }
 
@@ -209,7 +209,7 @@ class Map {
     const Use found;
   };
 
-  uint64_t Open(const char* operation, const K& key) const {
+  uint64_t Open(internal::Op operation, const K& key) const {
     internal::SchedulePoint(operation, this);
     return core_.Mix(Hash{}(key));
   }

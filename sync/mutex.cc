@@ -5,6 +5,7 @@
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/sync/internal/lock_word.h"
@@ -34,14 +35,14 @@ void Mutex::MoveToSeat() {
 }
 
 bool Mutex::TryLock() {
-  internal::SchedulePoint("Mutex.TryLock", this);
+  internal::SchedulePoint(internal::Op::kMutexTryLock, this);
   if (!TryAcquire()) return false;
   internal::NoteHeld(this, 1);
   return true;
 }
 
 void Mutex::LockSlow() {
-  internal::SchedulePoint("Mutex.Lock", this);
+  internal::SchedulePoint(internal::Op::kMutexLock, this);
   LockBefore(internal::kNever);
 }
 
@@ -88,9 +89,9 @@ LockWord::Released Mutex::Release() {
 }
 
 void Mutex::UnlockSlow() {
-  internal::BubblePoint("Mutex.Unlock", this);
+  internal::BubblePoint(internal::Op::kMutexUnlock, this);
   PrepareToUnlock();
-  internal::GiveWayAfterUnlock("Mutex.Unlock", this, Release());
+  internal::GiveWayAfterUnlock(internal::Op::kMutexUnlock, this, Release());
 }
 
 }  // namespace gort::sync

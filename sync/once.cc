@@ -10,7 +10,7 @@
 namespace gort::sync {
 
 bool Once::Begin() {
-  internal::SchedulePoint("Once.Do", this);
+  internal::SchedulePoint(internal::Op::kOnceDo, this);
   State state = State::kNew;
   {
     internal::RaceHidden hidden;

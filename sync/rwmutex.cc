@@ -56,7 +56,7 @@ constinit const internal::LockMethods RWMutex::kReaderMethods = {&ReadLock,
                                                                  &ReadUnlock};
 
 void RWMutex::Lock() {
-  internal::SchedulePoint("RWMutex.Lock", this);
+  internal::SchedulePoint(internal::Op::kRWMutexLock, this);
   internal::RaceHidden hidden;
   if (!word_.TryAcquire()) word_.Acquire();
   internal::ChaosPoint();
@@ -92,7 +92,7 @@ void RWMutex::AwaitReaders() {
 }
 
 bool RWMutex::TryLock() {
-  internal::SchedulePoint("RWMutex.TryLock", this);
+  internal::SchedulePoint(internal::Op::kRWMutexTryLock, this);
   internal::RaceHidden hidden;
   uint32_t state = word_.bits.load();
   do {
@@ -115,11 +115,11 @@ bool RWMutex::IsWriteLocked() const {
 }
 
 void RWMutex::Unlock() {
-  internal::BubblePoint("RWMutex.Unlock", this);
+  internal::BubblePoint(internal::Op::kRWMutexUnlock, this);
   if (!IsWriteLocked()) internal::Fatal("sync: Unlock of unlocked RWMutex");
   internal::NoteHeld(this, -1);
   internal::RaceRelease(writer_edge());
-  internal::GiveWayAfterUnlock("RWMutex.Unlock", this, Release());
+  internal::GiveWayAfterUnlock(internal::Op::kRWMutexUnlock, this, Release());
 }
 
 LockWord::Released RWMutex::Release() {
@@ -147,7 +147,7 @@ void RWMutex::CheckRoomForReader(uint32_t state) {
 }
 
 void RWMutex::RLockSlow() {
-  internal::SchedulePoint("RWMutex.RLock", this);
+  internal::SchedulePoint(internal::Op::kRWMutexRLock, this);
   JoinCount();
   internal::NoteHeld(this, 1);
 }
@@ -175,7 +175,7 @@ void RWMutex::AwaitWriter(uint32_t before) {
 }
 
 bool RWMutex::TryRLock() {
-  internal::SchedulePoint("RWMutex.TryRLock", this);
+  internal::SchedulePoint(internal::Op::kRWMutexTryRLock, this);
   {
     internal::RaceHidden hidden;
     uint32_t state = word_.bits.load();
@@ -190,11 +190,11 @@ bool RWMutex::TryRLock() {
 }
 
 void RWMutex::RUnlockSlow() {
-  internal::BubblePoint("RWMutex.RUnlock", this);
+  internal::BubblePoint(internal::Op::kRWMutexRUnlock, this);
   internal::NoteHeld(this, -1);
   internal::RaceRelease(reader_edge());
   if (!TryDropReader()) internal::Fatal("sync: RUnlock of unlocked RWMutex");
-  internal::GiveWayAfterUnlock("RWMutex.RUnlock", this);
+  internal::GiveWayAfterUnlock(internal::Op::kRWMutexRUnlock, this);
 }
 
 // Returns false if there is none.

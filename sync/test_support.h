@@ -8,6 +8,7 @@
 #include <string>
 
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/sync/wait_group.h"
 #include "gtest/gtest.h"

@@ -15,9 +15,11 @@
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
@@ -55,8 +57,9 @@ WaitGroup::~WaitGroup() {
 }
 
 void WaitGroup::ChangeSlow(uint64_t delta) {
-  internal::SchedulePoint(
-      Counter(delta) < 0 ? "WaitGroup.Done" : "WaitGroup.Add", this);
+  internal::SchedulePoint(Counter(delta) < 0 ? internal::Op::kWaitGroupDone
+                                             : internal::Op::kWaitGroupAdd,
+                          this);
   const uint32_t bubble =
       internal::InBubble() ? internal::CurrentBubbleId() : 0;
   uint64_t after;
@@ -117,7 +120,7 @@ bool WaitGroup::TryFinish(uint64_t state, uint64_t after) {
 }
 
 bool WaitGroup::WaitWithin(internal::Nanos timeout) {
-  internal::SchedulePoint("WaitGroup.Wait", this);
+  internal::SchedulePoint(internal::Op::kWaitGroupWait, this);
   internal::RaceHidden hidden;
   if (Counter(state_.load()) != 0) {
     if (timeout <= 0) return false;

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/wait_reason.h"

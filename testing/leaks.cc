@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gtest/gtest.h"
 

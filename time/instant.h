@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 
 namespace gort::internal {
 

@@ -29,50 +29,50 @@ Alarm* MakeFedChannel(RecvChan<Time>& channel, Nanos delay, Nanos period) {
 }  // namespace
 
 void Sleep(AnyDuration d) {
-  SchedulePoint("time.Sleep", nullptr);
+  SchedulePoint(internal::Op::kTimeSleep, nullptr);
   if (d.nanos > 0) internal::SleepUntil(internal::ExpiryAfter(d.nanos));
 }
 
 bool Timer::Stop() const {
-  SchedulePoint("Timer.Stop", alarm_.get());
+  SchedulePoint(internal::Op::kTimerStop, alarm_.get());
   if (!alarm_) ThrowPanic("time: Stop called on uninitialized Timer");
   return alarm_->Cancel();
 }
 
 bool Timer::Reset(AnyDuration d) const {
-  SchedulePoint("Timer.Reset", alarm_.get());
+  SchedulePoint(internal::Op::kTimerReset, alarm_.get());
   if (!alarm_) ThrowPanic("time: Reset called on uninitialized Timer");
   return alarm_->Set(d.nanos, 0);
 }
 
 Timer NewTimer(AnyDuration d) {
-  SchedulePoint("time.NewTimer", nullptr);
+  SchedulePoint(internal::Op::kTimeNewTimer, nullptr);
   Timer timer;
   timer.alarm_ = RefPtr<Alarm>::Share(MakeFedChannel(timer.C, d.nanos, 0));
   return timer;
 }
 
 RecvChan<Time> After(AnyDuration d) {
-  SchedulePoint("time.After", nullptr);
+  SchedulePoint(internal::Op::kTimeAfter, nullptr);
   RecvChan<Time> channel;
   MakeFedChannel(channel, d.nanos, 0);
   return channel;
 }
 
 void Ticker::Stop() const {
-  SchedulePoint("Ticker.Stop", alarm_.get());
+  SchedulePoint(internal::Op::kTickerStop, alarm_.get());
   if (alarm_) alarm_->Cancel();
 }
 
 void Ticker::Reset(AnyDuration period) const {
-  SchedulePoint("Ticker.Reset", alarm_.get());
+  SchedulePoint(internal::Op::kTickerReset, alarm_.get());
   if (period.nanos <= 0) ThrowPanic("non-positive interval for Ticker.Reset");
   if (!alarm_) ThrowPanic("time: Reset called on uninitialized Ticker");
   alarm_->Set(period.nanos, period.nanos);
 }
 
 Ticker NewTicker(AnyDuration period) {
-  SchedulePoint("time.NewTicker", nullptr);
+  SchedulePoint(internal::Op::kTimeNewTicker, nullptr);
   if (period.nanos <= 0) ThrowPanic("non-positive interval for NewTicker");
   Ticker ticker;
   ticker.alarm_ = RefPtr<Alarm>::Share(

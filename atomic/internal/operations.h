@@ -12,37 +12,37 @@ namespace gort::internal {
 
 template <typename T>
 struct AtomicOperations {
-  static T Load(const T* word) { return Open("atomic.Load", word).load(); }
+  static T Load(const T* word) { return Open(Op::kAtomicLoad, word).load(); }
 
   static void Store(T* word, T value) {
-    Open("atomic.Store", word).store(value);
+    Open(Op::kAtomicStore, word).store(value);
   }
 
   static T Swap(T* word, T value) {
-    return Open("atomic.Swap", word).exchange(value);
+    return Open(Op::kAtomicSwap, word).exchange(value);
   }
 
   static bool CompareAndSwap(T* word, T old, T value) {
-    return Open("atomic.CompareAndSwap", word)
+    return Open(Op::kAtomicCompareAndSwap, word)
         .compare_exchange_strong(old, value);
   }
 
   static T Add(T* word, T delta) {
     using Bits = std::make_unsigned_t<T>;  // Wraps around.
-    const T old = Open("atomic.Add", word).fetch_add(delta);
+    const T old = Open(Op::kAtomicAdd, word).fetch_add(delta);
     return static_cast<T>(static_cast<Bits>(old) + static_cast<Bits>(delta));
   }
 
   static T And(T* word, T mask) {
-    return Open("atomic.And", word).fetch_and(mask);
+    return Open(Op::kAtomicAnd, word).fetch_and(mask);
   }
 
   static T Or(T* word, T mask) {
-    return Open("atomic.Or", word).fetch_or(mask);
+    return Open(Op::kAtomicOr, word).fetch_or(mask);
   }
 
  private:
-  static std::atomic_ref<T> Open(const char* operation, const T* word) {
+  static std::atomic_ref<T> Open(Op operation, const T* word) {
     BubblePoint(operation, word);
     return std::atomic_ref<T>(*const_cast<T*>(word));
   }

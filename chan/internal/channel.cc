@@ -156,7 +156,7 @@ bool Channel::ReceiveSlow(Channel* channel, void* to) {
 }
 
 void Channel::Close(Channel* channel) {
-  SchedulePoint("close", channel);
+  SchedulePoint(Op::kChanClose, channel);
   if (channel == nullptr) ThrowPanic("close of nil channel");
   channel->CheckBubble("close of synctest channel from outside bubble");
   if (!channel->CloseIfOpen()) ThrowPanic("close of closed channel");
@@ -179,7 +179,7 @@ bool Channel::CloseIfOpen() {
 }
 
 int64_t Channel::Len(Channel* channel) {
-  SchedulePoint("len", channel);
+  SchedulePoint(Op::kChanLen, channel);
   if (Cap(channel) == 0) return 0;
   const SpinLockHolder hold(channel->lock_);
   return static_cast<int64_t>(channel->count_);

@@ -206,7 +206,7 @@ class Selection {
 
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                  int default_index) {
-  SchedulePoint("select", nullptr);
+  SchedulePoint(Op::kSelect, nullptr);
   return Selection(operations, scratch, default_index,
                    operations.empty() ? WaitReason::kSelectNoCases
                                       : WaitReason::kSelect)
@@ -216,7 +216,7 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
 bool PerformAlone(Operation& operation) {
   const bool send = operation.is_send();
   const ChannelRef keep = ChannelRef::Share(operation.channel);
-  SchedulePoint(send ? "chan send" : "chan receive", operation.channel);
+  SchedulePoint(send ? Op::kChanSend : Op::kChanReceive, operation.channel);
   if (operation.channel == nullptr) {
     ParkForever(send ? WaitReason::kChanSendNil : WaitReason::kChanReceiveNil);
   }

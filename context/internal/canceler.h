@@ -35,7 +35,7 @@ class Canceler {
   Canceler(Fn fn) : other_(std::move(fn)) {}
 
   void operator()(Cause... cause) const {
-    SchedulePoint("context.CancelFunc", node_.get());
+    SchedulePoint(Op::kContextCancelFunc, node_.get());
     if (node_) {
       node_->Cancel({CancelReason::Kind::kCanceled, std::move(cause)...});
     } else if (other_) {

@@ -11,9 +11,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/snapshot.h"
-#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/stats.h"
 
 namespace gort::debug::internal {
 namespace {
@@ -24,7 +26,6 @@ using gort::internal::Nanos;
 using gort::internal::Processor;
 using gort::internal::RaceHidden;
 using gort::internal::RealNow;
-using gort::internal::sched;
 using gort::internal::SpinLockHolder;
 
 // Keeps the latest values, in memory that it does not own.
@@ -92,7 +93,7 @@ Record Describe(Nanos time, Event event, const Processor* processor,
                         : 0,
           .processor = processor == nullptr
                            ? kNoProcessor
-                           : static_cast<int16_t>(processor->id),
+                           : static_cast<int16_t>(IdOf(*processor)),
           .event = event,
           .wait_reason = goroutine.wait_reason};
 }
@@ -120,16 +121,12 @@ void OnEvent(Event event, const Processor* processor,
 
 // They may cause no event for as long as the recording lasts.
 void RecordRunningGoroutines() {
-  const gort::internal::SchedulerLock lock;
-  for (const Processor& processor : gort::internal::AllProcessors()) {
-    if (processor.machine == nullptr) continue;
-    const Goroutine* running = processor.machine->running;
-    if (running == nullptr) continue;
-    Shard& shard = ShardOf(processor.id);
+  gort::internal::ForEachRunning([](const Processor* processor,
+                                    const Goroutine* running) {
+    Shard& shard = ShardOf(IdOf(*processor));
     const SpinLockHolder hold(shard.lock);
-    shard.rings.records.Push(
-        Describe(began, Event::kRun, &processor, *running));
-  }
+    shard.rings.records.Push(Describe(began, Event::kRun, processor, *running));
+  });
 }
 
 void Collect(const Rings& rings, Recording& recording) {
@@ -152,8 +149,9 @@ void Collect(const Rings& rings, Recording& recording) {
 void StartRecording(size_t bytes) {
   gort::internal::EnsureStarted();
   const RaceHidden hidden;
-  const size_t count =
-      std::clamp<size_t>(static_cast<size_t>(sched.procs), 1, shards.size());
+  const size_t count = std::clamp<size_t>(
+      static_cast<size_t>(gort::internal::ReadSchedulerCounts().procs), 1,
+      shards.size());
   const size_t quarter = bytes / count / 4 / alignof(Record) * alignof(Record);
   memory = {gort::internal::MapPages(bytes, "a trace"), bytes};
   for (size_t i = 0; i < count; ++i) {
@@ -165,13 +163,13 @@ void StartRecording(size_t bytes) {
   }
   shards_in_use = count;
   began = RealNow();
-  gort::internal::event_sink = &OnEvent;
+  gort::internal::Subscribe(&OnEvent);
   RecordRunningGoroutines();
 }
 
 Recording StopRecording() {
   const RaceHidden hidden;
-  gort::internal::event_sink = nullptr;
+  gort::internal::Unsubscribe(&OnEvent);
   Recording recording;
   recording.began = began;
   std::array<Rings, shards.size()> all;
@@ -184,8 +182,7 @@ Recording StopRecording() {
     }
   }
   recording.ended = RealNow();
-  recording.processors =
-      static_cast<int>(gort::internal::AllProcessors().size());
+  recording.processors = gort::internal::ReadSchedulerCounts().procs_ever;
   const absl::Cleanup unmap = [] { munmap(memory.data(), memory.size()); };
   for (const Rings& rings : all) Collect(rings, recording);
   recording.dropped -= std::ssize(recording.records);

@@ -16,7 +16,8 @@ namespace gort::net::internal {
 
 class [[nodiscard]] Descriptor::Use {
  public:
-  Use(Descriptor& descriptor, const char* operation) : descriptor_(descriptor) {
+  Use(Descriptor& descriptor, gort::internal::Op operation)
+      : descriptor_(descriptor) {
     gort::internal::SchedulePoint(operation, &descriptor);
     admitted_ = descriptor.Enter();
   }
@@ -56,7 +57,8 @@ absl::Status Descriptor::Perform(Direction direction,
                                  absl::FunctionRef<Outcome(int fd)> attempt,
                                  bool eager) {
   const bool reading = direction == Direction::kRead;
-  const Use use(*this, reading ? "net.Read" : "net.Write");
+  const Use use(*this, reading ? gort::internal::Op::kNetRead
+                               : gort::internal::Op::kNetWrite);
   if (!use.admitted()) return ClosedError();
   Lane& lane = reading ? read_ : write_;
   const std::lock_guard hold(lane.turn);
@@ -75,7 +77,7 @@ absl::Status Descriptor::Perform(Direction direction,
 }
 
 absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
-  const Use held(*this, "net.Control");
+  const Use held(*this, gort::internal::Op::kNetControl);
   if (!held.admitted()) return ClosedError();
   use(fd_);
   return absl::OkStatus();
@@ -86,7 +88,7 @@ absl::Status Descriptor::SetDeadline(Direction direction, Nanos deadline) {
 }
 
 absl::Status Descriptor::Close() {
-  gort::internal::SchedulePoint("net.Close", this);
+  gort::internal::SchedulePoint(gort::internal::Op::kNetClose, this);
   const uint32_t before = state_.fetch_or(kClosing);
   if ((before & kClosing) != 0) return ClosedError();
   if (before > 1) WaitForUsers();

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::net::internal {

@@ -6,6 +6,7 @@
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
@@ -158,7 +159,7 @@ void StandBack() {
   for (int i = 0; i < kPausesPerRound; ++i) CpuRelax();
 }
 
-void GiveWayAfterUnlock(const char* operation, const void* object,
+void GiveWayAfterUnlock(Op operation, const void* object,
                         LockWord::Released how) {
   if (InBubble()) return;  // It had its say on entry.
   if (how == LockWord::Released::kHandedOver) {

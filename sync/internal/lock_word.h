@@ -18,6 +18,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
@@ -69,7 +70,7 @@ void StandBack();
 // Ends an unlocking call. A goroutine gives way here, not on entry, so that it
 // never waits for a P with the lock in its hands; for the same reason it lets
 // the heir of a hand-over run at once.
-void GiveWayAfterUnlock(const char* operation, const void* object,
+void GiveWayAfterUnlock(Op operation, const void* object,
                         LockWord::Released how = LockWord::Released::kUnlocked);
 
 // Holds the private lock of a container. Unlike a Mutex, it is no schedule
@@ -87,7 +88,7 @@ class [[nodiscard]] LockWordHolder {
     RaceHidden hidden;
     NoteHeld(&word_, -1);
     if (!word_.TryReleaseQuietly()) {
-      GiveWayAfterUnlock("Mutex.Unlock", &word_, word_.Release());
+      GiveWayAfterUnlock(Op::kMutexUnlock, &word_, word_.Release());
     }
   }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"

@@ -8,6 +8,7 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/fence.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/spawn/spawn.h"
@@ -59,7 +60,7 @@ PoolCore::~PoolCore() {
 }
 
 void* PoolCore::GetSlow() {
-  SchedulePoint("Pool.Get", this);
+  SchedulePoint(Op::kPoolGet, this);
   RaceHidden hidden;
   LockWordHolder hold(lock_);
   if (InBubble()) return PopOrNull(BubbleStock());
@@ -76,7 +77,7 @@ void* PoolCore::GetSlow() {
 }
 
 void PoolCore::PutSlow(void* object) {
-  SchedulePoint("Pool.Put", this);
+  SchedulePoint(Op::kPoolPut, this);
   RaceHidden hidden;
   LockWordHolder hold(lock_);
   if (InBubble()) return BubbleStock().push_back(object);

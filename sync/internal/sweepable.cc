@@ -2,10 +2,12 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/spawn/background_task.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/sema.h"
 #include "gort/internal/sched/wait/wait_reason.h"

@@ -9,11 +9,9 @@
 #include "gort/gort.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/wait_reason.h"
-#include "gort/internal/sched/wake.h"
 
 namespace gort::internal {
 
@@ -106,22 +104,21 @@ void Arena::OnExit(Goroutine& goroutine) {
   Dispatch(Caller::kLeaves);
 }
 
-void Arena::OnPoint(Goroutine& goroutine, const char* operation,
-                    const void* object) {
+void Arena::OnPoint(Goroutine& goroutine, Op operation, const void* object) {
   const RaceHidden hidden;
   Member& self = *goroutine.member;
   self.operation = operation;
   if (explores() && !failed()) {
     // Whoever yields is waiting for someone of lower priority.
-    if (operation == kYieldOperation) {
+    if (operation == Op::kGosched) {
       const SpinLockHolder hold(lock_);
       strategy_->Demote(self);
     }
     Pause();
     // The point of a Go comes after the spawn, which is on record.
-    if (operation != std::string_view("Go")) {
+    if (operation != Op::kGo) {
       const SpinLockHolder hold(lock_);
-      Record({Kind::kOperation, self.number, operation, object});
+      Record({Kind::kOperation, self.number, OperationText(operation), object});
     }
   }
   if (failed()) PassPointAfterFailure(self);
@@ -130,7 +127,8 @@ void Arena::OnPoint(Goroutine& goroutine, const char* operation,
 void Arena::OnHeld(const void* object, int delta) {
   const SpinLockHolder hold(held_lock_);
   Member& self = *ThisThread().goroutine->member;
-  if (!std::string_view(self.operation).starts_with("WaitGroup.")) {
+  if (self.operation != Op::kWaitGroupAdd &&
+      self.operation != Op::kWaitGroupDone) {
     self.locks += delta;
   }
   // A lock that was taken outside may be released inside.
@@ -152,7 +150,7 @@ void Arena::OnFailure(Goroutine& goroutine, std::string_view message,
 }
 
 void Arena::AwaitOthersBlocked() {
-  SchedulePoint("synctest.Wait", nullptr);
+  SchedulePoint(Op::kSynctestWait, nullptr);
   lock_.Lock();
   const bool first = waiter_ == nullptr;
   if (first) waiter_ = ThisThread().goroutine->member;
@@ -179,12 +177,7 @@ void Arena::Admit(Member& member, Caller caller) {
 // A caller that leaves its P passes it on. Waking another P for that would cost
 // system calls, and might move the run to a core that is busy.
 void Arena::Release(Goroutine& goroutine, Caller caller) {
-  const Pinned pinned;
-  if (caller == Caller::kStays || pinned.processor() == nullptr) {
-    return Enqueue(goroutine);
-  }
-  goroutine.set_status(GoroutineStatus::kRunnable);
-  PushNext(*pinned.processor(), goroutine);
+  caller == Caller::kStays ? Enqueue(goroutine) : EnqueueAsSuccessor(goroutine);
 }
 
 void Arena::Dispatch(Caller caller) {

@@ -66,8 +66,7 @@ class Arena final : public Bubble {
   void OnPark(Goroutine& goroutine, Withdraw withdraw) override;
   void OnResume(Goroutine& goroutine) override;
   void OnExit(Goroutine& goroutine) override;
-  void OnPoint(Goroutine& goroutine, const char* operation,
-               const void* object) override;
+  void OnPoint(Goroutine& goroutine, Op operation, const void* object) override;
   void OnHeld(const void* object, int delta) override;
   void OnFailure(Goroutine& goroutine, std::string_view message,
                  const Snapshot& culprit) override;

@@ -12,6 +12,7 @@
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
@@ -31,8 +32,8 @@ struct Member {
   ListLinks<Member> links;
   std::optional<Withdraw> withdraw;  // From OnPark until it is used.
   int64_t priority = 0;
-  const char* operation = "";  // That of its latest schedule point.
-  int locks = 0;               // Taken, less those released.
+  Op operation = Op::kGo;  // That of its latest schedule point.
+  int locks = 0;           // Taken, less those released.
 
   // The rest is for the end of a failed run; see teardown.cc.
   std::span<const std::byte> closure;

@@ -12,10 +12,11 @@
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/testing/internal/arena.h"
 

@@ -4,6 +4,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {

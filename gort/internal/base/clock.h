@@ -21,9 +21,6 @@ inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 // The kernel's clock, which std::chrono::steady_clock reads too. Positive.
 Nanos RealNow();
 
-// The caller's clock: virtual inside a bubble, otherwise `RealNow`.
-Nanos Now();
-
 constexpr Nanos SaturatingAdd(Nanos a, Nanos b) {
   Nanos sum = 0;
   if (!__builtin_add_overflow(a, b, &sum)) return sum;
@@ -53,9 +50,6 @@ constexpr Nanos ToNanos(std::chrono::duration<Rep, Period> duration) {
     return static_cast<long double>(whole) < exact ? whole + 1 : whole;
   }
 }
-
-// The moment `delay` from now, on the caller's clock.
-inline Nanos DeadlineAfter(Nanos delay) { return SaturatingAdd(Now(), delay); }
 
 }  // namespace gort::internal
 

@@ -18,6 +18,8 @@
 #include <string_view>
 #include <system_error>
 
+#include "gort/internal/base/race.h"
+
 namespace gort::internal {
 namespace {
 
@@ -216,6 +218,12 @@ int AffinityCpuCount() {
   std::array<cpu_set_t, 64> mask{};
   if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
   return std::max(CPU_COUNT_S(sizeof(mask), mask.data()), 1);
+}
+
+int CpuCount() {
+  const RaceHidden hidden;
+  static const int count = AffinityCpuCount();
+  return count;
 }
 
 int CgroupCpuLimit(const char* root) {

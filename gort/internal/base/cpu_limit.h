@@ -9,6 +9,9 @@ namespace gort::internal {
 // The CPUs in the calling thread's affinity mask; at least 1.
 int AffinityCpuCount();
 
+// The CPUs that the process could use when first asked.
+int CpuCount();
+
 // The CPU quota of the process's own cgroup (v1 or v2), rounded up to whole
 // CPUs, or 0 if there is none or it cannot be read. As in Go, the quotas of
 // enclosing cgroups do not count. `root` prefixes every path that is opened.

@@ -40,6 +40,10 @@ inline constexpr bool kRaceDetector = true;
 void RaceHide();
 void RaceShow();
 
+// TSan's own switch, without the depth: for the change from fiber to fiber.
+void BeginIgnoring();
+void EndIgnoring();
+
 // For a signal handler, where TSan lifts the hiding of the interrupted code.
 void RaceHideInHandler();
 void RaceShowInHandler();

@@ -19,9 +19,6 @@ void InterceptSignal(int signal, SignalHandler handler,
 bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
                    void* context);
 
-// Makes a fault below a goroutine's stack a report of stack overflow.
-void CatchStackOverflows();
-
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_BASE_SIGNALS_H_

@@ -6,7 +6,7 @@
 
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/process_state.h"
 
 namespace gort::internal {
 namespace {

@@ -65,9 +65,6 @@ struct ThreadState {
   uint32_t collisions;  // Runtime locks found held; see steal.h.
 };
 
-// The switch's assembly file reserves the storage.
-static_assert(sizeof(ThreadState) <= 64);
-
 // The result is stale after anything that may park or yield.
 [[gnu::always_inline]] inline ThreadState& ThisThread() {
   return *static_cast<ThreadState*>(ThreadStateAddress());

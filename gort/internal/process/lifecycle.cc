@@ -11,10 +11,14 @@
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/base/signals.h"
+#include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/process/deadlock.h"
 #include "gort/internal/process/maxprocs.h"
 #include "gort/internal/report/debuggers.h"
+#include "gort/internal/report/overflow.h"
 #include "gort/internal/report/report.h"
+#include "gort/internal/report/schedtrace.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/preempt/sysmon.h"
 #include "gort/internal/sched/scheduler.h"
@@ -30,26 +34,11 @@ constexpr Nanos kGrace = 20 * kMillisecond;
 // The limit on a machine that is too busy to run it at all.
 constexpr Nanos kLongestGrace = 5 * kSecond;
 
-constinit std::atomic<bool> forked = false;
-constinit std::atomic<bool> exiting = false;
-constinit std::atomic<MainState> main_state = MainState::kUnused;
-
-// exit destroys the calling thread's thread-locals before any static.
-struct ExitWatch {
-  ~ExitWatch() {
-    const RaceHidden hidden;
-    if (ThisThread().goroutine != nullptr || gettid() == getpid())
-      exiting = true;
-  }
-};
-
-[[maybe_unused]] const bool main_thread_watched = (WatchForExitCall(), true);
-
 void OnExit() {
   YieldToReport();
   const RaceHidden hidden;
-  exiting = true;
-  if (!kAddressSanitizer || forked) return;
+  MarkExiting();
+  if (!kAddressSanitizer || ProcessIsForked()) return;
   // The leak checker, which runs next, knows only the stacks that are in use.
   ForEachGoroutine([](Goroutine& goroutine) {
     const auto* sp = static_cast<const std::byte*>(goroutine.context.sp.load());
@@ -60,9 +49,16 @@ void OnExit() {
   });
 }
 
-void OnForkInChild() {
-  forked = true;
-  ThisThread().attention |= kForked;
+Nanos OnSysmonTick(Nanos now, bool quiet) {
+  static SchedTrace schedtrace;
+  static Nanos next_refresh = now + kSecond;
+  if (now >= next_refresh) {
+    next_refresh = now + kSecond;
+    RefreshDefaultProcs();
+  }
+  schedtrace.PrintIfDue(now);
+  if (quiet) CheckForDeadlock();
+  return std::min(next_refresh, schedtrace.next());
 }
 
 void Start() {
@@ -74,15 +70,15 @@ void Start() {
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
-  pthread_atfork(nullptr, nullptr, &OnForkInChild);
+  pthread_atfork(nullptr, nullptr, &MarkForked);
   std::atexit(&OnExit);
   StartMachines();
-  StartSysmon();
+  StartSysmon(&OnSysmonTick);
 }
 
 void StopScheduling() {
   SchedulerLock lock;
-  exiting = true;
+  MarkExiting();
   main_state = MainState::kReturned;
   sched.stopped = true;
   Resize(lock, 0);
@@ -135,26 +131,6 @@ void EnsureStarted() {
   CheckNotForked();
   [[maybe_unused]] static const bool started = (Start(), true);
 }
-
-void CheckNotForked() {
-  // Relaxed: set before the child has a second thread.
-  if (forked.load(std::memory_order_relaxed)) {
-    Fatal(
-        "gort cannot be used in the child of a fork: call exec there, or fork "
-        "before the first use of gort");
-  }
-}
-
-void WatchForExitCall() {
-  [[maybe_unused]] static thread_local ExitWatch watch;
-}
-
-bool ProcessIsExiting() {
-  const RaceHidden hidden;
-  return exiting;
-}
-
-MainState CurrentMainState() { return main_state; }
 
 int RunMain(absl::FunctionRef<int()> fn) {
   if (const RaceHidden hidden;

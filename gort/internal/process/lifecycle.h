@@ -8,24 +8,8 @@
 
 namespace gort::internal {
 
-void EnsureStarted();
-
-// Fatal in the child of a fork that came after the runtime had started: its
-// threads are gone, and may have held locks.
-void CheckNotForked();
-
-// Makes `ProcessIsExiting` true as soon as the calling thread calls exit.
-void WatchForExitCall();
-
 // The body of gort::Main.
 int RunMain(absl::FunctionRef<int()> fn);
-
-enum class MainState { kUnused, kRunning, kGoexited, kReturned };
-MainState CurrentMainState();
-
-// For TSan: whatever a goroutine did before its last switch happens before Main
-// returns.
-inline constexpr char kEndOfMain = 0;
 
 }  // namespace gort::internal
 

@@ -1,13 +1,10 @@
 #include "gort/internal/process/maxprocs.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
-#include <optional>
-#include <string>
 
 #include "gort/internal/base/cpu_limit.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
@@ -16,20 +13,6 @@ namespace {
 
 // Under the scheduler's lock.
 constinit bool procs_chosen = false;
-
-std::string_view Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-// As strict as Go: a sign, digits, and nothing else.
-std::optional<int> ParseNumber(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return number;
-}
 
 int DefaultProcs() {
   return DefaultMaxProcs(DebugSetting("containermaxprocs", 1) != 0);
@@ -59,27 +42,6 @@ int ApplyAndWait(int procs, bool chosen) {
 }
 
 }  // namespace
-
-// The first call is at start-up, so sysmon's do not allocate.
-int DebugSetting(std::string_view key, int fallback) {
-  const RaceHidden hidden;
-  static const auto* const godebug = new std::string(Environment("GODEBUG"));
-  for (std::string_view rest = *godebug; !rest.empty();) {
-    const std::string_view setting = rest.substr(0, rest.find(','));
-    rest.remove_prefix(std::min(rest.size(), setting.size() + 1));
-    if (setting.starts_with(key) &&
-        setting.substr(key.size()).starts_with('=')) {
-      fallback = ParseNumber(setting.substr(key.size() + 1)).value_or(fallback);
-    }
-  }
-  return fallback;
-}
-
-int CpuCount() {
-  const RaceHidden hidden;
-  static const int count = AffinityCpuCount();
-  return count;
-}
 
 void InitProcs() {
   CpuCount();

@@ -16,6 +16,7 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/goroutine.h"
 
@@ -111,7 +112,7 @@ void BeginDying(bool dump_core) {
   ResumptionBarrier::RaiseForGood();
 }
 
-void WriteLastWords(std::string_view text) {
+void WriteCrashText(std::string_view text) {
   WriteToStderr(text);
   FeedWatchdog();
 }

@@ -14,7 +14,7 @@ namespace gort::internal {
 void BeginDying(bool dump_core);
 
 // Writes to standard error, which counts as progress.
-void WriteLastWords(std::string_view text);
+void WriteCrashText(std::string_view text);
 
 // Runs no exit handler, not even a sanitizer's.
 [[noreturn]] void FinishDying();

@@ -1,7 +1,6 @@
 #include "gort/internal/report/report.h"
 
 #include <cxxabi.h>
-#include <unwind.h>
 
 #include <algorithm>
 #include <array>
@@ -19,13 +18,10 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
-#include "gort/internal/process/lifecycle.h"
 #include "gort/internal/report/crash.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/wait/park.h"
-#include "gort/panic.h"
 
 namespace gort::internal {
 namespace {
@@ -78,7 +74,7 @@ void PrintMessage(Printer& out, const Failure& failure) {
 [[noreturn]] void Die(const Failure& failure) {
   const Level level = CurrentLevel();
   BeginDying(/*dump_core=*/level == Level::kCrash);
-  Printer out(WriteLastWords);
+  Printer out(WriteCrashText);
   PrintMessage(out, failure);
   out.Flush();
   if (level == Level::kNone) FinishDying();
@@ -188,13 +184,13 @@ const bool began_ignoring_quit = QuitActionIs(SIG_IGN);
 
 }  // namespace
 
-void ThrowPanic(const char* text) { throw Panic(text); }
-
 void Fatal(const char* text) {
   const Snapshot self = SnapshotOfCaller();
   Fail({.kind = "fatal error", .text = text, .culprit = &self});
   ParkForever(WaitReason::kSynctestRun);
 }
+
+void RecordThrow(const Goroutine& goroutine) { throws.Record(goroutine); }
 
 void ReportPanic(Goroutine& /*goroutine*/) {
   Snapshot self = SnapshotOfCaller();
@@ -232,16 +228,7 @@ void ReportStackOverflow(const Goroutine& goroutine) {
        .preface = preface.data()});
 }
 
-void ReportDeadlock() {
-  const MainState state = CurrentMainState();
-  const char* text = "all goroutines are asleep - deadlock!";
-  if (state == MainState::kReturned) {
-    text =
-        "a thread waits after Main has returned, when no goroutine runs - "
-        "deadlock!";
-  } else if (state == MainState::kGoexited && CountGoroutines() == 0) {
-    text = "no goroutines (main called runtime.Goexit) - deadlock!";
-  }
+void ReportDeadlock(const char* text) {
   Die({.kind = "fatal error", .text = text, .shows_all = true});
 }
 
@@ -270,18 +257,3 @@ bool SetTracebackLevel(std::string_view level) {
 }
 
 }  // namespace gort::internal
-
-// The personality of gort_call_task's frame. The unwinder's search phase gets
-// here only if the goroutine has no handler, and the thrower's frames are then
-// still on the stack. Only assembly names it, which LTO cannot see.
-extern "C" [[gnu::used, gnu::visibility("hidden")]] _Unwind_Reason_Code
-gort_personality(int /*version*/, _Unwind_Action actions,
-                 _Unwind_Exception_Class /*kind*/,
-                 _Unwind_Exception* /*exception*/,
-                 _Unwind_Context* /*context*/) {
-  namespace internal = gort::internal;
-  if ((actions & _UA_SEARCH_PHASE) != 0 && !internal::InGoexit()) {
-    internal::throws.Record(*internal::ThisThread().goroutine);
-  }
-  return _URC_CONTINUE_UNWIND;
-}

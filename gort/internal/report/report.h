@@ -1,4 +1,4 @@
-// The runtime's last words. Each report goes to standard error, with the stacks
+// Crash reports. Each report goes to standard error, with the stacks
 // that GOTRACEBACK asks for, and ends the process with exit code 2.
 
 #ifndef GORT_INTERNAL_REPORT_REPORT_H_
@@ -10,14 +10,8 @@
 
 namespace gort::internal {
 
-// From the handler that caught what left `goroutine`. Returns only in a bubble.
-void ReportPanic(Goroutine& goroutine);
-
-// Perhaps from a signal handler.
-[[noreturn]] void ReportStackOverflow(const Goroutine& goroutine);
-
 // From sysmon.
-[[noreturn]] void ReportDeadlock();
+[[noreturn]] void ReportDeadlock(const char* text);
 
 // Makes SIGQUIT a report, unless the program has set its action.
 void ReportOnQuitSignal();

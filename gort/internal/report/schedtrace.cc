@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "gort/internal/base/godebug.h"
 #include "gort/internal/base/printer.h"
-#include "gort/internal/process/maxprocs.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/scheduler.h"
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/preempt/pause.h"

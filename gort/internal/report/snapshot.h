@@ -71,9 +71,6 @@ inline constexpr int kLastSignal = SIGBUS;
 // runtime's, and does not allocate. Leaves out the caller.
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit);
 
-// For an M's signal handlers: walks the interrupted stack, if that is wanted.
-void AnswerStackRequest(const ThreadState& thread);
-
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_REPORT_SNAPSHOT_H_

@@ -12,6 +12,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
@@ -46,7 +47,7 @@ class Bubble {
   virtual void OnExit(Goroutine& goroutine) = 0;
 
   // Unpinned; may park. See schedule_point.h.
-  virtual void OnPoint(Goroutine& goroutine, const char* operation,
+  virtual void OnPoint(Goroutine& goroutine, Op operation,
                        const void* object) = 0;
   virtual void OnHeld(const void* object, int delta) = 0;
 
@@ -62,6 +63,8 @@ class Bubble {
 
 // Hands a goroutine to the scheduler, to run next on the caller's P.
 void Enqueue(Goroutine& goroutine);
+// The same, for a caller that is about to leave its P: no other P is woken.
+void EnqueueAsSuccessor(Goroutine& goroutine);
 
 // Frees the stack and G of a goroutine that is withdrawn or was never enqueued,
 // without running any of its code.

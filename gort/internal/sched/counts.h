@@ -14,9 +14,6 @@ int64_t CountGoroutines();
 // no while another M is merely looking for work.
 bool AllOthersBlocked();
 
-// For sysmon: whether, under Main, nothing can ever run again.
-bool IsDeadlocked();
-
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_SCHED_COUNTS_H_

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "gort/internal/process/lifecycle.h"
-#include "gort/internal/report/report.h"
+#include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/idle.h"

@@ -1,4 +1,5 @@
-// What the scheduler does, as a stream that a tracer can subscribe to.
+// What the scheduler does, as a stream that the tracer and the profiles
+// subscribe to.
 
 #ifndef GORT_INTERNAL_SCHED_EVENTS_H_
 #define GORT_INTERNAL_SCHED_EVENTS_H_
@@ -27,15 +28,22 @@ enum class Event : uint8_t {
 using EventSink = void (*)(Event event, const Processor* processor,
                            const Goroutine& goroutine, int detail);
 
-// Relaxed: a sink guards its own state.
-inline constinit std::atomic<EventSink> event_sink = nullptr;
+// A sink may still be called just after it has unsubscribed, so it guards its
+// own state. At most four subscribe at once; doing either twice is harmless.
+void Subscribe(EventSink sink);
+void Unsubscribe(EventSink sink);
+
+// Relaxed: a hint. An event that races with Subscribe may be missed.
+extern std::atomic<bool> any_subscriber;
+
+void EmitToSubscribers(Event event, const Processor* processor,
+                       const Goroutine& goroutine, int detail);
 
 [[gnu::always_inline]] inline void Emit(Event event, const Processor* processor,
                                         const Goroutine& goroutine,
                                         int detail = 0) {
-  if (const EventSink sink = event_sink.load(std::memory_order_relaxed))
-      [[unlikely]] {
-    sink(event, processor, goroutine, detail);
+  if (any_subscriber.load(std::memory_order_relaxed)) [[unlikely]] {
+    EmitToSubscribers(event, processor, goroutine, detail);
   }
 }
 

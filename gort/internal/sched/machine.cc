@@ -15,7 +15,7 @@
 
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/preempt/pin.h"

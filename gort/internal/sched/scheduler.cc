@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/wait/poller.h"
 

@@ -60,4 +60,12 @@ void Enqueue(Goroutine& goroutine) {
   MakeRunnable(pinned.thread(), goroutine);
 }
 
+void EnqueueAsSuccessor(Goroutine& goroutine) {
+  const Pinned pinned;
+  if (pinned.processor() == nullptr)
+    return MakeRunnable(pinned.thread(), goroutine);
+  goroutine.set_status(GoroutineStatus::kRunnable);
+  PushNext(*pinned.processor(), goroutine);
+}
+
 }  // namespace gort::internal

@@ -2,7 +2,7 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/pause.h"

@@ -6,9 +6,9 @@
 #include <ctime>
 #include <utility>
 
+#include "gort/internal/base/godebug.h"
 #include "gort/internal/base/signals.h"
-#include "gort/internal/process/maxprocs.h"
-#include "gort/internal/report/snapshot.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/ownership.h"
 #include "gort/internal/sched/preempt/pin.h"

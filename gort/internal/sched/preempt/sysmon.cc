@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "gort/internal/process/maxprocs.h"
-#include "gort/internal/report/report.h"
-#include "gort/internal/report/schedtrace.h"
-#include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/preempt.h"
 #include "gort/internal/sched/scheduler.h"
@@ -31,6 +27,8 @@ constexpr Nanos kHousekeepingPeriod = kChaos ? 20 * kMillisecond : kSecond;
 // The most time that one tick spends returning stacks' memory.
 constexpr Nanos kCoolingTime = 500 * kMicrosecond;
 
+constinit SysmonHook sysmon_hook = nullptr;
+
 class Sysmon {
  public:
   [[noreturn]] void Run() {
@@ -42,10 +40,9 @@ class Sysmon {
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
       if (now >= next_housekeeping_) Housekeep(now);
-      schedtrace_.PrintIfDue(now);
       const bool cooling = CoolStacks(now);
       const bool quiet = ProgramIsQuiet();
-      if (quiet && IsDeadlocked()) ReportDeadlock();
+      hook_due_ = sysmon_hook(now, quiet);
       Sleep(/*deeply=*/quiet && !cooling);
     }
   }
@@ -81,7 +78,6 @@ class Sysmon {
 
   void Housekeep(Nanos now) {
     next_housekeeping_ = now + kHousekeepingPeriod;
-    RefreshDefaultProcs();
     if (const SchedulerLock lock; true) {
       for (Processor& processor : AllProcessors()) {
         if (processor.machine == nullptr) processor.stacks.Flush();
@@ -116,8 +112,7 @@ class Sysmon {
       sched.sysmon_asleep = deeply;
     }
     sched.sysmon_note.SleepUntil(
-        deeply ? std::min(next_housekeeping_, schedtrace_.next())
-               : RealNow() + period_);
+        deeply ? std::min(next_housekeeping_, hook_due_) : RealNow() + period_);
   }
 
   ThreadState& thread_ = ThisThread();
@@ -125,12 +120,13 @@ class Sysmon {
   int eager_ticks_ = 0;
   Nanos next_housekeeping_ = RealNow() + kHousekeepingPeriod;
   uint64_t wake_ups_ = 0;
-  SchedTrace schedtrace_;
+  Nanos hook_due_ = 0;
 };
 
 }  // namespace
 
-void StartSysmon() {
+void StartSysmon(SysmonHook hook) {
+  sysmon_hook = hook;
   StartServiceThread([] { Sysmon().Run(); }, "gort-sysmon");
 }
 

@@ -6,9 +6,15 @@
 #ifndef GORT_INTERNAL_SCHED_PREEMPT_SYSMON_H_
 #define GORT_INTERNAL_SCHED_PREEMPT_SYSMON_H_
 
+#include "gort/internal/base/clock.h"
+
 namespace gort::internal {
 
-void StartSysmon();
+// The upper layers' share of each tick, under sysmon's rules. `quiet` says that
+// no P has run since the last tick. Returns the latest time for the next call.
+using SysmonHook = Nanos (*)(Nanos now, bool quiet);
+
+void StartSysmon(SysmonHook hook);
 
 }  // namespace gort::internal
 

@@ -6,28 +6,28 @@
 namespace gort::internal {
 namespace {
 
-constinit std::atomic<BackgroundTask*> scheduled_chores = nullptr;
+constinit std::atomic<BackgroundTask*> scheduled_tasks = nullptr;
 
 }  // namespace
 
 void BackgroundTask::Schedule() {
   const RaceHidden hidden;
   if (scheduled_ || scheduled_.exchange(true)) return;
-  next_ = scheduled_chores;
-  while (!scheduled_chores.compare_exchange_weak(next_, this)) {
+  next_ = scheduled_tasks;
+  while (!scheduled_tasks.compare_exchange_weak(next_, this)) {
   }
 }
 
-bool BackgroundTask::AnyScheduled() { return scheduled_chores != nullptr; }
+bool BackgroundTask::AnyScheduled() { return scheduled_tasks != nullptr; }
 
 void BackgroundTask::SpawnScheduled() {
   static constexpr SpawnOptions kSystem = {.system = true};
-  for (BackgroundTask* next = scheduled_chores.exchange(nullptr);
+  for (BackgroundTask* next = scheduled_tasks.exchange(nullptr);
        next != nullptr;) {
-    BackgroundTask& chore = *next;
-    next = chore.next_;
-    chore.scheduled_ = false;
-    Spawn(chore.run_, &kSystem);
+    BackgroundTask& task = *next;
+    next = task.next_;
+    task.scheduled_ = false;
+    Spawn(task.run_, &kSystem);
   }
 }
 

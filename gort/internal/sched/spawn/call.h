@@ -109,7 +109,7 @@ template <typename Fn, typename... Args>
     SpawnAs<Call>(options, std::in_place, std::forward<Fn>(fn),
                   std::forward<Args>(args)...);
   }
-  SchedulePoint("Go", nullptr);
+  SchedulePoint(Op::kGo, nullptr);
 }
 
 class [[nodiscard]] BlockingScope {

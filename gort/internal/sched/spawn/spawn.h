@@ -108,9 +108,6 @@ template <typename Fn>
 // Whether the calling goroutine is unwinding because of Goexit.
 bool InGoexit();
 
-// Whether the process is running its exit handlers, or Main has returned.
-bool ProcessIsExiting();
-
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_

@@ -1,13 +1,14 @@
 #include "gort/internal/sched/spawn/task.h"
 
+#include <unwind.h>
+
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <utility>
 
 #include "gort/internal/base/fatal.h"
-#include "gort/internal/process/lifecycle.h"
-#include "gort/internal/report/report.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/preempt/pin.h"
@@ -214,3 +215,18 @@ bool InGoexit() {
 }
 
 }  // namespace gort::internal
+
+// The personality of gort_call_task's frame. The unwinder's search phase gets
+// here only if the goroutine has no handler, and the thrower's frames are then
+// still on the stack. Only assembly names it, which LTO cannot see.
+extern "C" [[gnu::used, gnu::visibility("hidden")]] _Unwind_Reason_Code
+gort_personality(int /*version*/, _Unwind_Action actions,
+                 _Unwind_Exception_Class /*kind*/,
+                 _Unwind_Exception* /*exception*/,
+                 _Unwind_Context* /*context*/) {
+  namespace internal = gort::internal;
+  if ((actions & _UA_SEARCH_PHASE) != 0 && !internal::InGoexit()) {
+    internal::RecordThrow(*internal::ThisThread().goroutine);
+  }
+  return _URC_CONTINUE_UNWIND;
+}

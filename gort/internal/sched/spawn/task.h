@@ -4,7 +4,6 @@
 #define GORT_INTERNAL_SCHED_SPAWN_TASK_H_
 
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/processor.h"
 
 namespace gort::internal {
 

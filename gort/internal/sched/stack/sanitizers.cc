@@ -1,4 +1,4 @@
-// Every call into ASan and TSan: the bodies of race.h and of context.h's Fiber.
+// What ASan and TSan are told of stacks and switches.
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -18,10 +18,6 @@
 #include <sanitizer/tsan_interface.h>
 
 extern "C" {
-void AnnotateIgnoreWritesBegin(const char* file, int line);  // And reads.
-void AnnotateIgnoreWritesEnd(const char* file, int line);
-void AnnotateIgnoreSyncBegin(const char* file, int line);
-void AnnotateIgnoreSyncEnd(const char* file, int line);
 void AnnotateBenignRaceSized(const char* file, int line,
                              const volatile void* address, size_t size,
                              const char* description);
@@ -30,65 +26,6 @@ void AnnotateBenignRaceSized(const char* file, int line,
 #define GORT_UNCHECKED __attribute__((no_sanitize("thread")))
 
 namespace gort::internal {
-namespace {
-
-void BeginIgnoring() {
-  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-  AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
-}
-
-void EndIgnoring() {
-  AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
-  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-}
-
-GORT_UNCHECKED void Synchronize(void (*operation)(void*), const void* key) {
-  const bool hidden = ThisThread().race_depth > 0;
-  if (hidden) AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
-  operation(const_cast<void*>(key));
-  if (hidden) AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
-}
-
-// A RaceEdge names one of these. Reusing one adds an edge from long ago, which
-// can hide a race but never invents one.
-constexpr uint32_t kTokens = 1 << 14;
-uint64_t tokens[kTokens];
-std::atomic<uint32_t> next_token;
-
-}  // namespace
-
-GORT_UNCHECKED void RaceHide() {
-  if (ThisThread().race_depth++ == 0) BeginIgnoring();
-}
-
-GORT_UNCHECKED void RaceShow() {
-  if (--ThisThread().race_depth == 0) EndIgnoring();
-}
-
-GORT_UNCHECKED void RaceHideInHandler() {
-  ++ThisThread().race_depth;
-  BeginIgnoring();
-}
-
-GORT_UNCHECKED void RaceShowInHandler() {
-  EndIgnoring();
-  --ThisThread().race_depth;
-}
-
-void RaceRelease(const void* key) { Synchronize(&__tsan_release, key); }
-void RaceAcquire(const void* key) { Synchronize(&__tsan_acquire, key); }
-
-GORT_UNCHECKED void RaceEdge::Capture() {
-  // Relaxed: only a number.
-  const uint32_t index =
-      next_token.fetch_add(1, std::memory_order_relaxed) % kTokens;
-  token_ = index + 1;
-  RaceRelease(&tokens[index]);
-}
-
-GORT_UNCHECKED void RaceEdge::Join() const {
-  if (token_ != 0) RaceAcquire(&tokens[token_ - 1]);
-}
 
 // TSan takes a thread's start for a write to all its thread-locals, so whatever
 // runs on it must follow that. An M has seen nothing else by then.

@@ -13,9 +13,9 @@
 #include <string>
 
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/base/godebug.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/process/maxprocs.h"
-#include "gort/internal/report/debuggers.h"
+#include "gort/internal/base/valgrind.h"
 #include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {

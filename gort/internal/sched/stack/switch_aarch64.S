@@ -13,10 +13,10 @@
 #define PACIA1716 hint #8
 #define FRAME 176
 
-.macro FUNCTION name
+.macro FUNCTION name, visibility=hidden
   .text
   .globl \name
-  .hidden \name
+  .\visibility \name
   .type \name, %function
   .p2align 4
 \name:
@@ -96,7 +96,8 @@ FUNCTION gort_switch
   RETURN FRAME
 END gort_switch
 
-FUNCTION gort_unwind_suspended
+// report/ calls it, perhaps from another shared object.
+FUNCTION gort_unwind_suspended, protected
   ENTER 32
   SAVE x19, x20, 16
   mov x19, x2
@@ -160,14 +161,6 @@ FUNCTION gort_call_task
   blr x2
   RETURN 16
 END gort_call_task
-
-  .section .tbss, "awT", %nobits
-  .globl gort_thread_state
-  .type gort_thread_state, %object
-  .size gort_thread_state, 64
-  .p2align 4  // dlopen refuses static TLS that is aligned beyond the TCB.
-gort_thread_state:
-  .zero 64
 
   // GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI and PAC.
   .section .note.gnu.property, "a"

@@ -8,10 +8,10 @@
 
 #if defined(__x86_64__)
 
-.macro FUNCTION name
+.macro FUNCTION name, visibility=hidden
   .text
   .globl \name
-  .hidden \name
+  .\visibility \name
   .type \name, @function
   .p2align 4
 \name:
@@ -80,7 +80,8 @@ FUNCTION gort_switch
   jmp 1b
 END gort_switch
 
-FUNCTION gort_unwind_suspended
+// report/ calls it, perhaps from another shared object.
+FUNCTION gort_unwind_suspended, protected
   SAVE %rbx
   movq %rdx, %rbx
   .cfi_remember_state
@@ -158,14 +159,6 @@ FUNCTION gort_call_task
   RESTORE %rbp
   ret
 END gort_call_task
-
-  .section .tbss, "awT", @nobits
-  .globl gort_thread_state
-  .type gort_thread_state, @object
-  .size gort_thread_state, 64
-  .p2align 6
-gort_thread_state:
-  .zero 64
 
 #endif
 

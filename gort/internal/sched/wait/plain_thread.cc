@@ -1,7 +1,7 @@
 #include "gort/internal/sched/wait/plain_thread.h"
 
 #include "gort/internal/base/os.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/sched/preempt/pin.h"
 
 namespace gort::internal {

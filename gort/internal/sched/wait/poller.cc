@@ -14,8 +14,9 @@
 
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::internal {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
@@ -50,7 +50,7 @@ void GiveWayIfDue() {
   Unpin(thread);
 }
 
-void SchedulePointSlow(const char* operation, const void* object) {
+void SchedulePointSlow(Op operation, const void* object) {
   if (NeedsAttention(ThisThread(), kYieldRequested | kDetached)) GiveWayIfDue();
   const ThreadState& thread = ThisThread();
   if (thread.bubble != nullptr && MaySwitch(thread)) {
@@ -59,7 +59,7 @@ void SchedulePointSlow(const char* operation, const void* object) {
 }
 
 void Yield() {
-  BubblePoint(kYieldOperation, nullptr);
+  BubblePoint(Op::kGosched, nullptr);
   ThreadState& thread = ThisThread();
   if (!MaySwitch(thread)) [[unlikely]] {
     sched_yield();

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/wait/operation.h"
 
 namespace gort::internal {
 
@@ -19,20 +20,17 @@ namespace gort::internal {
   return NeedsAttention(ThisThread(), kInBubble);
 }
 
-// The operation that a bubble is told of when a goroutine yields.
-inline constexpr char kYieldOperation[] = "Gosched";
-
 // A schedule point that bubbles do not hear of.
 void GiveWayIfDue();
 
-void SchedulePointSlow(const char* operation, const void* object);
+void SchedulePointSlow(Op operation, const void* object);
 void NoteHeldSlow(const void* object, int delta);
 
 // Opens every public operation. Here a goroutine gives way when its slice is
 // over, gets a P again if it lost its own, and lets a bubble choose who runs.
-// `operation` is a literal such as "Mutex.Lock", and `object` only a name. Does
+// `object` is only a name. Does
 // nothing under a runtime lock or pin. Preserves errno.
-[[gnu::always_inline]] inline void SchedulePoint(const char* operation,
+[[gnu::always_inline]] inline void SchedulePoint(Op operation,
                                                  const void* object) {
   if (SchedulePointPending()) [[unlikely]] {
     SchedulePointSlow(operation, object);
@@ -41,7 +39,7 @@ void NoteHeldSlow(const void* object, int delta);
 
 // A schedule point in bubbles only, for operations that callers expect never to
 // change thread, such as atomics.
-[[gnu::always_inline]] inline void BubblePoint(const char* operation,
+[[gnu::always_inline]] inline void BubblePoint(Op operation,
                                                const void* object) {
   if (InBubble()) [[unlikely]] {
     SchedulePointSlow(operation, object);

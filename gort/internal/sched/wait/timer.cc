@@ -6,7 +6,7 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/process/lifecycle.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/pin.h"
