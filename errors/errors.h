@@ -1,0 +1,60 @@
+// Go's package errors and its `%w`, on absl::Status.
+//
+//   inline const absl::Status ErrFull = errors::New("queue is full");
+//
+//   if (absl::Status err = Push(job); !err.ok()) {
+//     return errors::Wrap(err, "submit");  // "submit: queue is full"
+//   }
+//   ...
+//   if (errors::Is(err, ErrFull)) ...
+//
+// New, Wrap and Join each make an error with an identity of its own: `==` holds
+// only between it and its copies. Any other status, such as
+// absl::NotFoundError("x"), is identified by its code and its message.
+//
+// Identities are text in a payload. They survive whatever keeps payloads, a
+// round trip through another process included, and Status::ToString shows them:
+// Go's `err.Error()` is `err.message()`. gort's constants, such as io::Eof,
+// have the same identity in every process.
+
+#ifndef GORT_ERRORS_ERRORS_H_
+#define GORT_ERRORS_ERRORS_H_
+
+#include <array>
+#include <concepts>
+#include <span>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace gort::errors {
+
+// The code is kUnknown unless one is given. kOk panics.
+absl::Status New(std::string_view text);
+absl::Status New(absl::StatusCode code, std::string_view text);
+
+// `fmt.Errorf("context: %w", err)`, with the code and the payloads of `err`.
+// Returns OK if `err` is.
+absl::Status Wrap(const absl::Status& err, std::string_view context);
+
+// The error that Wrap was given to make `err`; OK for any other, and for a
+// Join.
+absl::Status Unwrap(const absl::Status& err);
+
+// Whether `err` is `target`, or wraps or joins it at any depth. OK is only OK.
+[[nodiscard]] bool Is(const absl::Status& err, const absl::Status& target);
+
+// One error for all of `errs` that are not OK, or OK if there is none. It has
+// their messages, a line each, and the code of the first. It has their payloads
+// too; of two with one name, the first.
+absl::Status Join(std::span<const absl::Status> errs);
+
+template <std::convertible_to<absl::Status>... Errs>
+absl::Status Join(const Errs&... errs) {
+  const std::array<absl::Status, sizeof...(Errs)> all = {errs...};
+  return Join(std::span<const absl::Status>(all));
+}
+
+}  // namespace gort::errors
+
+#endif  // GORT_ERRORS_ERRORS_H_

@@ -1,0 +1,42 @@
+// What other packages need to define errors. Their public headers include
+// this one and not errors.h, whose namespace could clash with a user's names.
+
+#ifndef GORT_ERRORS_INTERNAL_IDENTITY_H_
+#define GORT_ERRORS_INTERNAL_IDENTITY_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace gort::internal {
+
+// A constant that converts to an absl::Status, and compares with one. Unlike a
+// global Status it needs no initialization, and no count that all Ps share.
+struct StatusConstant {
+  operator absl::Status() const;
+
+  // Go's `==`: false for an error that only wraps this one.
+  bool Equals(const absl::Status& status) const;
+
+  friend bool operator==(const absl::Status& status, StatusConstant constant) {
+    return status.code() == constant.code && constant.Equals(status);
+  }
+  friend bool operator==(StatusConstant a, StatusConstant b) {
+    return absl::Status(a) == b;
+  }
+
+  absl::StatusCode code;
+  const char* message;
+  // The identity, the same in every process: Go's name, such as "io.EOF".
+  // Without one, the code and the message are the identity.
+  const char* name = nullptr;
+};
+
+// Go's error type with an Is method: a new error that reads `message`, for
+// which errors::Is finds whatever it finds in `cause`, and errors::Unwrap
+// nothing. It has the code and the payloads of `cause`, which must not be OK.
+absl::Status RewordError(const absl::Status& cause, std::string_view message);
+
+}  // namespace gort::internal
+
+#endif  // GORT_ERRORS_INTERNAL_IDENTITY_H_
