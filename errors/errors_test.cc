@@ -59,12 +59,17 @@ TEST(Errors, OkIsOnlyOk) {
 }
 
 TEST(Errors, EveryKindOfErrorSurvivesWrapping) {
-  std::vector<absl::Status> all = {
-      New("x"),          absl::NotFoundError("x"), absl::AbortedError("x"),
-      kNamed,            absl::AbortedError("named"),
-      context::Canceled, absl::AbortedError("x;test.Named;"),
-      absl::AbortedError("x%3Btest.Named%3B"),     absl::AbortedError(""),
-      Join(New("a"), New("b")),                    Wrap(New("a"), "b")};
+  std::vector<absl::Status> all = {New("x"),
+                                   absl::NotFoundError("x"),
+                                   absl::AbortedError("x"),
+                                   kNamed,
+                                   absl::AbortedError("named"),
+                                   context::Canceled,
+                                   absl::AbortedError("x;test.Named;"),
+                                   absl::AbortedError("x%3Btest.Named%3B"),
+                                   absl::AbortedError(""),
+                                   Join(New("a"), New("b")),
+                                   Wrap(New("a"), "b")};
   for (absl::Status& err : all) {
     err.SetPayload("user", absl::Cord("data"));
     const absl::Status inner = Wrap(err, "in");

@@ -1,0 +1,252 @@
+// Go's package bufio: buffered reading and writing, and input by the line.
+//
+//   auto scanner = bufio::NewScanner(conn);
+//   while (scanner.Scan()) Handle(scanner.Text());
+//   return scanner.Err();
+//
+// Reader, Writer and Scanner are copyable handles, null by default, and not
+// safe for concurrent use. A view that one returns points into its buffer, and
+// is valid until the next call that reads.
+
+#ifndef GORT_IO_BUFIO_H_
+#define GORT_IO_BUFIO_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "gort/errors/internal/identity.h"
+#include "gort/io/io.h"  // IWYU pragma: export
+
+namespace gort::bufio {
+
+inline constexpr internal::StatusConstant ErrBufferFull = {
+    absl::StatusCode::kResourceExhausted, "bufio: buffer full",
+    "bufio.ErrBufferFull"};
+inline constexpr internal::StatusConstant ErrNegativeCount = {
+    absl::StatusCode::kInvalidArgument, "bufio: negative count",
+    "bufio.ErrNegativeCount"};
+inline constexpr internal::StatusConstant ErrInvalidUnreadByte = {
+    absl::StatusCode::kFailedPrecondition, "bufio: invalid use of UnreadByte",
+    "bufio.ErrInvalidUnreadByte"};
+inline constexpr internal::StatusConstant ErrInvalidUnreadRune = {
+    absl::StatusCode::kFailedPrecondition, "bufio: invalid use of UnreadRune",
+    "bufio.ErrInvalidUnreadRune"};
+inline constexpr internal::StatusConstant ErrTooLong = {
+    absl::StatusCode::kResourceExhausted, "bufio.Scanner: token too long",
+    "bufio.ErrTooLong"};
+inline constexpr internal::StatusConstant ErrNegativeAdvance = {
+    absl::StatusCode::kInternal,
+    "bufio.Scanner: SplitFunc returns negative advance count",
+    "bufio.ErrNegativeAdvance"};
+inline constexpr internal::StatusConstant ErrAdvanceTooFar = {
+    absl::StatusCode::kInternal,
+    "bufio.Scanner: SplitFunc returns advance count beyond input",
+    "bufio.ErrAdvanceTooFar"};
+inline constexpr internal::StatusConstant ErrBadReadCount = {
+    absl::StatusCode::kInternal,
+    "bufio.Scanner: Read returned impossible count", "bufio.ErrBadReadCount"};
+// From a SplitFunc: stop after this token, if there is one, without an error.
+inline constexpr internal::StatusConstant ErrFinalToken = {
+    absl::StatusCode::kOutOfRange, "final token", "bufio.ErrFinalToken"};
+
+// What was read, even if an error cut it short.
+struct [[nodiscard]] ViewResult {
+  std::string_view text = {};
+  absl::Status err = {};
+};
+struct [[nodiscard]] StringResult {
+  std::string text = {};
+  absl::Status err = {};
+};
+
+struct [[nodiscard]] LineResult {
+  std::string_view line = {};
+  bool is_prefix = false;
+  absl::Status err = {};
+};
+struct [[nodiscard]] RuneResult {
+  char32_t rune = 0;
+  size_t size = 0;
+  absl::Status err = {};
+};
+
+// An error from the source is reported once, after the bytes that came before
+// it. A source that gives nothing 100 times running is io::ErrNoProgress.
+class Reader {
+ public:
+  Reader() = default;
+  Reader(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+
+  // Reads from the source at most once.
+  io::Result Read(std::span<char> buffer) const;
+
+  absl::StatusOr<uint8_t> ReadByte() const;
+  // One UTF-8 character. A byte that starts none gives U+FFFD, of size 1.
+  RuneResult ReadRune() const;
+  // Each puts back the last that was read, and only directly after that read.
+  absl::Status UnreadByte() const;
+  absl::Status UnreadRune() const;
+
+  // Up to and including `delimiter`, however far that is. There is an error
+  // exactly if the text does not end with it.
+  StringResult ReadString(char delimiter) const;
+  StringResult ReadBytes(char delimiter) const { return ReadString(delimiter); }
+  // The same without a copy, but ErrBufferFull if the buffer fills first.
+  ViewResult ReadSlice(char delimiter) const;
+  // A line without its "\n" or "\r\n", or else an error. One that the buffer
+  // cannot hold comes in parts, with `is_prefix` set in all but the last.
+  LineResult ReadLine() const;
+
+  // The next `n` bytes, left unread; or fewer, and the reason.
+  ViewResult Peek(int64_t n) const;
+  io::Result Discard(int64_t n) const;
+
+  size_t Buffered() const;
+  size_t Size() const;
+
+  // Drops what is buffered, and reads from `source` instead.
+  void Reset(io::Reader source) const;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const Reader&) const = default;
+
+ private:
+  friend Reader NewReaderSize(io::Reader source, int64_t size);
+
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// The size is at least 16, and by default 4,096. A `source` that is a Reader
+// with a buffer that large is returned itself.
+[[nodiscard]] Reader NewReaderSize(io::Reader source, int64_t size);
+[[nodiscard]] Reader NewReader(io::Reader source);
+
+// As in Go, call Flush at the end: dropping a Writer writes nothing. After an
+// error it accepts no more, and every write and Flush returns that error.
+class Writer {
+ public:
+  Writer() = default;
+  Writer(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+
+  io::Result Write(std::string_view data) const;
+  io::Result WriteString(std::string_view data) const { return Write(data); }
+  absl::Status WriteByte(uint8_t byte) const;
+  // As UTF-8. What is not a character is written as U+FFFD.
+  io::Result WriteRune(char32_t rune) const;
+
+  absl::Status Flush() const;
+
+  size_t Available() const { return Size() - Buffered(); }
+  size_t Buffered() const;
+  size_t Size() const;
+
+  // Drops what is buffered and any error, and writes to `sink` instead.
+  void Reset(io::Writer sink) const;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const Writer&) const = default;
+
+ private:
+  friend Writer NewWriterSize(io::Writer sink, int64_t size);
+
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// A size that is not positive is the default, 4,096. A `sink` that is a Writer
+// with a buffer that large is returned itself.
+[[nodiscard]] Writer NewWriterSize(io::Writer sink, int64_t size);
+[[nodiscard]] Writer NewWriter(io::Writer sink);
+
+// What a SplitFunc found: nothing, a view of its input, or a string that it
+// made, which the token then owns.
+class Token {
+ public:
+  Token() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  Token(std::nullopt_t) {}
+  Token(std::nullptr_t) {}
+  Token(std::string_view view) : view_(view) {}
+  Token(std::string text) : text_(std::move(text)) {}
+  Token(const char* text) : text_(text) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  explicit operator bool() const { return view_ || text_; }
+  // Empty if there is no token.
+  std::string_view operator*() const {
+    return text_ ? *text_ : view_.value_or("");
+  }
+
+ private:
+  std::optional<std::string_view> view_;
+  std::optional<std::string> text_;
+};
+
+struct [[nodiscard]] SplitResult {
+  size_t advance = 0;  // How much of the input is used up.
+  Token token = {};
+  absl::Status err = {};
+};
+
+// Finds the first token of `data`, or returns `{}` to see more. `data` is empty
+// only if `at_eof`, which says that no more will come.
+using SplitFunc =
+    std::function<SplitResult(std::string_view data, bool at_eof)>;
+
+// Lines without their "\n" or "\r\n", empty ones too. The last needs no end.
+SplitResult ScanLines(std::string_view data, bool at_eof);
+// What lies between Unicode's spaces.
+SplitResult ScanWords(std::string_view data, bool at_eof);
+// UTF-8 characters. A byte that starts none gives U+FFFD.
+SplitResult ScanRunes(std::string_view data, bool at_eof);
+SplitResult ScanBytes(std::string_view data, bool at_eof);
+
+inline constexpr size_t MaxScanTokenSize = 64 << 10;
+
+class Scanner {
+ public:
+  Scanner() = default;
+  Scanner(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+
+  // Finds the next token. Once it has returned false it always does: see Err.
+  // A read that fails ends the input, so what came before it is still scanned.
+  bool Scan() const;
+
+  std::string Text() const { return std::string(Bytes()); }
+  std::string_view Bytes() const;
+
+  // Why scanning stopped; OK for the end of the input.
+  absl::Status Err() const;
+
+  // These panic after the first Scan. The default is ScanLines.
+  void Split(SplitFunc split) const;
+  // The buffer starts at `initial` bytes and grows to `max`, by default
+  // MaxScanTokenSize. A token that does not fit, with its end, is ErrTooLong.
+  void Buffer(size_t initial, size_t max) const;
+  void Buffer(size_t max) const { Buffer(0, max); }
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const Scanner&) const = default;
+
+ private:
+  friend Scanner NewScanner(io::Reader source);
+
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+[[nodiscard]] Scanner NewScanner(io::Reader source);
+
+}  // namespace gort::bufio
+
+#endif  // GORT_IO_BUFIO_H_
