@@ -11,13 +11,13 @@
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/panic.h"
-#include "gort/testing/internal/arena.h"
 #include "gort/testing/internal/expectations.h"
+#include "gort/testing/internal/test_bubble.h"
 
 namespace gort::synctest {
 namespace {
 
-using ::gort::internal::Arena;
+using ::gort::internal::TestBubble;
 
 ExploreOptions Checked(ExploreOptions options) {
   if (options.runs <= 0 || options.max_steps <= 0 ||
@@ -38,7 +38,7 @@ Report Search(ExploreOptions options, absl::FunctionRef<void()> body) {
   for (; report.runs < options.runs && !report.failed; ++options.seed) {
     ++report.runs;
     report.seed = options.seed;
-    Arena::Run(body, &options, [&](const std::string& failure) {
+    TestBubble::Run(body, &options, [&](const std::string& failure) {
       report.failed = true;
       report.message = failure;
     });
@@ -66,9 +66,9 @@ void RunOnHiddenGoroutine(absl::FunctionRef<void()> fn) {
 }  // namespace
 
 Report Explore(const ExploreOptions& options, absl::FunctionRef<void()> body) {
-  Arena::RefuseNesting();
+  TestBubble::RefuseNesting();
   const ExploreOptions checked = Checked(options);
-  const internal::ExpectationTrap trap;
+  const internal::ExpectationInterceptor interceptor;
   Report report;
   RunOnHiddenGoroutine([&] { report = Search(checked, body); });
   return report;

@@ -23,6 +23,8 @@ struct ExploreOptions {
   bool early_timers = true;
   // A run that takes no step for so long, in real time, is stuck.
   std::chrono::milliseconds patience = std::chrono::seconds(10);
+  // How long the clock runs on after the body returns.
+  std::chrono::nanoseconds linger = std::chrono::minutes(1);
 };
 
 struct Report {
@@ -50,7 +52,8 @@ struct Report {
 //
 // Panics inside a bubble, if `runs`, `max_steps` or `patience` is not positive,
 // or if GORT_SEED is not a number.
-Report Explore(const ExploreOptions& options, absl::FunctionRef<void()> body);
+[[nodiscard]] Report Explore(const ExploreOptions& options,
+                             absl::FunctionRef<void()> body);
 
 }  // namespace gort::synctest
 

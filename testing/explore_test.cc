@@ -88,12 +88,13 @@ TEST(ExploreTest, MakesAllItsRunsWithSuccessiveSeeds) {
 
 TEST(ExploreTest, ReachesEveryOrder) {
   std::set<std::vector<int>> orders;
-  Explore({.runs = 200}, [&] {
+  const Report report = Explore({.runs = 200}, [&] {
     const auto order = MakeChan<int>(3);
     for (int i = 0; i < 3; ++i) Go([=] { order.Send(i); });
     synctest::Wait();
     orders.insert({order.Recv(), order.Recv(), order.Recv()});
   });
+  EXPECT_EQ(report.message, "");
   EXPECT_EQ(orders.size(), 6U);
 }
 
@@ -127,7 +128,7 @@ TEST(ExploreTest, RefusesBadOptionsAndNesting) {
     EXPECT_EQ(PanicOf([&] { return Explore(options, [] {}); }),
               "synctest: runs, max_steps and patience must be positive");
   }
-  EXPECT_TRUE(Has(FirstFailure([] { Explore({}, [] {}); }),
+  EXPECT_TRUE(Has(FirstFailure([] { (void)Explore({}, [] {}); }),
                   "panic: synctest.Run called from within a synctest bubble"));
 }
 
@@ -174,10 +175,35 @@ TEST(ExploreTest, TimersOvertakeWorkUnlessForbidden) {
   const auto race = [] {
     const auto done = MakeChan<Unit>();
     Go([=] { done.Close(); });
-    EXPECT_EQ(Select(Recv(done), Recv(time::After(1h))), 0);
+    EXPECT_EQ(Select(Recv(done), Recv(time::After(1ms))), 0);
   };
   EXPECT_TRUE(Explore({}, race).failed);
   EXPECT_FALSE(Explore({.runs = kRuns, .early_timers = false}, race).failed);
+}
+
+// Waits 30 s for a reply, which has `room` to wait in.
+int AwaitReply(int room) {
+  const auto reply = MakeChan<int>(room);
+  Go([=] { reply.Send(1); });
+  return Select(Recv(reply), Recv(time::After(30s)));
+}
+
+TEST(ExploreTest, GuardAgainstAHangRaisesNoAlarm) {
+  EXPECT_EQ(FirstFailure([] { EXPECT_EQ(AwaitReply(0), 0); }), "");
+  EXPECT_TRUE(Has(FirstFailure([] { AwaitReply(0); }), "goroutines remain"));
+}
+
+TEST(ExploreTest, ClockRunsOnAfterTheBody) {
+  const auto sleep_and_select = [] {
+    Go([] {
+      time::Sleep(20s);
+      Select(Recv(MakeChan<int>()), Recv(time::After(40s)));
+    });
+    Go([] { time::Sleep(59s); });
+  };
+  EXPECT_EQ(FirstFailure(sleep_and_select), "");
+  EXPECT_TRUE(Has(Explore({.linger = 59s}, sleep_and_select).message,
+                  "goroutines remain"));
 }
 
 TEST(ExploreTest, StepLimitEndsALivelock) {
@@ -236,7 +262,7 @@ TEST(ExploreDeathTest, BubbleHidesNoRace) {
     time::Sleep(1s);
     shared = shared + 1;
   };
-  EXPECT_DEATH((Explore({.runs = 1}, race), std::_Exit(1)), "data race");
+  EXPECT_DEATH(((void)Explore({.runs = 1}, race), std::_Exit(1)), "data race");
   EXPECT_DEATH((synctest::Test(race), std::_Exit(1)), "data race");
 }
 
@@ -285,7 +311,8 @@ TEST(TeardownTest, FailedAndCleanRunsLeaveTheHeapAsItWas) {
   const auto heap_after = [&](int runs) {
     FailOften([&] { FailAmongWaiters(token); }, runs);
     FailOften(leak, runs);
-    Explore({.runs = runs}, [] { time::AfterFunc(1h, [] {}); });
+    EXPECT_FALSE(
+        Explore({.runs = runs}, [] { time::AfterFunc(1h, [] {}); }).failed);
     return static_cast<int64_t>(mallinfo2().uordblks);
   };
   // A leak shows in every batch. Threads' caches fill up in only some.

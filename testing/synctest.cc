@@ -3,24 +3,24 @@
 #include <string>
 
 #include "gort/internal/base/fatal.h"
-#include "gort/testing/internal/arena.h"
+#include "gort/testing/internal/test_bubble.h"
 #include "gtest/gtest.h"
 
 namespace gort::synctest {
 
-using ::gort::internal::Arena;
+using ::gort::internal::TestBubble;
 
 void Test(absl::FunctionRef<void()> body, const char* file, int line) {
-  Arena::RefuseNesting();
-  Arena::Run(body, /*search=*/nullptr, [&](const std::string& failure) {
+  TestBubble::RefuseNesting();
+  TestBubble::Run(body, /*search=*/nullptr, [&](const std::string& failure) {
     ADD_FAILURE_AT(file, line) << failure;
   });
 }
 
 void Wait() {
-  Arena* arena = Arena::Current();
-  if (arena == nullptr) internal::ThrowPanic("goroutine is not in a bubble");
-  arena->AwaitOthersBlocked();
+  TestBubble* bubble = TestBubble::Current();
+  if (bubble == nullptr) internal::ThrowPanic("goroutine is not in a bubble");
+  bubble->AwaitOthersBlocked();
 }
 
 }  // namespace gort::synctest

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/snapshot.h"
-#include "gort/testing/internal/arena.h"
+#include "gort/testing/internal/test_bubble.h"
 #include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"
 
@@ -20,12 +20,12 @@ class Reporter final : public testing::ScopedFakeTestPartResultReporter {
 
   // Under GoogleTest's own mutex, so it must not park.
   void ReportTestPartResult(const testing::TestPartResult& result) override {
-    Arena* arena = Arena::Current();
-    if (arena == nullptr || !arena->explores() || result.skipped()) {
+    TestBubble* bubble = TestBubble::Current();
+    if (bubble == nullptr || !bubble->explores() || result.skipped()) {
       ScopedFakeTestPartResultReporter::ReportTestPartResult(result);
     } else if (result.failed()) {
       const char* file = result.file_name();
-      arena->OnFailure(
+      bubble->OnFailure(
           *ThisThread().goroutine,
           absl::StrCat("failed expectation at ", file == nullptr ? "?" : file,
                        ":", result.line_number(), "\n", result.message()),
@@ -40,20 +40,20 @@ void ReportAgain(const testing::TestPartResult& result) {
 }
 
 constinit std::mutex mutex;
-constinit int traps = 0;
+constinit int interceptors = 0;
 constinit std::optional<testing::TestPartResultArray> others;
 constinit std::optional<Reporter> reporter;
 
 }  // namespace
 
-ExpectationTrap::ExpectationTrap() {
+ExpectationInterceptor::ExpectationInterceptor() {
   const std::lock_guard hold(mutex);
-  if (++traps == 1) reporter.emplace(others.emplace());
+  if (++interceptors == 1) reporter.emplace(others.emplace());
 }
 
-ExpectationTrap::~ExpectationTrap() {
+ExpectationInterceptor::~ExpectationInterceptor() {
   const std::lock_guard hold(mutex);
-  if (--traps > 0) return;
+  if (--interceptors > 0) return;
   reporter.reset();
   for (int i = 0; i < others->size(); ++i) {
     ReportAgain(others->GetTestPartResult(i));

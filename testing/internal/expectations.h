@@ -6,14 +6,14 @@
 namespace gort::internal {
 
 // GoogleTest has one reporter for all threads, and no way to pass a result on.
-// So while any trap lives, results from elsewhere are kept, and the last trap
-// to go reports them.
-class [[nodiscard]] ExpectationTrap {
+// So while any interceptor lives, results from elsewhere are kept, and the last
+// interceptor to go reports them.
+class [[nodiscard]] ExpectationInterceptor {
  public:
-  ExpectationTrap();
-  ExpectationTrap(const ExpectationTrap&) = delete;
-  ExpectationTrap& operator=(const ExpectationTrap&) = delete;
-  ~ExpectationTrap();
+  ExpectationInterceptor();
+  ExpectationInterceptor(const ExpectationInterceptor&) = delete;
+  ExpectationInterceptor& operator=(const ExpectationInterceptor&) = delete;
+  ~ExpectationInterceptor();
 };
 
 }  // namespace gort::internal

@@ -31,8 +31,9 @@ bool Borrows(std::span<const std::byte> closure, const Member& parent) {
 
 }  // namespace
 
-Member& Roster::Add(Goroutine& goroutine, std::span<const std::byte> closure,
-                    const Member* parent) {
+Member& MemberTable::Add(Goroutine& goroutine,
+                         std::span<const std::byte> closure,
+                         const Member* parent) {
   if (free_.empty()) {
     slabs_ = new (MapPages(sizeof(Slab), "a synctest bubble")) Slab{slabs_, {}};
     for (Member& member : slabs_->members) free_.PushBack(member);
@@ -54,13 +55,13 @@ Member& Roster::Add(Goroutine& goroutine, std::span<const std::byte> closure,
   return member;
 }
 
-void Roster::Remove(Member& member) {
+void MemberTable::Remove(Member& member) {
   member.goroutine = nullptr;
   free_.PushFront(member);
   --size_;
 }
 
-std::vector<Member*> Roster::Census() {
+std::vector<Member*> MemberTable::All() {
   std::vector<Member*> all;
   for (Slab* slab = slabs_; slab != nullptr; slab = slab->next) {
     for (Member& member : slab->members) {

@@ -46,7 +46,7 @@ struct Member {
 
 // Goroutines are spawned pinned, so the records come from mapped pages. They
 // are reused and never freed.
-class Roster {
+class MemberTable {
  public:
   static constexpr int64_t kMain = 1;
 
@@ -60,7 +60,7 @@ class Roster {
   int64_t size() const { return size_; }
 
   // Oldest first, with `orphan` up to date. Allocates.
-  std::vector<Member*> Census();
+  std::vector<Member*> All();
 
  private:
   struct Slab {

@@ -21,21 +21,22 @@ Member& Highest(const List<Member>& ready) {
 
 }  // namespace
 
-Strategy::Strategy(Dice& dice) : dice_(dice), by_priority_(dice.Below(2) == 0) {
+Strategy::Strategy(SeededRandom& random)
+    : random_(random), by_priority_(random.Below(2) == 0) {
   // The lesser of two throws, since most tests are short.
-  const uint32_t doublings = dice.Below(kGuessDoublings);
+  const uint32_t doublings = random.Below(kGuessDoublings);
   const uint32_t length = kShortestGuess
-                          << std::min(doublings, dice.Below(kGuessDoublings));
+                          << std::min(doublings, random.Below(kGuessDoublings));
   horizon_ = kLeastHorizon + 2 * int64_t{length};
-  const uint32_t changes = 1 + dice.Below(change_points_.size());
+  const uint32_t changes = 1 + random.Below(change_points_.size());
   for (uint32_t i = 0; i < changes; ++i) {
-    change_points_[i] = 1 + dice.Below(length);
+    change_points_[i] = 1 + random.Below(length);
   }
-  timer_odds_ = 2 << dice.Below(8);
+  timer_odds_ = 2 << random.Below(8);
 }
 
 bool Strategy::TimerGoesFirst() {
-  return dice_.Below(fair_steps() > 0 ? kFairTimerOdds : timer_odds_) == 0;
+  return random_.Below(fair_steps() > 0 ? kFairTimerOdds : timer_odds_) == 0;
 }
 
 Member& Strategy::Pick(const List<Member>& ready) {
@@ -48,7 +49,7 @@ Member& Strategy::PickAny(const List<Member>& ready) {
   uint32_t count = 0;
   for (Member* m = ready.front(); m != nullptr; m = m->links.next) ++count;
   Member* chosen = ready.front();
-  for (uint32_t skip = dice_.Below(count); skip > 0; --skip) {
+  for (uint32_t skip = random_.Below(count); skip > 0; --skip) {
     chosen = chosen->links.next;
   }
   return *chosen;

@@ -24,7 +24,7 @@
 namespace gort::internal {
 
 // The standard fixes this engine's output, but no distribution's.
-class Dice {
+class SeededRandom {
  public:
   void Seed(uint64_t seed) { engine_.seed(seed); }
   uint32_t Below(uint32_t bound) {
@@ -37,9 +37,9 @@ class Dice {
 
 class Strategy {
  public:
-  explicit Strategy(Dice& dice);
+  explicit Strategy(SeededRandom& random);
 
-  void Welcome(Member& member) { member.priority = dice_.Below(UINT32_MAX); }
+  void OnSpawn(Member& member) { member.priority = random_.Below(UINT32_MAX); }
   void Demote(Member& member) { member.priority = --lowest_priority_; }
 
   // Each step is counted, and then goes to a timer or to a goroutine.
@@ -53,7 +53,7 @@ class Strategy {
  private:
   Member& PickAny(const List<Member>& ready);
 
-  Dice& dice_;
+  SeededRandom& random_;
   bool by_priority_;
   int64_t horizon_;
   std::array<int64_t, 3> change_points_ = {};  // 0 is no step.

@@ -23,7 +23,7 @@
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/spawn/task.h"
 #include "gort/internal/sched/wait/park.h"
-#include "gort/testing/internal/arena.h"
+#include "gort/testing/internal/test_bubble.h"
 #include "gort/testing/internal/unwind_probe.h"
 
 namespace gort::internal {
@@ -45,7 +45,7 @@ bool MayRun(const Member& member) {
 
 }  // namespace
 
-bool Arena::TearDown() {
+bool TestBubble::TearDown() {
   const RaceHidden hidden;
   if (!Settle()) return false;
   phase_ = Phase::kUnwinding;
@@ -53,22 +53,22 @@ bool Arena::TearDown() {
   // recalled.
   for (bool progress = true; progress;) {
     progress = false;
-    const std::vector<Member*> members = roster_.Census();
-    for (Member* member : members) Recall(*member);
+    const std::vector<Member*> members = members_.All();
+    for (Member* member : members) WithdrawWait(*member);
     for (auto member = members.rbegin(); member != members.rend(); ++member) {
       if ((*member)->state != Member::State::kReady) continue;
       if (!Finish(**member)) return false;
       progress = true;
     }
   }
-  return roster_.size() == 0;
+  return members_.size() == 0;
 }
 
-bool Arena::Settle() {
+bool TestBubble::Settle() {
   phase_ = Phase::kSettling;
   for (bool progress = true; progress;) {
     progress = false;
-    const std::vector<Member*> members = roster_.Census();
+    const std::vector<Member*> members = members_.All();
     for (auto each = members.rbegin(); each != members.rend(); ++each) {
       Member& member = **each;
       if (member.state != Member::State::kReady || member.settled ||
@@ -82,14 +82,14 @@ bool Arena::Settle() {
   return true;
 }
 
-bool Arena::RunAlone(Member& member) {
+bool TestBubble::RunAlone(Member& member) {
   if (const SpinLockHolder hold(lock_); true) Admit(member, Caller::kLeaves);
   return AwaitStandstill();
 }
 
 // Makes it ready, unless a waker has it in hand and will. One that is ready may
 // have left a select's other cases, or a timer, behind.
-void Arena::Recall(Member& member) {
+void TestBubble::WithdrawWait(Member& member) {
   if (!member.withdraw.has_value()) return;
   const Pinned pinned;
   const bool withdrawn = (*member.withdraw)();
@@ -98,7 +98,7 @@ void Arena::Recall(Member& member) {
   if (withdrawn && member.state == Member::State::kParked) MakeReady(member);
 }
 
-bool Arena::Finish(Member& member) {
+bool TestBubble::Finish(Member& member) {
   Goroutine& goroutine = *member.goroutine;
   if (!std::exchange(member.unwound, true) &&
       (HasStarted(member) || MayRun(member))) {
@@ -107,29 +107,29 @@ bool Arena::Finish(Member& member) {
     member.points_since_failure = 0;
     if (!RunAlone(member)) return false;
     if (member.goroutine == nullptr) return true;
-    Recall(member);
+    WithdrawWait(member);
   }
   if (const SpinLockHolder hold(lock_); true) {
     if (member.state != Member::State::kReady) return true;
     ready_.Remove(member);
-    roster_.Remove(member);
+    members_.Remove(member);
   }
   Abandon(goroutine);
   return true;
 }
 
-void Arena::PassPointAfterFailure(Member& self) {
-  if (phase() == Phase::kStopping) Pause();
+void TestBubble::PassPointAfterFailure(Member& self) {
+  if (phase() == Phase::kStopping) AwaitTurn();
   const bool too_long = ++self.points_since_failure > kMostPointsAfterFailure;
   if (phase() == Phase::kUnwinding) {
     if (self.orphan || too_long) AwaitAbandonment();
   } else if (too_long || (self.locks <= 0 && CanUnwind())) {
     self.settled = true;
-    Pause();
+    AwaitTurn();
   }
 }
 
-void Arena::Unwind(Member& self) {
+void TestBubble::Unwind(Member& self) {
   RaceAcquire(this);
   if (!MayRun(self) || !CanUnwind()) AwaitAbandonment();
   ThrowGoexit();

@@ -2,20 +2,21 @@
 //
 // A goroutine that could run waits in `ready_` until `Dispatch` admits it to
 // the scheduler: at once under Test, and under Explore when nobody else is
-// running and the strategy picks it. When nobody is left to admit, the root
-// wakes. That is the caller of `Run`, outside the bubble: it moves the clock,
-// ends a Wait, and judges the run. While the root is awake, nobody is admitted.
+// running and the strategy picks it. When nobody is left to admit, the
+// supervisor wakes. That is the caller of `Run`, outside the bubble: it moves
+// the clock, ends a Wait, and judges the run. While the supervisor is awake,
+// nobody is admitted.
 //
-// Arenas are reused and never freed, as their timer heaps require. A thread may
-// therefore still be leaving one when its run is over.
+// Bubbles are reused and never freed, as their timer heaps require. A thread
+// may therefore still be leaving one when its run is over.
 //
 // Lock order: whatever a waker holds, `lock_`, the scheduler's. `lock_` is
 // taken pinned, so nothing is allocated under it. It hides all of this from
 // TSan, whose only edges here are Go's: from each wait and exit to the return
 // of Wait and of the run, under the key `this`.
 
-#ifndef GORT_TESTING_INTERNAL_ARENA_H_
-#define GORT_TESTING_INTERNAL_ARENA_H_
+#ifndef GORT_TESTING_INTERNAL_TEST_BUBBLE_H_
+#define GORT_TESTING_INTERNAL_TEST_BUBBLE_H_
 
 #include <atomic>
 #include <cstddef>
@@ -40,16 +41,20 @@
 
 namespace gort::internal {
 
-class Arena final : public Bubble {
+class TestBubble final : public Bubble {
  public:
   using FailureSink = absl::FunctionRef<void(const std::string&)>;
 
   // Makes one run: of Explore, with the seed in `search`, or of Test if that is
-  // null. A failure is reported before its goroutines are ended.
-  static void Run(absl::FunctionRef<void()> body,
+  // null. A failure is reported before its goroutines are ended. Returns false,
+  // and reports nothing, if an expectation failed after early timers had put
+  // the clock far ahead.
+  static bool Run(absl::FunctionRef<void()> body,
                   const synctest::ExploreOptions* search, FailureSink report);
 
-  static Arena* Current() { return static_cast<Arena*>(ThisThread().bubble); }
+  static TestBubble* Current() {
+    return static_cast<TestBubble*>(ThisThread().bubble);
+  }
   static void RefuseNesting();
 
   bool explores() const { return strategy_.has_value(); }
@@ -71,7 +76,7 @@ class Arena final : public Bubble {
   void OnFailure(Goroutine& goroutine, std::string_view message,
                  const Snapshot& culprit) override;
 
-  ListLinks<Arena> links;  // Among the idle ones.
+  ListLinks<TestBubble> links;  // Among the idle ones.
 
  private:
   // A failed run goes through them all; see teardown.cc.
@@ -96,19 +101,20 @@ class Arena final : public Bubble {
   Phase phase() const { return phase_.load(std::memory_order_relaxed); }
   static Member& MemberOf(const Goroutine& goroutine);
 
-  // The goroutines' side, in arena.cc. All but Pause need the lock.
+  // The goroutines' side, in bubble.cc. All but AwaitTurn need the lock.
   void MakeReady(Member& member);
   void Admit(Member& member, Caller caller);
   static void Release(Goroutine& goroutine, Caller caller);
   void Dispatch(Caller caller);
   bool AdmitChosen(Caller caller);
   bool TakeStep();
+  bool TimerIsInReach() const;
   void Stop(Verdict verdict);
-  void WakeRoot(Caller caller);
+  void WakeSupervisor(Caller caller);
   void Record(const History::Entry& entry);
-  static void Pause();
+  static void AwaitTurn();
 
-  // The root's side, in root.cc. The last four need the lock.
+  // The supervisor's side, in supervisor.cc. The last four need the lock.
   void Begin(const synctest::ExploreOptions* search);
   void Supervise();
   void FireTimers();
@@ -127,7 +133,7 @@ class Arena final : public Bubble {
   bool TearDown();
   bool Settle();
   bool RunAlone(Member& member);
-  void Recall(Member& member);
+  void WithdrawWait(Member& member);
   bool Finish(Member& member);
   void PassPointAfterFailure(Member& self);
   [[noreturn]] void Unwind(Member& self);
@@ -137,21 +143,24 @@ class Arena final : public Bubble {
   std::atomic<Nanos> now_ = kEpoch;
   uint32_t id_ = 0;
   TimerHeap timers_;
-  Dice dice_;
+  SeededRandom random_;
 
-  Roster roster_;
+  MemberTable members_;
   int64_t running_ = 0;
   List<Member> ready_;
-  List<Member> unsure_;       // Parked, and durably only if the object is held.
-  Waiter* root_ = nullptr;    // Null while it is awake.
-  Member* waiter_ = nullptr;  // In Wait.
+  List<Member>
+      maybe_durable_;  // Parked, and durably only if the object is held.
+  Waiter* supervisor_ = nullptr;  // Null while it is awake.
+  Member* waiter_ = nullptr;      // In Wait.
   bool main_has_ended_ = false;
+  Nanos clock_limit_ = kNever;  // No later timer fires.
+  Nanos skipped_ = 0;           // By timers that fired early.
 
   synctest::ExploreOptions options_;
   std::optional<Strategy> strategy_;
   History history_;
   bool timer_chosen_ = false;
-  int idle_watches_ = 0;  // The root's time-outs since the last step.
+  int idle_watches_ = 0;  // The supervisor's time-outs since the last step.
 
   Verdict verdict_ = Verdict::kNone;
   std::string message_;  // With `culprit_`, for Verdict::kCulprit.
@@ -159,11 +168,12 @@ class Arena final : public Bubble {
   int64_t culprit_number_ = 0;
   int64_t culprit_parent_ = 0;
 
-  // Only running goroutines write it, so with none the root needs no lock.
+  // Only running goroutines write it, so with none the supervisor needs no
+  // lock.
   SpinLock held_lock_;
   absl::flat_hash_map<const void*, int64_t> held_;
 };
 
 }  // namespace gort::internal
 
-#endif  // GORT_TESTING_INTERNAL_ARENA_H_
+#endif  // GORT_TESTING_INTERNAL_TEST_BUBBLE_H_

@@ -1,7 +1,8 @@
 // What a bubble's goroutines do to it.
 
-#include "gort/testing/internal/arena.h"
+#include "gort/testing/internal/test_bubble.h"
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,32 +19,33 @@ namespace gort::internal {
 using Kind = History::Entry::Kind;
 using State = Member::State;
 
-Member& Arena::MemberOf(const Goroutine& goroutine) {
+Member& TestBubble::MemberOf(const Goroutine& goroutine) {
   const RaceHidden hidden;
   return *goroutine.member;
 }
 
-uint32_t Arena::id() const {
+uint32_t TestBubble::id() const {
   const RaceHidden hidden;
   return id_;
 }
 
 // Relaxed: it changes only while no goroutine is admitted.
-Nanos Arena::Now() { return now_.load(std::memory_order_relaxed); }
+Nanos TestBubble::Now() { return now_.load(std::memory_order_relaxed); }
 
-uint32_t Arena::RandomBelow(uint32_t bound) {
+uint32_t TestBubble::RandomBelow(uint32_t bound) {
   const SpinLockHolder hold(lock_);
-  return dice_.Below(bound);
+  return random_.Below(bound);
 }
 
-void Arena::OnSpawn(Goroutine& goroutine, std::span<const std::byte> closure) {
+void TestBubble::OnSpawn(Goroutine& goroutine,
+                         std::span<const std::byte> closure) {
   const SpinLockHolder hold(lock_);
   const Goroutine* creator = ThisThread().goroutine;
   const Member* parent =
       creator != nullptr && creator->bubble == this ? creator->member : nullptr;
-  Member& member = roster_.Add(goroutine, closure, parent);
-  if (explores()) strategy_->Welcome(member);
-  if (member.number != Roster::kMain) {
+  Member& member = members_.Add(goroutine, closure, parent);
+  if (explores()) strategy_->OnSpawn(member);
+  if (member.number != MemberTable::kMain) {
     Record({.kind = Kind::kSpawn,
             .goroutine = parent == nullptr ? 0 : parent->number,
             .value = member.number});
@@ -52,7 +54,7 @@ void Arena::OnSpawn(Goroutine& goroutine, std::span<const std::byte> closure) {
   Dispatch(Caller::kStays);
 }
 
-void Arena::OnReady(Goroutine& goroutine) {
+void TestBubble::OnReady(Goroutine& goroutine) {
   if (goroutine.wait_reason == WaitReason::kCondWait && Current() != this) {
     Fatal("semaphore wake of synctest goroutine from outside bubble");
   }
@@ -66,7 +68,7 @@ void Arena::OnReady(Goroutine& goroutine) {
   Dispatch(Caller::kStays);
 }
 
-void Arena::OnPark(Goroutine& goroutine, Withdraw withdraw) {
+void TestBubble::OnPark(Goroutine& goroutine, Withdraw withdraw) {
   RaceRelease(this);
   // It is about to be abandoned, and its thread would wait for it for ever.
   while (phase() == Phase::kUnwinding && goroutine.bound != nullptr) {
@@ -80,7 +82,7 @@ void Arena::OnPark(Goroutine& goroutine, Withdraw withdraw) {
     MakeReady(self);
   } else {
     self.state = State::kParked;
-    if (!goroutine.durable) unsure_.PushBack(self);
+    if (!goroutine.durable) maybe_durable_.PushBack(self);
     Record({.kind = Kind::kBlock,
             .goroutine = self.number,
             .text = WaitReasonText(goroutine.wait_reason)});
@@ -89,22 +91,27 @@ void Arena::OnPark(Goroutine& goroutine, Withdraw withdraw) {
   Dispatch(Caller::kLeaves);
 }
 
-void Arena::OnResume(Goroutine& goroutine) {
+void TestBubble::OnResume(Goroutine& goroutine) {
   if (phase() == Phase::kUnwinding) Unwind(MemberOf(goroutine));
 }
 
-void Arena::OnExit(Goroutine& goroutine) {
+void TestBubble::OnExit(Goroutine& goroutine) {
   RaceRelease(this);
   const SpinLockHolder hold(lock_);
   Member& self = *goroutine.member;
   Record({.kind = Kind::kExit, .goroutine = self.number});
-  if (self.number == Roster::kMain) main_has_ended_ = true;
-  roster_.Remove(self);
+  if (self.number == MemberTable::kMain) {
+    main_has_ended_ = true;
+    clock_limit_ =
+        SaturatingAdd(Now(), explores() ? ToNanos(options_.linger) : 0);
+  }
+  members_.Remove(self);
   --running_;
   Dispatch(Caller::kLeaves);
 }
 
-void Arena::OnPoint(Goroutine& goroutine, Op operation, const void* object) {
+void TestBubble::OnPoint(Goroutine& goroutine, Op operation,
+                         const void* object) {
   const RaceHidden hidden;
   Member& self = *goroutine.member;
   self.operation = operation;
@@ -114,7 +121,7 @@ void Arena::OnPoint(Goroutine& goroutine, Op operation, const void* object) {
       const SpinLockHolder hold(lock_);
       strategy_->Demote(self);
     }
-    Pause();
+    AwaitTurn();
     // The point of a Go comes after the spawn, which is on record.
     if (operation != Op::kGo) {
       const SpinLockHolder hold(lock_);
@@ -124,7 +131,7 @@ void Arena::OnPoint(Goroutine& goroutine, Op operation, const void* object) {
   if (failed()) PassPointAfterFailure(self);
 }
 
-void Arena::OnHeld(const void* object, int delta) {
+void TestBubble::OnHeld(const void* object, int delta) {
   const SpinLockHolder hold(held_lock_);
   Member& self = *ThisThread().goroutine->member;
   if (self.operation != Op::kWaitGroupAdd &&
@@ -135,8 +142,8 @@ void Arena::OnHeld(const void* object, int delta) {
   if ((held_[object] += delta) <= 0) held_.erase(object);
 }
 
-void Arena::OnFailure(Goroutine& goroutine, std::string_view message,
-                      const Snapshot& culprit) {
+void TestBubble::OnFailure(Goroutine& goroutine, std::string_view message,
+                           const Snapshot& culprit) {
   const RaceHidden hidden;
   std::string text(message);
   const SpinLockHolder hold(lock_);
@@ -146,10 +153,10 @@ void Arena::OnFailure(Goroutine& goroutine, std::string_view message,
   culprit_number_ = goroutine.member->number;
   culprit_parent_ = goroutine.member->parent;
   Stop(Verdict::kCulprit);
-  WakeRoot(Caller::kStays);
+  WakeSupervisor(Caller::kStays);
 }
 
-void Arena::AwaitOthersBlocked() {
+void TestBubble::AwaitOthersBlocked() {
   SchedulePoint(Op::kSynctestWait, nullptr);
   lock_.Lock();
   const bool first = waiter_ == nullptr;
@@ -161,13 +168,13 @@ void Arena::AwaitOthersBlocked() {
   RaceAcquire(this);
 }
 
-void Arena::MakeReady(Member& member) {
-  unsure_.Remove(member);
+void TestBubble::MakeReady(Member& member) {
+  maybe_durable_.Remove(member);
   member.state = State::kReady;
   ready_.PushBack(member);
 }
 
-void Arena::Admit(Member& member, Caller caller) {
+void TestBubble::Admit(Member& member, Caller caller) {
   ready_.Remove(member);
   member.state = State::kRunning;
   ++running_;
@@ -176,58 +183,68 @@ void Arena::Admit(Member& member, Caller caller) {
 
 // A caller that leaves its P passes it on. Waking another P for that would cost
 // system calls, and might move the run to a core that is busy.
-void Arena::Release(Goroutine& goroutine, Caller caller) {
+void TestBubble::Release(Goroutine& goroutine, Caller caller) {
   caller == Caller::kStays ? Enqueue(goroutine) : EnqueueAsSuccessor(goroutine);
 }
 
-void Arena::Dispatch(Caller caller) {
-  if (root_ == nullptr) return;
+void TestBubble::Dispatch(Caller caller) {
+  if (supervisor_ == nullptr) return;
   if (!explores() && !failed()) {
     while (!ready_.empty()) Admit(*ready_.front(), Caller::kStays);
   }
   if (running_ == 0 && (ready_.empty() || failed() || !AdmitChosen(caller))) {
-    WakeRoot(caller);
+    WakeSupervisor(caller);
   }
 }
 
-// Returns false if the step is the root's instead.
-bool Arena::AdmitChosen(Caller caller) {
+// Returns false if the step is the supervisor's instead.
+bool TestBubble::AdmitChosen(Caller caller) {
   if (!TakeStep()) return false;
-  timer_chosen_ = options_.early_timers && timers_.next() != kNever &&
-                  waiter_ == nullptr && !main_has_ended_ &&
-                  strategy_->TimerGoesFirst();
-  if (!timer_chosen_) Admit(strategy_->Pick(ready_), caller);
-  return !timer_chosen_;
+  timer_chosen_ = options_.early_timers && TimerIsInReach() &&
+                  waiter_ == nullptr && strategy_->TimerGoesFirst();
+  if (!timer_chosen_) {
+    Admit(strategy_->Pick(ready_), caller);
+    return true;
+  }
+  // Time that goroutines were kept from using does not count as lingering.
+  const Nanos jump = std::max<Nanos>(SaturatingAdd(timers_.next(), -Now()), 0);
+  skipped_ = SaturatingAdd(skipped_, jump);
+  clock_limit_ = SaturatingAdd(clock_limit_, jump);
+  return false;
+}
+
+bool TestBubble::TimerIsInReach() const {
+  return timers_.next() != kNever && timers_.next() <= clock_limit_;
 }
 
 // Returns false if that was one too many.
-bool Arena::TakeStep() {
+bool TestBubble::TakeStep() {
   idle_watches_ = 0;
   if (strategy_->fair_steps() >= options_.max_steps) {
-    Stop(Verdict::kLivelock);
+    Stop(main_has_ended_ ? Verdict::kLeak : Verdict::kLivelock);
     return false;
   }
   strategy_->CountStep();
   return true;
 }
 
-void Arena::Stop(Verdict verdict) {
+void TestBubble::Stop(Verdict verdict) {
   verdict_ = verdict;
   phase_ = Phase::kStopping;
 }
 
-void Arena::WakeRoot(Caller caller) {
-  Waiter* root = std::exchange(root_, nullptr);
-  if (root == nullptr) return;
-  if (root->is_thread) return Ready(*root);
-  Release(static_cast<Goroutine&>(*root), caller);
+void TestBubble::WakeSupervisor(Caller caller) {
+  Waiter* supervisor = std::exchange(supervisor_, nullptr);
+  if (supervisor == nullptr) return;
+  if (supervisor->is_thread) return Ready(*supervisor);
+  Release(static_cast<Goroutine&>(*supervisor), caller);
 }
 
-void Arena::Record(const History::Entry& entry) {
+void TestBubble::Record(const History::Entry& entry) {
   if (explores() && !failed()) history_.Add(entry);
 }
 
-void Arena::Pause() {
+void TestBubble::AwaitTurn() {
   PrepareToPark(WaitReason::kSynctestTurn, nullptr);
   Park([] { return true; });
 }
