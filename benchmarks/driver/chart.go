@@ -65,7 +65,9 @@ func chartGroups(o options, all results) (groups []group) {
 		groups = append(groups, g)
 	}
 	for _, r := range theSet {
-		add(r.name, r)
+		if !r.aside {
+			add(r.name, r)
+		}
 	}
 	add("geometric mean", theSet...)
 	return groups

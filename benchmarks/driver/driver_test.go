@@ -50,7 +50,7 @@ func TestOptionsMayFollowRows(t *testing.T) {
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for _, line := range []string{"nonesuch", "--nonesuch", "--procs 0", "--procs 1,", "--rounds 0",
-		"--scale 0", "--scale NaN", "--update spawn", "--update --scale 0.5"} {
+		"--scale 0", "--time 0", "--scale NaN", "--update spawn", "--update --scale 0.5"} {
 		if _, err := parseOptions(strings.Fields(line)); err == nil {
 			t.Errorf("%q was accepted", line)
 		}
@@ -77,10 +77,28 @@ func TestTableHasMediansSpreadsRatiosAndMean(t *testing.T) {
 	o := mustParse(t, "--procs 2 --boost spawn yield")
 	all := invented(o)
 	all.failures[trial{theSet[1], 2, boostSide}] = errors.New("crashed")
-	mustContain(t, setTables(o, all),
-		"| spawn | 10.0 ±20% | 80.0 ±12% | 8.00x | | |",
-		"| yield | 10.0 ±20% | 20.0 | 2.00x | failed | |",
-		"| **geometric mean** | | | 4.00x | | |")
+	mustContain(t, speedTable(o, all, &table{rows: theSet}),
+		"WaitGroup | 10.0 ±10% | 80.0 ±6% | 8.00x | | |",
+		"goroutines | 10.0 ±10% | 20.0 | 2.00x | failed | |",
+		"| **geometric mean** | | | | 4.00x | | |")
+}
+
+func TestMeanLeavesOutTheSecondStackSize(t *testing.T) {
+	o := mustParse(t, "--procs 2 spawn park-256k")
+	mustContain(t, speedTable(o, invented(o), &table{rows: theSet}), "| 2.00x | | **geometric mean** | | | | 8.00x |")
+}
+
+func TestOverloadMarksWhatIsTwiceAsBadAsGo(t *testing.T) {
+	o := mustParse(t, "--procs 1 load-spinners")
+	ours, theirs := map[string]samples{}, map[string]samples{}
+	for _, f := range overloadFigures() {
+		ours[f.key], theirs[f.key] = samples{20}, samples{10}
+	}
+	ours["started-p99"], ours["rate"] = samples{21}, samples{4}
+	ours["channel-median"], theirs["channel-median"] = samples{0.05}, samples{0.01}
+	all := results{samples: map[trial]map[string]samples{{o.rows[0], 1, gortSide}: ours, {o.rows[0], 1, goSide}: theirs}}
+	mustContain(t, overloadTables(o, all, &table{rows: overload}),
+		"| load-spinners | gort | 20 / **21** | 0.05 / 20 |", "| **4.00** | 20 |", "| | Go | 10 / 10 | 0.01 / 10 |")
 }
 
 func TestUpdateRewritesOnlyWhatWasMeasured(t *testing.T) {

@@ -20,7 +20,7 @@ func main() {
 		log.Printf("%v\n\n%s", err, usage)
 		os.Exit(2)
 	case o.list:
-		fmt.Print(legend(o.rows))
+		fmt.Print(legend(o, o.rows))
 	default:
 		if err := run(o); err != nil {
 			log.Fatal(err)
@@ -30,7 +30,7 @@ func main() {
 
 func run(o options) error {
 	if o.update { // Find out now, not after minutes of measuring.
-		if _, err := pageWith(map[string]string{"set": "", "extras": ""}); err != nil {
+		if _, err := pageWith(blocks(o, func(*table) string { return "" })); err != nil {
 			return err
 		}
 	}
@@ -38,11 +38,10 @@ func run(o options) error {
 		return err
 	}
 	all := measure(o)
-	if len(o.chosen(theSet)) > 0 {
-		fmt.Print("\n", setTables(o, all))
-	}
-	if len(o.chosen(extras)) > 0 {
-		fmt.Print("\n", extrasTable(o, all))
+	for _, t := range tables {
+		if len(o.chosen(t)) > 0 {
+			fmt.Print("\n", t.format(o, all, t))
+		}
 	}
 	for t := range all.failures {
 		if t.side != boostSide { // Boost's failures are results, and the table shows them.

@@ -21,12 +21,14 @@ type side string
 const (
 	goSide    side = "Go"
 	gortSide  side = "gort"
+	bareSide  side = "without gort"
 	boostSide side = "Boost.Fiber"
 )
 
 const (
 	programs  = "build/benchmarks/"
-	minTime   = "0.15" // Seconds for which a timed workload is repeated.
+	minTime   = 0.1 // Seconds for which a timed workload is repeated.
+	loadTime  = 3.0 // Seconds for which a load of the overload suite lasts.
 	timeLimit = 3 * time.Minute
 )
 
@@ -35,6 +37,9 @@ const (
 func build(o options) error {
 	commands := [][]string{{"go", "build", "-C", "benchmarks", "-buildvcs=false", "-o", "../" + programs + "on_go", "./go"}}
 	targets := []string{"on_gort"}
+	if o.program != "" {
+		commands, targets = append(commands, []string{"install", o.program, programs + "on_gort"}), nil
+	}
 	if o.boost {
 		commands = append(commands, []string{"tools/ensure", "debian", "libboost-fiber-dev"})
 		targets = append(targets, "on_boost")
@@ -54,20 +59,32 @@ func build(o options) error {
 	return nil
 }
 
-func (s side) command(workload string, size int) []string {
-	if s == goSide {
-		return []string{programs + "on_go", "-test.benchtime=" + minTime + "s", workload, strconv.Itoa(size)}
-	}
-	program := map[side]string{gortSide: "on_gort", boostSide: "on_boost"}[s]
-	return []string{programs + program, "--benchmark_format=json", "--benchmark_min_time=" + minTime,
-		"--benchmark_filter=^" + workload + "/", strconv.Itoa(size)}
-}
-
 // A trial is one program on one row at one GOMAXPROCS.
 type trial struct {
 	row   *row
 	procs int
 	side  side
+}
+
+// command starts with environment variables.
+func (t trial) command(o options) []string {
+	words := []string{fmt.Sprint("GOMAXPROCS=", t.procs), fmt.Sprintf("BENCHMARK_SECONDS=%f", loadTime*o.time)}
+	workload, size, seconds := t.row.workload(), strconv.Itoa(o.sizeOf(t.row)), fmt.Sprintf("%f", minTime*o.time)
+	switch t.side {
+	case goSide:
+		return append(words, programs+"on_go", "-test.benchtime="+seconds+"s", workload, size)
+	case boostSide:
+		words = append(words, programs+"on_boost")
+	case bareSide:
+		workload += "-bare"
+		fallthrough
+	default:
+		words = append(words, programs+"on_gort")
+	}
+	if t.row.noRuntime {
+		words = append(words, "--no-runtime")
+	}
+	return append(words, "--benchmark_format=json", "--benchmark_min_time="+seconds, "--benchmark_filter=^"+workload+"/", size)
 }
 
 // results holds each trial's samples by figure, or the reason why it has none.
@@ -86,10 +103,7 @@ func measure(o options) results {
 			if r.maxRounds != 0 && round >= r.maxRounds {
 				continue
 			}
-			sides := []side{goSide, gortSide}
-			if o.boost && r.boost {
-				sides = append(sides, boostSide)
-			}
+			sides := o.sidesOf(r, round)
 			for _, procs := range o.procsOf(r) {
 				for i := range sides {
 					all.add(o, trial{r, procs, sides[(i+round)%len(sides)]})
@@ -104,7 +118,7 @@ func (all results) add(o options, t trial) {
 	if all.failures[t] != nil {
 		return
 	}
-	words := append([]string{fmt.Sprint("GOMAXPROCS=", t.procs)}, t.side.command(t.row.workload(), o.sizeOf(t.row))...)
+	words := t.command(o)
 	figures, err := runOnce(words, t.row.reports())
 	if err != nil {
 		log.Printf("%s: %v", strings.Join(words, " "), err)
@@ -123,7 +137,7 @@ func (all results) add(o options, t trial) {
 	}
 }
 
-// runOnce runs a command that starts with an environment variable.
+// runOnce runs a command that starts with environment variables.
 func runOnce(words []string, wanted []figure) (map[string]float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
 	defer cancel()
@@ -168,7 +182,7 @@ func (all results) ratio(rival trial, key string) float64 {
 func (all results) meanRatio(rows []*row, procs int, rival side) float64 {
 	var sum, count float64
 	for _, r := range rows {
-		if t := (trial{r, procs, rival}); all.samples[t] != nil {
+		if t := (trial{r, procs, rival}); all.samples[t] != nil && !r.aside {
 			sum += math.Log(all.ratio(t, "ns"))
 			count++
 		}
@@ -178,15 +192,17 @@ func (all results) meanRatio(rows []*row, procs int, rival side) float64 {
 
 type samples []float64
 
-func (s samples) median() float64 {
+// quantile interpolates between the nearest samples.
+func (s samples) quantile(fraction float64) float64 {
 	if len(s) == 0 {
 		return math.NaN()
 	}
 	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+	index, part := math.Modf(fraction * float64(len(s)-1))
+	return (1-part)*sorted[int(index)] + part*sorted[min(int(index)+1, len(s)-1)]
 }
 
-// spread is half the range, as a percentage of the median.
-func (s samples) spread() float64 {
-	return 50 * (slices.Max(s) - slices.Min(s)) / s.median()
-}
+func (s samples) median() float64 { return s.quantile(0.5) }
+
+// spread is half the distance between the quartiles, as a percentage of the median.
+func (s samples) spread() float64 { return 50 * (s.quantile(0.75) - s.quantile(0.25)) / s.median() }

@@ -13,22 +13,26 @@ import (
 const usage = `usage: benchmarks/run [OPTION...] [ROW...]
 
 Builds the workloads on gort and in Go, and times them in turns. A ROW is a name
-from --list, or "set" (the default), or "extras".
+from --list, or a whole table: "applications", "set" (the default), "idioms",
+"threads", "overload" or "extras"; or "all".
 
-  --procs 1,2   the values of GOMAXPROCS, for rows that do not fix their own
-  --rounds 5    runs of each program; slow rows take fewer
-  --scale 1     multiplies each row's size
-  --boost       times Boost.Fiber too
-  --extras      adds the extras to the rows
-  --update      rewrites the tables of docs/performance.md that ran in full
-  --verbose     prints each command and its figures
-  --list        prints the rows and their sizes
+  --procs 1,2     the values of GOMAXPROCS, for rows that do not fix their own
+  --rounds 5      runs of each program; slow rows take fewer
+  --scale 1       multiplies each row's size: try "--scale 10 overload"
+  --time 1        multiplies how long a workload is repeated, or a load lasts
+  --boost         times Boost.Fiber too
+  --program FILE  runs this build of //benchmarks:on_gort, and makes none
+  --update        rewrites the tables of docs/performance.md that ran in full
+  --verbose       prints each command and its figures
+  --list          prints the rows and their sizes
 `
 
 type options struct {
 	rows                         []*row
 	procs                        []int
 	rounds                       int
+	program                      string
+	time                         float64
 	scale                        float64
 	boost, update, verbose, list bool
 }
@@ -37,7 +41,8 @@ func parseOptions(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	procs := flags.String("procs", "1,2", "")
-	withExtras := flags.Bool("extras", false, "")
+	flags.StringVar(&o.program, "program", "", "")
+	flags.Float64Var(&o.time, "time", 1, "")
 	flags.IntVar(&o.rounds, "rounds", 5, "")
 	flags.Float64Var(&o.scale, "scale", 1, "")
 	flags.BoolVar(&o.boost, "boost", false, "")
@@ -55,11 +60,10 @@ func parseOptions(args []string) (o options, err error) {
 		}
 		names, args = append(names, flags.Arg(0)), flags.Args()[1:]
 	}
-	if names == nil {
+	if names == nil && o.list {
+		names = []string{"all"}
+	} else if names == nil {
 		names = []string{"set"}
-	}
-	if *withExtras || o.list {
-		names = append(names, "extras")
 	}
 	if o.rows, err = findRows(names); err != nil {
 		return o, err
@@ -88,26 +92,40 @@ func (o options) validate() error {
 		return errors.New("--rounds must be at least 1")
 	case !(o.scale > 0 && o.scale <= 100):
 		return errors.New("--scale must be above 0 and at most 100")
+	case !(o.time > 0 && o.time <= 30):
+		return errors.New("--time must be above 0 and at most 30")
 	case o.update && o.scale != 1:
 		return errors.New("--update records only the usual sizes, so it does not go with --scale")
-	case o.update && !o.covers(theSet) && !o.covers(extras):
-		return errors.New(`--update needs a whole table: "set", "extras" or both`)
+	case o.update && !slices.ContainsFunc(tables, o.covers):
+		return errors.New(`--update needs a whole table, such as "set", or "all"`)
 	}
 	return nil
 }
 
 // chosen returns the rows of a table that are to run.
-func (o options) chosen(table []*row) []*row {
-	return slices.DeleteFunc(slices.Clone(table), func(r *row) bool { return !slices.Contains(o.rows, r) })
+func (o options) chosen(t *table) []*row {
+	return slices.DeleteFunc(slices.Clone(t.rows), func(r *row) bool { return !slices.Contains(o.rows, r) })
 }
 
-func (o options) covers(table []*row) bool { return len(o.chosen(table)) == len(table) }
+func (o options) covers(t *table) bool { return len(o.chosen(t)) == len(t.rows) }
 
 func (o options) procsOf(r *row) []int {
 	if r.procs == nil {
 		return o.procs
 	}
 	return r.procs
+}
+
+// sidesOf returns what runs a row in a round.
+func (o options) sidesOf(r *row, round int) []side {
+	sides := []side{goSide, gortSide}
+	if r.rivals != nil {
+		sides = append(slices.Clone(r.rivals), gortSide)
+	}
+	if o.boost && r.boost && (round == 0 || r.maxRounds == 0) { // It takes many seconds on slow rows.
+		sides = append(sides, boostSide)
+	}
+	return sides
 }
 
 func (o options) sizeOf(r *row) int { return max(1, int(float64(r.size)*o.scale)) }

@@ -17,21 +17,29 @@ const (
 // updatePage rewrites each block whose rows have all been measured.
 func updatePage(o options, all results, args []string) error {
 	origin := fmt.Sprintf("Measured by `benchmarks/run %s` on %s.\n\n", strings.Join(args, " "), machine())
-	blocks := map[string]string{}
-	if o.covers(theSet) {
-		blocks["set"] = origin + "![gort's speed as a multiple of Go's](performance.svg)\n\n" + setTables(o, all) + "\n" + legend(theSet)
+	texts := blocks(o, func(t *table) string { return origin + t.format(o, all, t) })
+	if texts["set"] != "" {
+		texts["set"] += "\n![gort's speed as a multiple of Go's](performance.svg)\n"
 		if err := os.WriteFile(chartPath, []byte(chart(o, all)), 0o644); err != nil {
 			return err
 		}
 	}
-	if o.covers(extras) {
-		blocks["extras"] = origin + extrasTable(o, all) + "\n" + legend(extras)
-	}
-	page, err := pageWith(blocks)
+	page, err := pageWith(texts)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(pagePath, []byte(page), 0o644)
+}
+
+// blocks returns the text of each table that is run in full, by its name.
+func blocks(o options, text func(*table) string) map[string]string {
+	texts := map[string]string{}
+	for _, t := range tables {
+		if o.covers(t) {
+			texts[t.name] = text(t)
+		}
+	}
+	return texts
 }
 
 // pageWith returns the page's text with the named blocks replaced.

@@ -3,54 +3,75 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-// setTables has one table for each GOMAXPROCS.
-func setTables(o options, all results) string {
-	rows := o.chosen(theSet)
-	rivals := []side{goSide}
-	if o.boost {
-		rivals = append(rivals, boostSide)
+// speedTable has a group of columns for each GOMAXPROCS.
+func speedTable(o options, all results, t *table) string {
+	rows := o.chosen(t)
+	withBoost := o.boost && slices.ContainsFunc(rows, func(r *row) bool { return r.boost })
+	lines := [][]string{{"Row", "One operation"}}
+	for _, r := range rows {
+		lines = append(lines, []string{r.name, r.work})
 	}
-	var tables []string
+	means := []string{"**geometric mean**", ""}
 	for _, procs := range o.procs {
-		header := []string{fmt.Sprintf("ns at GOMAXPROCS=%d", procs), string(gortSide)}
-		means := []string{"**geometric mean**", ""}
-		for _, rival := range rivals {
-			header = append(header, string(rival), string(rival)+" ÷ gort")
-			means = append(means, "", formatRatio(all.meanRatio(rows, procs, rival)))
+		lines[0] = append(lines[0], "ns at "+countOfPs(procs)+": gort", "Go", "Go ÷ gort")
+		means = append(means, "", "", formatRatio(all.meanRatio(rows, procs, goSide)))
+		if withBoost {
+			lines[0] = append(lines[0], "Boost.Fiber", "÷ gort")
+			means = append(means, "", formatRatio(all.meanRatio(rows, procs, boostSide)))
 		}
-		lines := [][]string{header}
-		for _, r := range rows {
-			lines = append(lines, append([]string{r.name}, all.cells(r, procs, "ns", rivals...)...))
+		for i, r := range rows {
+			rivals := []side{goSide}
+			if withBoost {
+				rivals = append(rivals, boostSide)
+			}
+			lines[i+1] = append(lines[i+1], all.cells(r, procs, "ns", rivals...)...)
 		}
-		tables = append(tables, markdown(append(lines, means), 1))
 	}
-	return strings.Join(tables, "\n")
+	return markdown(append(lines, means), 2)
 }
 
-func extrasTable(o options, all results) string {
-	lines := [][]string{{"Row", "Unit", "Ps", string(gortSide), string(goSide), "Go ÷ gort"}}
-	for _, r := range o.chosen(extras) {
+func threadsTable(o options, all results, t *table) string {
+	lines := [][]string{{"Row", "One operation", "ns: gort", "Without gort", "÷ gort", "Go's locked threads", "÷ gort"}}
+	for _, r := range o.chosen(t) {
+		lines = append(lines, append([]string{r.name, r.work}, all.cells(r, r.procs[0], "ns", bareSide, goSide)...))
+	}
+	return markdown(lines, 2)
+}
+
+func extrasTable(o options, all results, t *table) string {
+	lines := [][]string{{"Row", "What is measured", "Unit", "Ps", string(gortSide), string(goSide), "Go ÷ gort"}}
+	for _, r := range o.chosen(t) {
+		name, work := r.name, r.work
 		for _, procs := range o.procsOf(r) {
 			for _, f := range r.reports() {
-				lines = append(lines, append([]string{r.name, f.unit, strconv.Itoa(procs)}, all.cells(r, procs, f.key, goSide)...))
+				lines = append(lines, append([]string{name, work, f.unit, strconv.Itoa(procs)}, all.cells(r, procs, f.key, goSide)...))
+				name, work = "", ""
 			}
 		}
 	}
-	return markdown(lines, 2)
+	return markdown(lines, 3)
 }
 
 // legend says what each row measures.
-func legend(rows []*row) string {
-	lines := [][]string{{"Row", "What is measured", "Size"}}
+func legend(o options, rows []*row) string {
+	lines := [][]string{{"Row", "Of what", "How many"}}
 	for _, r := range rows {
-		lines = append(lines, []string{r.name, r.work, withCommas(r.size)})
+		lines = append(lines, []string{r.name, r.work, withCommas(o.sizeOf(r))})
 	}
 	return markdown(lines, 2)
+}
+
+func countOfPs(procs int) string {
+	if procs == 1 {
+		return "1 P"
+	}
+	return fmt.Sprint(procs, " Ps")
 }
 
 // cells returns gort's figure, then each rival's with its ratio.

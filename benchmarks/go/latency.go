@@ -55,9 +55,7 @@ func shortSleep(size int) figures {
 func nanosleep(size int) figures {
 	return sample(size, func() float64 {
 		start := time.Now()
-		left := syscall.Timespec{Nsec: 100_000}
-		for syscall.Nanosleep(&left, &left) != nil {
-		}
+		kernelSleep(100)
 		return microsSince(start) - 100
 	})
 }

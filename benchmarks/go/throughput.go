@@ -10,29 +10,6 @@ import (
 	"time"
 )
 
-const seed = 1
-
-func workerPool(size int) {
-	want := compute(seed, 10)
-	jobs, results := make(chan int, 128), make(chan int, 128)
-	go func() {
-		for range size {
-			jobs <- seed
-		}
-		close(jobs)
-	}()
-	for range 8 {
-		go func() {
-			for seed := range jobs {
-				results <- compute(seed, 10)
-			}
-		}()
-	}
-	for range size {
-		checkEqual(<-results, want)
-	}
-}
-
 func pipeline(size int) {
 	want := compute(compute(seed, 100), 100)
 	halfway := make(chan int)

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -37,14 +38,56 @@ var timed = map[string]func(size int){
 	"skynet":    skynet,
 	"request":   requests,
 	"park":      func(size int) { whileParked(size, func() {}) },
-	"workers":   workerPool,
-	"pipeline":  pipeline,
-	"map":       sharedMap,
-	"pool":      sharedPool,
+	"park-256k": func(size int) { whileParked(size, func() {}) },
+
+	"jobs-300ns":     func(size int) { workerPool(size, 300, 128) },
+	"jobs-1us":       func(size int) { workerPool(size, 1000, 128) },
+	"jobs-3us":       func(size int) { workerPool(size, 3000, 128) },
+	"direct-300ns":   func(size int) { workerPool(size, 300, 0) },
+	"direct-1us":     func(size int) { workerPool(size, 1000, 0) },
+	"direct-3us":     func(size int) { workerPool(size, 3000, 0) },
+	"pairs-2":        func(size int) { pairs(size, 2) },
+	"pairs-16":       func(size int) { pairs(size, 16) },
+	"stages":         stages,
+	"phases-10us":    func(size int) { phases(size, 10) },
+	"phases-100us":   func(size int) { phases(size, 100) },
+	"fork-join":      forkJoin,
+	"transfers":      transfers,
+	"publish":        publish,
+	"scatter":        scatterGather,
+	"sleepers":       sleepers,
+	"blocking-10us":  func(size int) { blockingCalls(size, 10) },
+	"blocking-200us": func(size int) { blockingCalls(size, 200) },
+
+	"poll-done":   pollDone,
+	"poll-err":    pollErr,
+	"derive":      derive,
+	"value-load":  loadValue,
+	"map-strings": storeStrings,
+
+	"threads-1-to-1":     func(size int) { toOne(size, 1) },
+	"threads-16-to-1":    func(size int) { toOne(size, 16) },
+	"threads-round-trip": roundTrip,
+
+	"workers":  func(size int) { workerPool(size, 10_000, 128) },
+	"pipeline": pipeline,
+	"map":      sharedMap,
+	"pool":     sharedPool,
 }
 
 // probes take their own measurements, and run once.
 var probes = map[string]func(size int) figures{
+	"bursts": bursts,
+
+	"load-spinners": loadSpinners,
+	"load-pollers":  loadPollers,
+	"load-pairs":    loadPairs,
+	"load-server":   loadServer,
+	"load-timers":   loadTimers,
+	"load-syscalls": loadSystemCalls,
+	"load-logging":  loadLogging,
+	"load-spawns":   loadSpawns,
+
 	"crunch":         crunch,
 	"timers":         timers,
 	"parked":         parked,
@@ -90,6 +133,11 @@ func must(err error) {
 	}
 }
 
+func value[T any](result T, err error) T {
+	must(err)
+	return result
+}
+
 func checkEqual[T comparable](got, want T) {
 	if got != want {
 		panic(fmt.Sprintf("wrong result: got %v, want %v", got, want))
@@ -112,14 +160,28 @@ func scramble(x uint64) uint64 {
 	return x ^ x<<17
 }
 
-// compute takes about that many microseconds on a 3 GHz core.
-func compute(seed, micros int) int {
-	const stepsPerMicro = 500
+const seed = 1
+
+// work takes about that many nanoseconds on a 3 GHz core. Like its twin, it is
+// not inlined.
+//
+//go:noinline
+func work(seed, nanos int) int {
+	const nanosPerStep = 2
 	x := uint64(seed)
-	for range micros * stepsPerMicro {
+	for range nanos / nanosPerStep {
 		x = scramble(x)
 	}
 	return int(x >> 32)
+}
+
+func compute(seed, micros int) int { return work(seed, 1000*micros) }
+
+// kernelSleep blocks in a system call.
+func kernelSleep(micros int) {
+	left := syscall.NsecToTimespec(1000 * int64(micros))
+	for syscall.Nanosleep(&left, &left) != nil {
+	}
 }
 
 func microsSince(start time.Time) float64 {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ctime>
 #include <vector>
 
 #include "gort/atomic/atomic.h"
@@ -61,8 +60,7 @@ Figures ShortSleep(int size) {
 Figures Nanosleep(int size) {
   return Sample(size, [] {
     const time::Time start = time::Now();
-    timespec left = {.tv_sec = 0, .tv_nsec = 100'000};
-    while (nanosleep(&left, &left) != 0) continue;
+    KernelSleep(100);
     return MicrosSince(start) - 100;
   });
 }

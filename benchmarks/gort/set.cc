@@ -253,6 +253,10 @@ void AddSet() {
   AddTimed("skynet", Skynet);
   AddTimed("request", Requests);
   AddTimed("park", [](int size) { WhileParked(size, [] {}); });
+  AddTimed("park-256k", [](int size) {
+    SetDefaultStackSize(256 << 10);
+    WhileParked(size, [] {});
+  });
 }
 
 }  // namespace gort::benchmarks

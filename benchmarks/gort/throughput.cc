@@ -17,23 +17,6 @@
 namespace gort::benchmarks {
 namespace {
 
-constexpr int64_t kSeed = 1;
-
-void WorkerPool(int size) {
-  const int64_t want = Compute(kSeed, 10);
-  auto jobs = MakeChan<int64_t>(128), results = MakeChan<int64_t>(128);
-  Go([=] {
-    for (int i = 0; i < size; ++i) jobs.Send(kSeed);
-    jobs.Close();
-  });
-  for (int i = 0; i < 8; ++i) {
-    Go([=] {
-      for (int64_t seed : jobs) results.Send(Compute(seed, 10));
-    });
-  }
-  for (int i = 0; i < size; ++i) CheckEqual(results.Recv(), want);
-}
-
 void Pipeline(int size) {
   const int64_t want = Compute(Compute(kSeed, 100), 100);
   auto halfway = MakeChan<int64_t>();
@@ -100,7 +83,7 @@ Figures Crunch(int size) {
 }  // namespace
 
 void AddThroughput() {
-  AddTimed("workers", WorkerPool);
+  AddTimed("workers", [](int size) { WorkerPool(size, 10'000, 128); });
   AddTimed("pipeline", Pipeline);
   AddTimed("map", SharedMap);
   AddTimed("pool", SharedPool);

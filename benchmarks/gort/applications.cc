@@ -1,0 +1,245 @@
+// Workloads in the shape of programs: they compute between their operations.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "gort/benchmarks/gort/workloads.h"
+#include "gort/benchmarks/harness.h"
+#include "gort/chan/chan.h"
+#include "gort/context/context.h"
+#include "gort/gort.h"
+#include "gort/sync/sync.h"
+#include "gort/time/time.h"
+
+namespace gort::benchmarks {
+namespace {
+
+using namespace std::chrono_literals;
+
+void Pairs(int size, int pairs) {
+  const int64_t want = Work(Work(kSeed, 1000), 1000);
+  InParallel(pairs, [&](int) {
+    auto questions = MakeChan<int64_t>(), answers = MakeChan<int64_t>();
+    Go([=] {
+      for (int64_t question : questions) answers.Send(Work(question, 1000));
+    });
+    for (int i = 0; i < size / pairs; ++i) {
+      questions.Send(Work(kSeed, 1000));
+      CheckEqual(answers.Recv(), want);
+    }
+    questions.Close();
+  });
+}
+
+void Stages(int size) {
+  auto in = MakeChan<int64_t>(128);
+  Go(SendSeeds, in, size);
+  int64_t want = kSeed;
+  for (int stage = 0; stage < 4; ++stage) {
+    auto out = MakeChan<int64_t>(128);
+    Go([=] {
+      for (int64_t value : in) out.Send(Work(value, 600));
+      out.Close();
+    });
+    in = out;
+    want = Work(want, 600);
+  }
+  int count = 0;
+  for (int64_t value : in) {
+    CheckEqual(value, want);
+    ++count;
+  }
+  CheckEqual(count, size);
+}
+
+void Phases(int size, int micros) {
+  const int64_t want = Compute(kSeed, micros);
+  std::array<Chan<int64_t>, 4> starts;
+  std::array<int64_t, 4> results = {};
+  sync::WaitGroup barrier, workers;
+  for (int i = 0; i < 4; ++i) {
+    starts[i] = MakeChan<int64_t>(1);
+    workers.Go([&, i] {
+      for (int64_t seed : starts[i]) {
+        results[i] += Compute(seed, micros);
+        barrier.Done();
+      }
+    });
+  }
+  for (int phase = 1; phase <= size; ++phase) {
+    barrier.Add(4);
+    for (const auto& start : starts) start.Send(kSeed);
+    barrier.Wait();
+    for (int64_t result : results) CheckEqual(result, phase * want);
+  }
+  for (const auto& start : starts) start.Close();
+  workers.Wait();
+}
+
+// Only the bursts are timed, not the idleness between them.
+Figures Bursts(int size) {
+  const int64_t want = Compute(kSeed, 20);
+  double micros = 0;
+  for (int i = 0; i < size; ++i) {
+    time::Sleep(2ms);
+    const time::Time start = time::Now();
+    InParallel(16, [&](int) { CheckEqual(Compute(kSeed, 20), want); });
+    micros += MicrosSince(start);
+  }
+  return {{"ns", 1000 * micros / size}};
+}
+
+int64_t SumOfLeaves(int leaves) {
+  if (leaves == 1) return Compute(kSeed, 2);
+  int64_t left = 0;
+  sync::WaitGroup wg;
+  wg.Go([&] { left = SumOfLeaves(leaves / 2); });
+  const int64_t right = SumOfLeaves(leaves - leaves / 2);
+  wg.Wait();
+  return left + right;
+}
+
+void ForkJoin(int size) {
+  CheckEqual(SumOfLeaves(size), size * Compute(kSeed, 2));
+}
+
+void Transfers(int size) {
+  struct Account {
+    sync::Mutex mu;
+    int64_t balance = 0;
+    int64_t entries = 0;
+  };
+  std::array<Account, 64> accounts;
+  InParallel(16, [&](int teller) {
+    uint64_t random = teller + 1;
+    for (int i = 0; i < size / 16; ++i) {
+      random = Scramble(random);
+      const uint64_t from = random % 64;
+      const uint64_t to = (from + 1 + random / 64 % 63) % 64;
+      const int64_t request = Work(kSeed + i, 500);
+      sync::Mutex& first = accounts[std::min(from, to)].mu;
+      sync::Mutex& second = accounts[std::max(from, to)].mu;
+      first.Lock();
+      second.Lock();
+      const int64_t amount = Work(request, 200);
+      accounts[from].balance -= amount;
+      accounts[to].balance += amount;
+      ++accounts[from].entries;
+      second.Unlock();
+      first.Unlock();
+    }
+  });
+  int64_t balance = 0, entries = 0;
+  for (const Account& account : accounts) {
+    balance += account.balance;
+    entries += account.entries;
+  }
+  CheckEqual(balance, 0);
+  CheckEqual(entries, size / 16 * 16);
+}
+
+void Publish(int size) {
+  const int64_t want = Work(kSeed, 300);
+  std::vector<Chan<int64_t>> inboxes(200);
+  sync::WaitGroup subscribers;
+  for (Chan<int64_t>& inbox : inboxes) {
+    inbox = MakeChan<int64_t>(16);
+    subscribers.Go([&] {
+      int64_t sum = 0;
+      for (int64_t message : inbox) sum += Work(message, 300);
+      CheckEqual(sum, size * want);
+    });
+  }
+  for (int i = 0; i < size; ++i) {
+    for (const auto& inbox : inboxes) inbox.Send(kSeed);
+  }
+  for (const auto& inbox : inboxes) inbox.Close();
+  subscribers.Wait();
+}
+
+// Returns the sum of the answers that came in time.
+int64_t AskEight() {
+  auto [ctx, cancel] = context::WithTimeout(context::Background(), 1min);
+  auto answers = MakeChan<int64_t>(8);
+  for (int i = 0; i < 8; ++i) Go([=] { answers.Send(Compute(kSeed, 2)); });
+  int64_t sum = 0;
+  for (int i = 0; i < 8; ++i) {
+    int64_t answer = 0;
+    Select(Recv(answers, &answer), Recv(ctx.Done()));
+    sum += answer;
+  }
+  cancel();
+  return sum;
+}
+
+void ScatterGather(int size) {
+  const int64_t want = 8 * Compute(kSeed, 2);
+  InParallel(16, [&](int) {
+    for (int i = 0; i < size / 16; ++i) CheckEqual(AskEight(), want);
+  });
+}
+
+void Sleepers(int size) {
+  const int64_t want = Compute(kSeed, 1);
+  InParallel(std::max(size / 10, 1), [&](int sleeper) {
+    for (int i = 0; i < 10; ++i) {
+      time::Sleep(1ms + (sleeper + i) % 10 * 100us);
+      CheckEqual(Compute(kSeed, 1), want);
+    }
+  });
+}
+
+void BlockingCalls(int size, int micros) {
+  const int64_t want = Compute(kSeed, 5);
+  InParallel(32, [&](int) {
+    for (int i = 0; i < size / 32; ++i) {
+      Blocking([&] { KernelSleep(micros); });
+      CheckEqual(Compute(kSeed, 5), want);
+    }
+  });
+}
+
+}  // namespace
+
+void SendSeeds(const Chan<int64_t>& out, int count) {
+  for (int i = 0; i < count; ++i) out.Send(kSeed);
+  out.Close();
+}
+
+void WorkerPool(int size, int nanos, int buffer) {
+  const int64_t want = Work(kSeed, nanos);
+  auto jobs = MakeChan<int64_t>(buffer), results = MakeChan<int64_t>(buffer);
+  Go(SendSeeds, jobs, size);
+  for (int i = 0; i < 8; ++i) {
+    Go([=] {
+      for (int64_t seed : jobs) results.Send(Work(seed, nanos));
+    });
+  }
+  for (int i = 0; i < size; ++i) CheckEqual(results.Recv(), want);
+}
+
+void AddApplications() {
+  AddTimed("jobs-300ns", [](int size) { WorkerPool(size, 300, 128); });
+  AddTimed("jobs-1us", [](int size) { WorkerPool(size, 1000, 128); });
+  AddTimed("jobs-3us", [](int size) { WorkerPool(size, 3000, 128); });
+  AddTimed("direct-300ns", [](int size) { WorkerPool(size, 300, 0); });
+  AddTimed("direct-1us", [](int size) { WorkerPool(size, 1000, 0); });
+  AddTimed("direct-3us", [](int size) { WorkerPool(size, 3000, 0); });
+  AddTimed("pairs-2", [](int size) { Pairs(size, 2); });
+  AddTimed("pairs-16", [](int size) { Pairs(size, 16); });
+  AddTimed("stages", Stages);
+  AddTimed("phases-10us", [](int size) { Phases(size, 10); });
+  AddTimed("phases-100us", [](int size) { Phases(size, 100); });
+  AddProbe("bursts", Bursts);
+  AddTimed("fork-join", ForkJoin);
+  AddTimed("transfers", Transfers);
+  AddTimed("publish", Publish);
+  AddTimed("scatter", ScatterGather);
+  AddTimed("sleepers", Sleepers);
+  AddTimed("blocking-10us", [](int size) { BlockingCalls(size, 10); });
+  AddTimed("blocking-200us", [](int size) { BlockingCalls(size, 200); });
+}
+
+}  // namespace gort::benchmarks
