@@ -99,6 +99,45 @@ TEST(ChanTest, MisusePanicsWithGosTexts) {
   EXPECT_EQ(MakeChan<Unit>(INT64_MAX).Cap(), INT64_MAX);
 }
 
+TEST(ChanTest, TrySendAndTryRecvAreSelectsWithADefault) {
+  OnThreadAndGoroutine([] {
+    const auto channel = MakeChan<std::string>(2);
+    const SendChan<std::string> in = channel;
+    const RecvChan<std::string> out = channel;
+    std::string text(40, 'x');
+    std::string got = "untouched";
+    std::optional<std::string> maybe;
+    bool ok = false;
+    EXPECT_FALSE(out.TryRecv(&got, &ok) || out.TryRecv(&maybe) ||
+                 out.TryRecv());
+    EXPECT_EQ(got, "untouched");
+    EXPECT_TRUE(in.TrySend(text) && channel.TrySend("second"));
+    // NOLINTBEGIN(bugprone-use-after-move)
+    EXPECT_FALSE(in.TrySend(std::move(text)));
+    EXPECT_TRUE(out.TryRecv(&got, &ok) && ok && got == text);
+    EXPECT_TRUE(channel.TryRecv(&maybe) && maybe == "second");
+    channel.Close();
+    EXPECT_TRUE(out.TryRecv(&got, &ok) && !ok && got.empty());
+    EXPECT_TRUE(out.TryRecv(&maybe) && !maybe.has_value());
+    EXPECT_EQ(PanicOf([&] { return in.TrySend(std::move(text)); }),
+              "send on closed channel");
+    EXPECT_EQ(text.size(), 40U);
+    // NOLINTEND(bugprone-use-after-move)
+    EXPECT_FALSE(Chan<int>().TrySend(1) || Chan<int>().TryRecv());
+  });
+
+  const auto unbuffered = MakeChan<int>();
+  EXPECT_FALSE(unbuffered.TrySend(1));
+  sync::WaitGroup group;
+  Parked(group, [&] { unbuffered.Send(unbuffered.Recv() + 1); });
+  EXPECT_TRUE(unbuffered.TrySend(1));
+  AwaitAllBlocked();
+  int value = 0;
+  EXPECT_TRUE(unbuffered.TryRecv(&value));
+  EXPECT_EQ(value, 2);
+  group.Wait();
+}
+
 TEST(ChanTest, CloseWakesEveryKindOfWaiter) {
   OnThreadAndGoroutine([] {
     const auto empty = MakeChan<int>();
@@ -287,17 +326,104 @@ TEST(ElementTest, MoveThatThrowsLeavesTheChannelWhole) {
     AwaitAllBlocked();
   }
 
-  // Out of the buffer, which keeps it; then from a parked sender, who throws.
+  // From a parked sender, who throws.
   send(4);
-  Fussy::moves_until_failure = 0;
-  EXPECT_EQ(PanicOf([&] { return channel.RecvOk(); }), "move");
   Parked(group, [&] { EXPECT_EQ(send(-1), "move"); });
   Parked(group, [&] { EXPECT_EQ(send(5), "no panic"); });
-  Fussy::moves_until_failure = 1;
+  Fussy::moves_until_failure = 0;
   EXPECT_EQ(channel.RecvOk()->value, 4);
   EXPECT_EQ(channel.RecvOk()->value, 5);
   group.Wait();
   EXPECT_EQ(Fussy::alive, 0);
+}
+
+TEST(ElementTest, NoMoveThatThrowsInAReceiveLosesTheElement) {
+  using Receive = void (*)(const Chan<Fussy>&, std::optional<Fussy>&);
+  static constexpr Receive kReceives[] = {
+      [](auto& c, auto& got) {
+        const std::optional<Fussy> result = c.RecvOk();
+        got.emplace(result->value);
+      },
+      [](auto& c, auto& got) { Select(Recv(c, &got)); },
+      [](auto& c, auto& got) { c.TryRecv(&got); }};
+  for (const Receive receive : kReceives) {
+    for (const int capacity : {0, 1, 3}) {
+      for (int failure = 0; failure < 4; ++failure) {
+        const auto channel = MakeChan<Fussy>(capacity);
+        sync::WaitGroup group;
+        Parked(group, [&] {
+          for (int i = 0; i < 2; ++i) {
+            while (PanicOf([&] { channel.Send(Fussy(i)); }) == "move") {
+            }
+          }
+        });
+        Fussy::moves_until_failure = failure;
+        for (int expected = 0; expected < 2;) {
+          std::optional<Fussy> got;
+          PanicOf([&] { receive(channel, got); });
+          ASSERT_LE(channel.Len(), capacity);
+          if (got.has_value()) {
+            ASSERT_EQ(got->value, expected++);
+          }
+          Gosched();
+        }
+        group.Wait();
+        Fussy::moves_until_failure = -1;
+      }
+    }
+  }
+  EXPECT_EQ(Fussy::alive, 0);
+}
+
+TEST(ElementTest, OneThatIsGivenBackGoesToTheNextReceiverOrDiesWithTheChannel) {
+  sync::WaitGroup group;
+  std::atomic<int> sum = 0;
+  auto channel = MakeChan<Fussy>();
+  const auto receive = [&] {
+    PanicOf([&] { sum += channel.RecvOk()->value; });
+  };
+  for (const int receivers : {2, 1}) {
+    for (int i = 0; i < receivers; ++i) Parked(group, receive);
+    Fussy::moves_until_failure = 1;
+    channel.Send(Fussy(7));
+    group.Wait();
+    EXPECT_EQ(sum, 7);
+  }
+  EXPECT_EQ(Fussy::alive, 1);
+  channel = nullptr;
+  EXPECT_EQ(Fussy::alive, 0);
+}
+
+// The holder of the lock is a thread that stays in a copy until all have come.
+TEST(ElementTest, GoroutinesThatWaitForASlowCopyKeepNoThread) {
+  struct Slow {
+    explicit Slow(std::function<void()> fn) : on_move(std::move(fn)) {}
+    Slow(Slow&& other) noexcept { other.on_move(); }
+    std::function<void()> on_move = [] {};
+  };
+  constexpr int kWaiters = 100;
+  const auto channel = MakeChan<Slow>(1);
+  std::atomic<int> arrived = -1;
+  std::thread sender([&] {
+    channel.Send(Slow([&] {
+      arrived = 0;
+      while (arrived < kWaiters) usleep(100);
+    }));
+  });
+  while (arrived < 0) Gosched();
+  std::vector<pid_t> threads(kWaiters);
+  sync::WaitGroup group;
+  for (pid_t& thread : threads) {
+    group.Go([&] {
+      thread = gettid();
+      ++arrived;
+      EXPECT_EQ(channel.Len(), 1);
+    });
+  }
+  group.Wait();
+  sender.join();
+  EXPECT_LT(std::unordered_set<pid_t>(threads.begin(), threads.end()).size(),
+            size_t{kWaiters / 2});
 }
 
 struct CopyOnly {

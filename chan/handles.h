@@ -40,8 +40,8 @@ template <typename T>
 //
 // `T` needs a move or a copy constructor. That may run on another goroutine,
 // under the channel's lock, so it is a fatal error for it to block. If it
-// throws, the channel stays whole, and the send or receive throws. A receive
-// then moves the element on to its caller, and loses it if that move throws.
+// throws, the channel stays whole, and the send or receive throws: the
+// element was not sent, or is the next to be received.
 //
 // Len() and Cap() return the number of buffered elements, and the room for
 // them.
@@ -63,10 +63,28 @@ class Chan : public internal::Handle<T> {
   [[gnu::always_inline]] T Recv() const
     requires std::is_default_constructible_v<T>
   {
-    return this->ReceiveOrZero();
+    return this->template Receive<T>();
   }
   std::optional<T> RecvOk() const {
-    return internal::ReceiveOptional<T>(this->channel());
+    return this->template Receive<std::optional<T>>(std::in_place);
+  }
+
+  // A select between the send and a default. Returns whether it sent, and
+  // moves from the value only then.
+  bool TrySend(const T& value) const { return this->TrySendCopy(value); }
+  bool TrySend(T&& value) const { return this->TrySendMoved(value); }
+
+  // A select between the case `Recv(c, ...)` and a default. Returns whether the
+  // case ran, as it also does on a closed channel: `*ok` is then false, or the
+  // optional empty.
+  bool TryRecv() const {
+    return this->TryReceive(internal::IntoHandler<T, internal::NoHandler>{});
+  }
+  bool TryRecv(T* value, bool* ok = nullptr) const {
+    return this->TryReceive(internal::IntoVariables<T>{value, ok});
+  }
+  bool TryRecv(std::optional<T>* value) const {
+    return this->TryReceive(internal::IntoOptional<T>{value});
   }
 
   // Panics with "close of closed channel" or "close of nil channel".
@@ -97,6 +115,8 @@ class SendChan : public internal::Handle<T> {
     this->SendCopy(value);
   }
   [[gnu::always_inline]] void Send(T&& value) const { this->SendMoved(value); }
+  bool TrySend(const T& value) const { return this->TrySendCopy(value); }
+  bool TrySend(T&& value) const { return this->TrySendMoved(value); }
   void Close() const { internal::Channel::Close(this->channel()); }
 };
 
@@ -113,10 +133,19 @@ class RecvChan : public internal::Handle<T> {
   [[gnu::always_inline]] T Recv() const
     requires std::is_default_constructible_v<T>
   {
-    return this->ReceiveOrZero();
+    return this->template Receive<T>();
   }
   std::optional<T> RecvOk() const {
-    return internal::ReceiveOptional<T>(this->channel());
+    return this->template Receive<std::optional<T>>(std::in_place);
+  }
+  bool TryRecv() const {
+    return this->TryReceive(internal::IntoHandler<T, internal::NoHandler>{});
+  }
+  bool TryRecv(T* value, bool* ok = nullptr) const {
+    return this->TryReceive(internal::IntoVariables<T>{value, ok});
+  }
+  bool TryRecv(std::optional<T>* value) const {
+    return this->TryReceive(internal::IntoOptional<T>{value});
   }
 
   internal::ChannelIterator<T> begin() const { return this->Begin(); }
@@ -129,8 +158,8 @@ Chan<T> MakeChan(int64_t capacity) {
                     std::is_constructible_v<T, internal::MoveSource<T>>,
                 "a channel's element must be a non-const type that can be "
                 "moved or copied (for chan struct{}, use Chan<Unit>)");
-  return Chan<T>(internal::ChannelRef::Adopt(
-      internal::Channel::Make(internal::kElementType<T>, capacity)));
+  return Chan<T>(internal::ChannelRef::Adopt(internal::Channel::Make(
+      internal::kElementType<internal::Stored<T>>, capacity)));
 }
 
 }  // namespace gort

@@ -14,9 +14,11 @@
 //
 //   Select(Recv(jobs, [&](int job) { Run(job); }), Recv(quit));
 //
-// A case keeps its channel alive, and ignores later assignments to the handle.
-// One on a nil channel never runs. C++ builds the cases in any order, unlike
-// Go, so hoist operands that have side effects.
+// A case may be stored: it keeps its channel alive, and ignores later
+// assignments to the handle. One on a nil channel never runs. C++ builds the
+// cases in any order, unlike Go, so hoist operands that have side effects.
+//
+// gort/time/timeout.h has two more cases, time::Timeout and time::Deadline.
 
 #ifndef GORT_CHAN_SELECT_H_
 #define GORT_CHAN_SELECT_H_
@@ -36,10 +38,20 @@ namespace gort {
 // `case <-c:`, or with a handler that takes (), (T) or (T, bool ok).
 template <internal::CanReceiveFrom C,
           internal::MayBeHandler Handler = internal::NoHandler>
+  requires(!std::is_same_v<typename C::value_type, Unit>)
 [[nodiscard]] auto Recv(const C& channel, Handler handler = {}) {
   using T = typename C::value_type;
   return internal::RecvCase<T, internal::IntoHandler<T, Handler>>(
-      internal::ChannelOf(channel), {std::move(handler)});
+      internal::ReferenceOf(channel), {std::move(handler)});
+}
+
+// The same for a channel of Unit, such as a context's, which many may poll.
+template <internal::MayBeHandler Handler = internal::NoHandler>
+[[nodiscard]] auto Recv(internal::BorrowedChannel::Loan&& channel,
+                        Handler handler = {}) {
+  return internal::RecvCase<Unit, internal::IntoHandler<Unit, Handler>,
+                            internal::BorrowedChannel>(channel,
+                                                       {std::move(handler)});
 }
 
 // `case *value, *ok = <-c:`. Either pointer may be null.
@@ -48,7 +60,7 @@ template <internal::CanReceiveFrom C>
                         bool* ok = nullptr) {
   using T = typename C::value_type;
   return internal::RecvCase<T, internal::IntoVariables<T>>(
-      internal::ChannelOf(channel), {value, ok});
+      internal::ReferenceOf(channel), {value, ok});
 }
 
 // The same, but a closed channel leaves `*value` empty.
@@ -57,22 +69,42 @@ template <internal::CanReceiveFrom C>
                         std::optional<typename C::value_type>* value) {
   using T = typename C::value_type;
   return internal::RecvCase<T, internal::IntoOptional<T>>(
-      internal::ChannelOf(channel), {value});
+      internal::ReferenceOf(channel), {value});
 }
 
-// `case c <- value:`. An lvalue is copied now. An rvalue is converted and moved
-// from only if this case runs, so it must live until Select returns. If the
-// channel is closed and this case is chosen, Select panics.
-template <internal::CanSendTo C, typename V = typename C::value_type,
+// `case c <- value:`. An lvalue is copied now. If the channel is closed and
+// this case is chosen, Select panics.
+template <internal::CanSendTo C, typename V = typename C::value_type&&,
           typename Handler = internal::NoHandler>
+  requires(!internal::LentToSend<V, typename C::value_type>)
 [[nodiscard]] auto Send(const C& channel, V&& value, Handler handler = {}) {
   using T = typename C::value_type;
   static_assert(
       std::is_convertible_v<V, T> || std::is_convertible_v<const V&, T>,
       "Send's value does not convert to the channel's element type "
       "(a move-only one needs std::move)");
-  return internal::SendCase<T, internal::HeldForSend<T, V>, Handler>(
-      internal::ChannelOf(channel), std::forward<V>(value), std::move(handler));
+  // A pointer or a view is converted now, while what it refers to is alive.
+  using Held = std::conditional_t<std::is_reference_v<V> ||
+                                      !std::is_trivially_copyable_v<T>,
+                                  T, std::remove_const_t<V>>;
+  using From = std::conditional_t<std::is_constructible_v<Held, V>, V&&,
+                                  const std::remove_reference_t<V>&>;
+  return internal::SendCase<T, internal::OwnedValue<T, Held>, Handler>(
+      internal::ReferenceOf(channel), std::move(handler), std::in_place,
+      static_cast<From>(value));
+}
+
+// The same for an rvalue. Within a call of Select, it is converted and moved
+// from only if this case runs. A case that is stored takes the value with it,
+// and sends it once.
+template <internal::CanSendTo C, typename Handler = internal::NoHandler>
+[[nodiscard]] auto Send(
+    const C& channel,
+    typename internal::BorrowedValue<typename C::value_type>::Loan&& value,
+    Handler handler = {}) {
+  using T = typename C::value_type;
+  return internal::SendCase<T, internal::BorrowedValue<T>, Handler>(
+      internal::ReferenceOf(channel), std::move(handler), value);
 }
 
 // `default:`.
@@ -86,8 +118,9 @@ template <typename Handler = internal::NoHandler>
 // blocks for ever.
 template <internal::IsSelectCase... Cases>
 int Select(Cases&&... cases) {
-  static_assert((0 + ... + int{std::remove_cvref_t<Cases>::kIsDefault}) <= 1,
-                "multiple defaults in select");
+  constexpr int kDefaults =
+      (0 + ... + int{std::remove_cvref_t<Cases>::kIsDefault});
+  static_assert(kDefaults <= 1, "multiple defaults in select");
   int default_index = internal::kNoDefault;
   [[maybe_unused]] int position = 0;
   ((default_index =
@@ -95,11 +128,20 @@ int Select(Cases&&... cases) {
     ++position),
    ...);
 
-  std::array<internal::Operation, sizeof...(Cases)> operations = {
-      cases.template Describe<std::is_lvalue_reference_v<Cases>>()...};
-  std::array<internal::Channel*, sizeof...(Cases)> scratch;
-  const internal::Choice choice =
-      internal::RunSelect(operations, scratch.data(), default_index);
+  // While the caller is parked, others may drop the handles.
+  if (kDefaults == 0 || internal::InBubble()) (cases.OwnChannel(), ...);
+
+  const internal::Choice choice = [&] {
+    if constexpr (kDefaults == 1 && sizeof...(Cases) == 2) {
+      if ((... || internal::SurelyBlocks(cases.template Describe<false>()))) {
+        return internal::Choice{default_index, false};
+      }
+    }
+    std::array<internal::Operation, sizeof...(Cases)> operations = {
+        cases.template Describe<std::is_lvalue_reference_v<Cases>>()...};
+    std::array<internal::Channel*, sizeof...(Cases)> scratch;
+    return internal::RunSelect(operations, scratch.data(), default_index);
+  }();
 
   position = 0;
   static_cast<void>(

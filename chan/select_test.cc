@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "gort/chan/chan.h"
@@ -98,6 +99,65 @@ TEST(SelectTest, CaseKeepsItsChannelAndItsCopy) {
   }
 }
 
+TEST(SelectTest, StoredCaseOwnsItsTemporary) {
+  const auto channel = MakeChan<std::string>(5);
+  const auto make = [](char c) { return std::string(40, c); };
+  auto first = Send(channel, make('a'));
+  auto second = [&] { return Send(channel, make('b')); }();
+  auto third = Send(channel, make('c').c_str());
+  auto fourth = Send(channel, {40, 'd'});
+  std::optional moved(Send(channel, make('e')));
+  EXPECT_EQ(Select(first, Default()), 0);
+  EXPECT_EQ(Select(first, Default()), 1);
+  Select(std::move(second));
+  Select(third);
+  Select(fourth);
+  Select(*moved);
+  for (const std::string& expected :
+       {make('a'), make('b'), make('c'), std::string{40, 'd'}, make('e')}) {
+    EXPECT_EQ(channel.Recv(), expected);
+  }
+
+  const auto token = std::make_shared<int>();
+  {
+    auto unused =
+        Send(MakeChan<std::shared_ptr<int>>(), std::shared_ptr(token));
+    EXPECT_EQ(token.use_count(), 2);
+  }
+  EXPECT_EQ(token.use_count(), 1);
+}
+
+TEST(SelectTest, OneRvalueMayBeOfferedToTwoChannels) {
+  const auto unready = MakeChan<std::unique_ptr<int>>();
+  const auto ready = MakeChan<std::unique_ptr<int>>(1);
+  auto value = std::make_unique<int>(7);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  Select(Send(unready, std::move(value)), Send(ready, std::move(value)));
+  EXPECT_EQ(*ready.Recv(), 7);
+}
+
+TEST(SelectTest, CaseBorrowsAChannelOfUnitOnlyWhileThatIsSafe) {
+  auto channel = MakeChan<Unit>();
+  const auto counted = [&] { return internal::ChannelOf(channel)->Watched(); };
+  Select(Recv(channel), Default([&] { EXPECT_FALSE(counted()); }));
+  {
+    const auto stored = Recv(channel);
+    EXPECT_TRUE(counted());
+  }
+  EXPECT_FALSE(counted());
+
+  auto stored = Recv(Holding(Unit()));
+  auto returned = [] {
+    const auto local = Holding(Unit());
+    return Recv(local);
+  }();
+  EXPECT_EQ(Select(stored, Default()) + Select(returned, Default()), 0);
+
+  EXPECT_EQ(Select(Recv(channel), Send(Chan<int>(), (channel = nullptr, 1)),
+                   Default()),
+            2);
+}
+
 TEST(SelectTest, ChoosesUniformlyWhereverTheReadyCasesStand) {
   const auto ready = MakeChan<Unit>();
   const auto unready = MakeChan<Unit>();
@@ -177,31 +237,42 @@ TEST(SelectTest, EachSendThatBeatsItsTimeOutIsReceivedOnce) {
   for (const int capacity : {0, 1}) {
     const auto channel = MakeChan<size_t>(capacity);
     const auto brief = [](size_t i) {
-      return time::After(std::chrono::microseconds(1 + i % 50));
+      return std::chrono::microseconds(1 + i % 50);
     };
     std::vector<int> sent(kSenders * kEach);
     std::vector<std::atomic<int>> received(sent.size());
     sync::WaitGroup senders;
+    std::vector<std::thread> threads;
     sync::WaitGroup receivers;
     for (size_t s = 0; s < kSenders; ++s) {
-      senders.Go([&, s] {
+      const auto send = [&, s] {
         for (size_t i = s * kEach; i < (s + 1) * kEach; ++i) {
-          sent[i] = Select(Recv(brief(i)), Send(channel, i));
-          if (i % 8 == 0) brief(i).Recv();
+          sent[i] = Select(time::Timeout(brief(i)), Send(channel, i));
+          if (i % 8 == 0) time::Sleep(brief(i));
         }
-      });
+      };
+      if (s % 2 == 0) {
+        senders.Go(send);
+      } else {
+        threads.emplace_back(send);
+      }
       receivers.Go([&] {
         size_t value = 0;
         bool ok = true;
         for (size_t i = 0; ok; ++i) {
-          if (Select(Recv(channel, &value, &ok), Recv(brief(i))) == 0 && ok) {
+          const auto receive = [&](auto limit) {
+            return Select(Recv(channel, &value, &ok), limit) == 0 && ok;
+          };
+          if (i % 2 == 0 ? receive(Recv(time::After(brief(i))))
+                         : receive(time::Timeout(brief(i)))) {
             ++received[value];
           }
-          if (i % 8 == 0) brief(i).Recv();
+          if (i % 8 == 0) time::Sleep(brief(i));
         }
       });
     }
     senders.Wait();
+    for (std::thread& thread : threads) thread.join();
     channel.Close();
     receivers.Wait();
     for (size_t i = 0; i < sent.size(); ++i)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <utility>
+#include <vector>
 
 #include "gort/internal/base/fatal.h"
 
@@ -15,30 +16,23 @@ constexpr int kMostCases = 65536;
 Selector::Selector(Selector&& other) noexcept { *this = std::move(other); }
 
 Selector& Selector::operator=(Selector&& other) noexcept {
-  entries_.swap(other.entries_);
-  std::swap(default_index_, other.default_index_);
+  entries_ = std::exchange(other.entries_, std::vector<EntryPtr>());
+  default_index_ = std::exchange(other.default_index_, internal::kNoDefault);
   return *this;
 }
 
-Selector::~Selector() {
-  for (const Entry* entry : entries_) delete entry;
-}
-
-void Selector::MakeRoom(bool is_default) {
+void Selector::CheckRoom(bool is_default) const {
   if (is_default && default_index_ != internal::kNoDefault) {
     internal::ThrowPanic("reflect.Select: multiple default cases");
   }
   if (Len() == kMostCases) {
     internal::ThrowPanic("reflect.Select: too many cases (max 65536)");
   }
-  if (entries_.size() == entries_.capacity()) {
-    entries_.reserve(2 * entries_.size() + 1);
-  }
 }
 
-int Selector::Append(Entry* entry, bool is_default) noexcept {
-  if (is_default) default_index_ = Len();
-  entries_.push_back(entry);
+int Selector::Append(EntryPtr entry, bool is_default) {
+  entries_.push_back(std::move(entry));
+  if (is_default) default_index_ = Len() - 1;
   return Len() - 1;
 }
 
@@ -52,7 +46,7 @@ void Selector::Disable(int position) {
 
 int Selector::Select() {
   operations_.clear();
-  for (Entry* entry : entries_) {
+  for (const EntryPtr& entry : entries_) {
     operations_.push_back(entry->disabled ? internal::Operation{}
                                           : entry->Describe());
   }

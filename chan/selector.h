@@ -9,6 +9,7 @@
 
 #include "gort/chan/internal/cases.h"
 #include "gort/chan/internal/selection.h"
+#include "gort/internal/base/ref_ptr.h"
 
 namespace gort {
 
@@ -32,18 +33,20 @@ class Selector {
   Selector() = default;
   Selector(Selector&& other) noexcept;
   Selector& operator=(Selector&& other) noexcept;
-  ~Selector();
+  ~Selector() = default;
 
   // Takes a case of select.h, and returns its position. The selector owns the
   // case's channel and value. A send that is chosen again sends another copy; a
-  // move-only value is sent once, and its case is then nil.
+  // move-only value is sent once, and its case is then nil. A time::Timeout
+  // counts anew from each call of Select.
   //
   // Panics at a second default, or past 65,536 cases.
   template <internal::IsSelectCase Case>
   int Add(Case added) {
     using Owned = decltype(std::move(added).Owning());
-    MakeRoom(Case::kIsDefault);
-    return Append(new EntryOf<Owned>(std::move(added)), Case::kIsDefault);
+    CheckRoom(Case::kIsDefault);
+    return Append(EntryPtr::Adopt(new EntryOf<Owned>(std::move(added))),
+                  Case::kIsDefault);
   }
 
   // Makes a case like one on a nil channel. Positions do not change. Panics if
@@ -60,9 +63,12 @@ class Selector {
     virtual ~Entry() = default;
     virtual internal::Operation Describe() = 0;
     virtual void Finish(bool ok) = 0;
+    void Unref() { delete this; }
 
     bool disabled = false;
   };
+  // Never copied. std::unique_ptr's header would slow every includer.
+  using EntryPtr = internal::RefPtr<Entry>;
 
   template <typename Owned>
   struct EntryOf final : Entry {
@@ -76,10 +82,10 @@ class Selector {
     Owned owned;
   };
 
-  void MakeRoom(bool is_default);
-  int Append(Entry* entry, bool is_default) noexcept;
+  void CheckRoom(bool is_default) const;
+  int Append(EntryPtr entry, bool is_default);
 
-  std::vector<Entry*> entries_;  // Owned; <memory> would slow every includer.
+  std::vector<EntryPtr> entries_;
   std::vector<internal::Operation> operations_;
   std::vector<internal::Channel*> scratch_;
   int default_index_ = internal::kNoDefault;

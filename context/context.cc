@@ -12,8 +12,8 @@
 #include "gort/context/internal/deadline_node.h"
 #include "gort/context/internal/node.h"
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::internal {
 

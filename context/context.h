@@ -39,9 +39,9 @@
 #include "gort/context/internal/canceler.h"
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"  // IWYU pragma: export
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/time/internal/ref.h"
 #include "gort/time/time.h"  // IWYU pragma: export
 
 namespace gort::internal {

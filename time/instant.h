@@ -10,31 +10,11 @@
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/wait/now.h"
 
-namespace gort::internal {
-
-// A parameter that takes any std::chrono::duration. It is rounded up to whole
-// nanoseconds, and saturates at about 292 years either way.
-struct AnyDuration {
-  template <typename Rep, typename Period>
-  constexpr AnyDuration(std::chrono::duration<Rep, Period> duration)
-      : nanos(ToNanos(duration)) {}
-
-  Nanos nanos;
-};
-
-constexpr Nanos SaturatingSubtract(Nanos a, Nanos b) {
-  Nanos difference = 0;
-  if (!__builtin_sub_overflow(a, b, &difference)) return difference;
-  return b < 0 ? kNever : std::numeric_limits<Nanos>::min();
-}
-
-}  // namespace gort::internal
-
 namespace gort::time {
 
 using Duration = std::chrono::nanoseconds;
 
-// `5 * time::Second` and `5s` are equally good everywhere.
+// `5 * time::Second`, `5s` and `absl::Seconds(5)` are equally good everywhere.
 inline constexpr Duration Nanosecond = std::chrono::nanoseconds(1);
 inline constexpr Duration Microsecond = std::chrono::microseconds(1);
 inline constexpr Duration Millisecond = std::chrono::milliseconds(1);
@@ -44,14 +24,30 @@ inline constexpr Duration Hour = std::chrono::hours(1);
 
 // A std::chrono::steady_clock::time_point with Go's methods, and arithmetic
 // that saturates: `Now() + Duration::max()` is in the far future. It has no
-// calendar; use absl::Time for dates. `Time{}` stands for "no deadline".
+// calendar; see Wall.
+//
+// `Time{}` is Go's zero time. It precedes every reading of a clock, by more
+// than a Duration can hold, and sockets and `Deadline` take it for "never".
 class Time : public std::chrono::steady_clock::time_point {
  public:
-  constexpr Time() = default;
-  constexpr Time(time_point point) : time_point(point) {}
+  constexpr Time() : Time(Duration(kZero)) {}
   constexpr explicit Time(Duration since_epoch) : time_point(since_epoch) {}
+  // From a time point of the steady or the system clock, or an absl::Time. A
+  // date is converted now, so setting the system's clock later does not move
+  // it.
+  template <internal::InstantLike T>
+  constexpr Time(T instant) : Time(Duration(internal::ToInstant(instant))) {}
 
-  constexpr bool IsZero() const { return nanos() == 0; }
+  // The date and time of day. In a synctest bubble it follows the virtual
+  // clock, which starts at midnight UTC on 1 January 2000.
+  std::chrono::system_clock::time_point Wall() const {
+    using Date = std::chrono::system_clock::time_point;
+    if (nanos() <= kZero) return Date::min();
+    return Date(std::chrono::floor<Date::duration>(
+        Duration(internal::ToUnixTime(nanos()))));
+  }
+
+  constexpr bool IsZero() const { return nanos() == kZero; }
   constexpr bool Before(Time other) const { return nanos() < other.nanos(); }
   constexpr bool After(Time other) const { return other.Before(*this); }
   constexpr bool Equal(Time other) const { return nanos() == other.nanos(); }
@@ -64,6 +60,9 @@ class Time : public std::chrono::steady_clock::time_point {
     return Time(Duration(internal::SaturatingAdd(nanos(), d.nanos)));
   }
   constexpr Duration Sub(Time other) const {
+    // A bubble's clock reads less than 0, and so is within reach of `kZero`.
+    if (other.IsZero() && nanos() > kZero / 2) return Duration::max();
+    if (IsZero() && other.nanos() > kZero / 2) return Duration::min();
     return Duration(internal::SaturatingSubtract(nanos(), other.nanos()));
   }
 
@@ -74,24 +73,31 @@ class Time : public std::chrono::steady_clock::time_point {
   }
 
   // Templates, so that they match better than those of std::chrono.
-  template <std::same_as<Time> T, typename Rep, typename Period>
-  friend constexpr Time operator+(T t, std::chrono::duration<Rep, Period> d) {
+  template <std::same_as<Time> T, internal::DurationLike D>
+  friend constexpr Time operator+(T t, D d) {
     return t += d;
   }
-  template <std::same_as<Time> T, typename Rep, typename Period>
-  friend constexpr Time operator+(std::chrono::duration<Rep, Period> d, T t) {
+  template <std::same_as<Time> T, internal::DurationLike D>
+  friend constexpr Time operator+(D d, T t) {
     return t += d;
   }
-  template <std::same_as<Time> T, typename Rep, typename Period>
-  friend constexpr Time operator-(T t, std::chrono::duration<Rep, Period> d) {
+  template <std::same_as<Time> T, internal::DurationLike D>
+  friend constexpr Time operator-(T t, D d) {
     return t -= d;
   }
-  template <std::same_as<Time> T>
-  friend constexpr Duration operator-(T a, T b) {
-    return a.Sub(b);
+  template <std::convertible_to<time_point> A,
+            std::convertible_to<time_point> B>
+    requires std::same_as<A, Time> || std::same_as<B, Time>
+  friend constexpr Duration operator-(A a, B b) {
+    return Time(a).Sub(b);
   }
 
  private:
+  // Not the least value, which a time in the far past saturates to: that one
+  // is a deadline that has passed.
+  static constexpr internal::Nanos kZero =
+      std::numeric_limits<internal::Nanos>::min() + 1;
+
   constexpr internal::Nanos nanos() const { return time_since_epoch().count(); }
 };
 

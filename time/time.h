@@ -8,8 +8,9 @@
 //     idle.Reset(5s);  // No need to stop or drain it first.
 //   }
 //
-// Every duration parameter takes any std::chrono::duration, and saturates.
-// Nothing happens early. All of it works on plain threads too.
+// Every duration parameter takes any std::chrono::duration or an
+// absl::Duration, and saturates. Nothing happens early. All of it works on
+// plain threads too.
 //
 // In a synctest bubble time is virtual, and a timer made there must not be used
 // from outside: that is a fatal error.
@@ -22,10 +23,11 @@
 #include <utility>
 
 #include "gort/chan/chan.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/time/instant.h"  // IWYU pragma: export
 #include "gort/time/internal/alarm.h"
 #include "gort/time/internal/func_alarm.h"
-#include "gort/time/internal/ref.h"
+#include "gort/time/timeout.h"  // IWYU pragma: export
 
 namespace gort::time {
 

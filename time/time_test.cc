@@ -7,11 +7,14 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
+#include "gort/testing/synctest.h"
 #include "gtest/gtest.h"
 
 namespace gort::time {
@@ -42,6 +45,111 @@ TEST(TimeTest, IsAPointOnTheSteadyClock) {
   EXPECT_EQ(now.Compare(now + 1ns), -1);
   EXPECT_EQ(now.Compare(now), 0);
   EXPECT_EQ(now.Compare(Time{}), 1);
+}
+
+TEST(TimeTest, ZeroPrecedesEveryInstantByMoreThanAnyDuration) {
+  const auto check = [] {
+    const Time last;
+    EXPECT_EQ(Since(last), Duration::max());
+    EXPECT_EQ(Until(last), Duration::min());
+    EXPECT_LT(last + 24h, Now() - std::chrono::years(100));
+    EXPECT_EQ((last + 1h) - last, 1h);
+    EXPECT_FALSE((Now() - Duration::max() - Duration::max()).IsZero());
+  };
+  check();
+  synctest::Test(check);
+  EXPECT_EQ(std::chrono::steady_clock::now() - Time{}, Duration::max());
+}
+
+TEST(TimeTest, TakesAbseilsDurationsAndSaturatesThem) {
+  const Time now = Now();
+  EXPECT_EQ(now + absl::Seconds(2) - absl::Milliseconds(500), now + 1500ms);
+  EXPECT_EQ(now.Add(absl::InfiniteDuration()), Time::max());
+  EXPECT_EQ(absl::Hours(int64_t{1} << 40) + now, Time::max());
+  EXPECT_TRUE(After(-absl::InfiniteDuration()).TryRecv());
+  EXPECT_FALSE(After(absl::InfiniteDuration()).TryRecv());
+  const internal::DurationField field = std::chrono::seconds::max();
+  EXPECT_EQ(field, Duration::max());
+}
+
+TEST(TimeTest, ConvertsToAndFromDates) {
+  using std::chrono::system_clock;
+  const Time before = Now();
+  const system_clock::time_point date = system_clock::now();
+  const absl::Time abseils = absl::FromChrono(date);
+  EXPECT_GE(Time(date + 1us), before);
+  EXPECT_LT(std::chrono::abs(Time(abseils) - before), 10min);
+  EXPECT_LT(std::chrono::abs(before.Wall() - date), 10min);
+  EXPECT_EQ(Time(absl::InfiniteFuture()), Time::max());
+  EXPECT_EQ(Time(absl::InfinitePast()), Time::min());
+  EXPECT_EQ(Time(std::chrono::sys_days::max()), Time::max());
+  EXPECT_EQ(Time{}.Wall(), system_clock::time_point::min());
+
+  synctest::Test([] {
+    constexpr std::chrono::sys_days kMillennium =
+        std::chrono::year(2000) / 1 / 1;
+    EXPECT_EQ(Now().Wall(), kMillennium);
+    Select(Deadline(kMillennium + 36h));
+    EXPECT_EQ(Now().Wall(), kMillennium + 36h);
+    EXPECT_EQ(Until(absl::FromChrono(Now().Wall()) + absl::Seconds(1)), 1s);
+  });
+}
+
+TEST(TimeoutTest, IsNeverEarlyAndLeavesNoWaiterBehind) {
+  OnThreadAndGoroutine([] {
+    const auto idle = MakeChan<int>();
+    for (const Duration d : {Duration::min(), 0ns, 1ns, 2 * Millisecond}) {
+      const Time start = Now();
+      EXPECT_EQ(Select(Recv(idle), Timeout(1h), Timeout(d)), 2);
+      EXPECT_GE(Since(start), d);
+      const Time when = Now() + d;
+      bool handled = false;
+      EXPECT_EQ(Select(Deadline(when, [&] { handled = true; }), Send(idle, 1)),
+                0);
+      EXPECT_TRUE(handled && Now() >= when);
+      EXPECT_FALSE(internal::ChannelOf(idle)->Watched());
+    }
+    Go([=] { idle.Send(1); });
+    EXPECT_EQ(
+        Select(Timeout(std::chrono::hours::max()), Deadline({}), Recv(idle)),
+        2);
+  });
+}
+
+TEST(TimeoutTest, IsReadyWhenAReceiveFromAfterWouldBe) {
+  EXPECT_EQ(Select(Timeout(0s), Default()), 0);
+  EXPECT_EQ(Select(Deadline(absl::InfinitePast()), Default()), 0);
+  EXPECT_EQ(Select(Timeout(1h), Default()), 1);
+  EXPECT_EQ(Select(Deadline({}), Default()), 1);
+  const auto closed = MakeChan<Unit>();
+  closed.Close();
+  int timeouts = 0;
+  for (int i = 0; i < 100; ++i) {
+    EXPECT_EQ(Select(Recv(closed), Timeout(1h)), 0);
+    timeouts += Select(Recv(closed), Deadline(Now()));
+  }
+  EXPECT_TRUE(timeouts > 0 && timeouts < 100);
+}
+
+TEST(TimeoutTest, CountsAnewInASelectorOnABubblesClock) {
+  synctest::Test([] {
+    const Time start = Now();
+    Selector selector;
+    selector.Add(Recv(MakeChan<int>()));
+    const int timeout = selector.Add(Timeout(1h));
+    const int deadline = selector.Add(Deadline(start + 150min));
+    EXPECT_EQ(selector.Select(), timeout);
+    EXPECT_EQ(selector.Select(), timeout);
+    EXPECT_EQ(selector.Select(), deadline);
+    EXPECT_EQ(Since(start), 150min);
+    selector.Disable(deadline);
+    EXPECT_EQ(selector.Select(), timeout);
+    EXPECT_EQ(Since(start), 210min);
+
+    int seconds = 0;
+    for (int i = 0; i < 100; ++i) seconds += Select(Timeout(1s), Timeout(1s));
+    EXPECT_TRUE(seconds > 0 && seconds < 100);
+  });
 }
 
 TEST(SleepTest, IsNeverEarly) {

@@ -1,5 +1,7 @@
 #include "gort/chan/internal/channel.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <memory>
 #include <new>
@@ -19,11 +21,11 @@ constexpr size_t kImpossibleBytes = size_t{1} << 48;
 
 // Elements may hold channels that hold elements, to any depth. Those that die
 // while another is being emptied wait here, so that nothing recurses.
-struct Demolition {
+struct Deletions {
   bool active = false;
   Channel* waiting = nullptr;
 };
-constinit GoroutineLocal<Demolition> demolition;
+constinit GoroutineLocal<Deletions> deletions;
 
 }  // namespace
 
@@ -61,20 +63,26 @@ void Channel::Orphan() {
     delete source_;
     lock_.AwaitUnlocked();
   }
-  if (type_.destroy == nullptr || count_ == 0) return Delete();
-  Demolition& site = *demolition;
-  next_to_delete_ = std::exchange(site.waiting, this);
-  if (std::exchange(site.active, true)) return;
-  while (site.waiting != nullptr) {
+  if (type_.destroy == nullptr || (count_ == 0 && given_back_.empty())) {
+    return Delete();
+  }
+  Deletions& queue = *deletions;
+  next_to_delete_ = std::exchange(queue.waiting, this);
+  if (std::exchange(queue.active, true)) return;
+  while (queue.waiting != nullptr) {
     Channel& channel =
-        *std::exchange(site.waiting, site.waiting->next_to_delete_);
+        *std::exchange(queue.waiting, queue.waiting->next_to_delete_);
     channel.DestroyElements();
     channel.Delete();
   }
-  site.active = false;
+  queue.active = false;
 }
 
 void Channel::DestroyElements() {
+  while (Box::Node* node = given_back_.PopFront()) {
+    RaceAcquire(node);
+    delete node;
+  }
   for (; count_ > 0; DropFirst()) {
     Operation last_use = {this, nullptr, nullptr};
     OrderThroughSlot(last_use, head_);
@@ -92,25 +100,60 @@ void Channel::CheckBubble(const char* text) const {
   if (bubble_id_ != 0 && bubble_id_ != CurrentBubbleId()) Fatal(text);
 }
 
+void Channel::LockPatiently() {
+  // A bubble would take each yield for a step.
+  if (ThisThread().goroutine == nullptr || InBubble()) return lock_.Lock();
+  do {
+    sched_yield();  // The holder may be waiting for this core.
+    Yield();
+  } while (!lock_.LockIfSoon());
+}
+
+void Channel::AwaitHolder() {
+  Lock();
+  lock_.Unlock();
+}
+
+void Channel::GiveBack(Box& element) {
+  Operation send = {this, nullptr, nullptr};
+  Box::Node* const node = element.Release();
+  RaceRelease(node);
+  send.edge.Capture();
+  Lock();
+  Locked locked(*this);
+  if (Operation* receiver = receivers_.ClaimFirst()) {
+    ::new (receiver->data) Box(node);
+    receiver->edge = send.edge;
+    locked.Wake(*receiver, Outcome::kDone);
+  } else if (count_ < capacity_ && given_back_.empty()) {
+    head_ = Wrap(head_ + capacity_ - 1);
+    ++count_;
+    ::new (buffer_ + head_ * sizeof(Box)) Box(node);
+    OrderThroughSlot(send, head_);
+  } else {
+    given_back_.PushFront(*node);
+  }
+}
+
 // Takes over the lock of an ordinary channel.
 [[gnu::always_inline]] inline bool Channel::Perform(Operation& operation,
                                                     bool is_send) {
-  Sleeper sleeper = {.is_select = false};
+  ParkedCall call = {.is_select = false};
   Outcome outcome = Outcome::kBlocked;
   {
     Locked locked(*this);
     outcome =
         is_send ? TrySend(operation, locked) : TryReceive(operation, locked);
     if (outcome == Outcome::kBlocked) {
-      operation.sleeper = &sleeper;
-      sleeper.waiter = &PrepareToPark(
+      operation.call = &call;
+      call.waiter = &PrepareToPark(
           is_send ? WaitReason::kChanSend : WaitReason::kChanReceive, this);
       (is_send ? senders_ : receivers_).PushBack(operation);
     }
   }
   if (outcome == Outcome::kBlocked) {
     Park([] { return false; });  // Only a bubble would withdraw it.
-    outcome = sleeper.outcome;
+    outcome = call.outcome;
   }
   return Conclude(operation, outcome);
 }
@@ -142,7 +185,7 @@ void Channel::SendSlow(Channel* channel, void* from, EmplaceFn emplace) {
     PerformAlone(send);
     return;
   }
-  channel->lock_.Lock();
+  channel->Lock();
   channel->SendLocked(from, emplace);
 }
 
@@ -151,7 +194,7 @@ bool Channel::ReceiveSlow(Channel* channel, void* to) {
     Operation receive = {channel, to, nullptr};
     return PerformAlone(receive);
   }
-  channel->lock_.Lock();
+  channel->Lock();
   return channel->ReceiveLocked(to);
 }
 
@@ -165,7 +208,7 @@ void Channel::Close(Channel* channel) {
 void Channel::CloseOpen() { CloseIfOpen(); }
 
 bool Channel::CloseIfOpen() {
-  lock_.Lock();
+  Lock();
   Locked locked(*this);
   if (std::exchange(closed_, true)) return false;
   close_edge_.Capture();
@@ -181,8 +224,10 @@ bool Channel::CloseIfOpen() {
 int64_t Channel::Len(Channel* channel) {
   SchedulePoint(Op::kChanLen, channel);
   if (Cap(channel) == 0) return 0;
-  const SpinLockHolder hold(channel->lock_);
-  return static_cast<int64_t>(channel->count_);
+  channel->Lock();
+  const size_t count = channel->count_;
+  channel->lock_.Unlock();
+  return static_cast<int64_t>(count);
 }
 
 int64_t Channel::Cap(const Channel* channel) {

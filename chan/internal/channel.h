@@ -1,10 +1,11 @@
 // The type-erased channel: one allocation, with the buffer at its end.
 //
 // Invariants, under `lock_`:
-//  - Receivers wait only while the buffer is empty, senders only while it is
-//    full, and nobody on a closed channel. (Operations of selects that are
-//    already decided may linger; whoever meets one drops it.)
-//  - The waker completes the sleeper's transfer, so a woken operation does not
+//  - Receivers wait only while there is no element, senders only while the
+//    buffer is full, and nobody on a closed channel. (Operations of selects
+//    that are already decided may linger; whoever meets one drops it.)
+//  - The waker completes the parked call's transfer, so a woken operation does
+//  not
 //    touch the channel again, and needs no reference to it. A channel whose
 //    last handle goes while operations are parked on it is therefore kept.
 
@@ -17,9 +18,12 @@
 #include <type_traits>
 #include <utility>
 
+#include "gort/chan/internal/box.h"
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/wait_queue.h"
+#include "gort/internal/base/list.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
@@ -56,15 +60,26 @@ class Channel {
     }
   }
 
-  // These take null for a nil channel. Receive constructs an element at `to`,
-  // or returns false if the channel is closed and drained.
+  // These take null for a nil channel. Receive constructs a `Stored<T>` at
+  // `to`, or returns false if the channel is closed and drained.
   template <typename T>
   static void Send(Channel* channel, T& from);
   template <typename T>
-  static bool Receive(Channel* channel, Inbox<T>& to);
+  static bool Receive(Channel* channel, void* to);
   static void Close(Channel* channel);
   static int64_t Len(Channel* channel);
   static int64_t Cap(const Channel* channel);
+
+  // Whether a send or a receive would block now. False may also mean that only
+  // a select can tell. It writes nothing, so any number of cores can poll.
+  [[gnu::always_inline]] static bool SurelyBlocks(Channel* channel, bool send) {
+    return channel != nullptr && !SchedulePointPending() &&
+           channel->ordinary_ && !channel->IsReady(send);
+  }
+
+  // Takes back an element that a receiver could not move to its caller, as the
+  // next to be received.
+  void GiveBack(Box& element);
 
   // Before the channel is shared.
   void AdoptSource(ChannelSource* source) {
@@ -86,7 +101,11 @@ class Channel {
   friend class Selection;
   class Locked;
 
-  enum Readiness : uint8_t { kCanSend = 1, kCanReceive = 2 };
+  enum Readiness : uint8_t {
+    kCanSend = 1,
+    kCanReceive = 2,
+    kDrained = 4,  // Closed, with no element left.
+  };
 
   Channel(const ElementType& type, size_t capacity, std::byte* buffer);
   void Orphan();
@@ -96,8 +115,8 @@ class Channel {
   // Whether an operation on a `T` may begin inline.
   template <typename T>
   static bool IsQuick(const Channel* channel) {
-    return std::is_trivially_copyable_v<T> && !kRaceDetector &&
-           channel != nullptr && !SchedulePointPending();
+    return std::is_trivially_copyable_v<T> && sizeof(T) <= 1024 &&
+           !kRaceDetector && channel != nullptr && !SchedulePointPending();
   }
 
   static void SendSlow(Channel* channel, void* from, EmplaceFn emplace);
@@ -126,16 +145,40 @@ class Channel {
     --count_;
   }
 
-  // Relaxed: a hint, which a select confirms under the lock, or after
-  // `AwaitUnlocked`.
+  // For callers that may switch. A large element takes long to move, and a
+  // goroutine that slept for the lock meanwhile would cost a thread.
+  [[gnu::always_inline]] void Lock() {
+    if (!lock_.LockIfSoon()) [[unlikely]] {
+      LockPatiently();
+    }
+  }
+  void LockPatiently();
+
   void Unlock(uint8_t readiness) {
-    readiness_.store(readiness, std::memory_order_relaxed);
+    // Release: pairs with `IsDrained`.
+    readiness_.store(readiness, std::memory_order_release);
     lock_.Unlock();
   }
   void Unlock();
-  bool LooksReady(const Operation& operation) const {
+
+  // Relaxed: a hint, unless the caller holds the lock.
+  bool LooksReady(bool send) const {
     return (readiness_.load(std::memory_order_relaxed) &
-            (operation.is_send() ? kCanSend : kCanReceive)) != 0;
+            (send ? kCanSend : kCanReceive)) != 0;
+  }
+  // No hint. A holder of the lock publishes by plain stores, which may trail
+  // what it has gone on to read, so this first waits for any holder.
+  bool IsReady(bool send) {
+    const RaceHidden hidden;
+    if (lock_.IsLocked()) [[unlikely]] {
+      AwaitHolder();
+    }
+    return LooksReady(send);
+  }
+  void AwaitHolder();
+  // Acquire: shows the caller what preceded the close.
+  bool IsDrained() const {
+    return (readiness_.load(std::memory_order_acquire) & kDrained) != 0;
   }
 
   // Fatal if the channel belongs to a bubble that the caller is not in.
@@ -145,18 +188,25 @@ class Channel {
   std::atomic<uint32_t> references_ = 1;
   std::atomic<uint8_t> readiness_;  // As of the last unlock.
   bool ordinary_;                   // No source, and made outside any bubble.
+
+  // Guarded by `lock_`, as are the buffer's elements.
   bool closed_ = false;
   size_t count_ = 0;
   size_t head_ = 0;
-  const size_t capacity_;
-  std::byte* const buffer_;
   WaitQueue receivers_;
   WaitQueue senders_;
+  // Elements that were given back when the buffer had no room. They come first.
+  List<Box::Node> given_back_;
+  [[no_unique_address]] RaceEdge close_edge_;
+
+  // Constant once the channel is shared.
+  const size_t capacity_;
+  std::byte* const buffer_;
   const ElementType& type_;
   ChannelSource* source_ = nullptr;
-  Channel* next_to_delete_ = nullptr;
   const uint32_t bubble_id_;
-  [[no_unique_address]] RaceEdge close_edge_;
+
+  Channel* next_to_delete_ = nullptr;  // Only for a channel that is dying.
 };
 
 template <typename T>
@@ -179,49 +229,22 @@ template <typename T>
 
 template <typename T>
 [[gnu::always_inline]] inline bool Channel::Receive(Channel* channel,
-                                                    Inbox<T>& to) {
-  if (!IsQuick<T>(channel)) return ReceiveSlow(channel, to.address());
+                                                    void* to) {
+  if (!IsQuick<T>(channel)) return ReceiveSlow(channel, to);
   Channel& c = *channel;
   c.lock_.Lock();
   if (c.count_ == 0 || !c.senders_.empty() || !c.ordinary_ || c.closed_) {
-    return c.ReceiveLocked(to.address());
+    return c.ReceiveLocked(to);
   }
   std::byte* const first = c.buffer_ + c.head_ * kElementSize<T>;
   c.DropFirst();
   const uint8_t more = c.count_ > 0 ? kCanReceive : 0;
-  Relocate<T>(to.address(), first);
+  Relocate<T>(to, first);
   c.Unlock(kCanSend | more);
   return true;
 }
 
-// A counted reference, or null.
-class ChannelRef {
- public:
-  constexpr ChannelRef() = default;
-  static ChannelRef Adopt(Channel* channel) { return ChannelRef(channel); }
-  static ChannelRef Share(Channel* channel) {
-    if (channel != nullptr) channel->Ref();
-    return ChannelRef(channel);
-  }
-
-  ChannelRef(const ChannelRef& other) : ChannelRef(Share(other.channel_)) {}
-  ChannelRef(ChannelRef&& other) noexcept
-      : channel_(std::exchange(other.channel_, nullptr)) {}
-  ChannelRef& operator=(ChannelRef other) noexcept {
-    std::swap(channel_, other.channel_);
-    return *this;
-  }
-  constexpr ~ChannelRef() {
-    if (channel_ != nullptr) channel_->Unref();
-  }
-
-  Channel* get() const { return channel_; }
-
- private:
-  explicit ChannelRef(Channel* channel) : channel_(channel) {}
-
-  Channel* channel_ = nullptr;
-};
+using ChannelRef = RefPtr<Channel>;
 
 }  // namespace gort::internal
 

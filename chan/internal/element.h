@@ -8,17 +8,40 @@
 #include <type_traits>
 #include <utility>
 
+#include "gort/chan/internal/box.h"
 #include "gort/internal/base/arch.h"
 
 namespace gort::internal {
 
-// Constructs an element at `to` from whatever the sender has at `from`.
+// Constructs a `Stored<T>` at `to` from whatever the sender has at `from`.
 using EmplaceFn = void (*)(void* to, void* from);
 
 template <typename T, typename From>
+Stored<T> MakeStored(From&& from) {
+  if constexpr (kBoxed<T>) {
+    return Box::Of<T>(std::forward<From>(from));
+  } else {
+    return static_cast<T>(std::forward<From>(from));
+  }
+}
+
+template <typename T>
+T& ElementOf(Stored<T>& stored) {
+  if constexpr (kBoxed<T>) {
+    return stored.template value<T>();
+  } else {
+    return stored;
+  }
+}
+
+template <typename T, typename From>
 void Emplace(void* to, void* from) {
-  ::new (to)
-      T(std::forward<From>(*static_cast<std::remove_reference_t<From>*>(from)));
+  auto& source = *static_cast<std::remove_reference_t<From>*>(from);
+  if constexpr (kBoxed<T>) {
+    ::new (to) Box(Box::Of<T>(std::forward<From>(source)));
+  } else {
+    ::new (to) T(std::forward<From>(source));
+  }
 }
 
 // What a copy-only type with a deleted move constructor is "moved" from.
@@ -50,7 +73,7 @@ inline constexpr size_t kElementSize =
 struct ElementType {
   size_t size;
   size_t alignment;
-  EmplaceFn relocate;      // Moves, then destroys the source.
+  EmplaceFn relocate;      // Moves, then destroys the source. Never throws.
   void (*destroy)(void*);  // Null if trivial.
 };
 
@@ -58,31 +81,6 @@ template <typename T>
 inline constexpr ElementType kElementType = {
     kElementSize<T>, alignof(T), &Relocate<T>,
     std::is_trivially_destructible_v<T> ? nullptr : &Destroy<T>};
-
-// Where a receive constructs its element.
-template <typename T>
-class Inbox {
- public:
-  // Destroys a received element.
-  class [[nodiscard]] Contents {
-   public:
-    explicit Contents(Inbox& inbox)
-        : value_(*std::launder(reinterpret_cast<T*>(inbox.bytes_))) {}
-    Contents(const Contents&) = delete;
-    Contents& operator=(const Contents&) = delete;
-    ~Contents() { value_.~T(); }
-
-    MoveSource<T> Take() const { return Movable(value_); }
-
-   private:
-    T& value_;
-  };
-
-  void* address() { return bytes_; }
-
- private:
-  alignas(T) std::byte bytes_[sizeof(T)];
-};
 
 }  // namespace gort::internal
 

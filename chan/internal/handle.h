@@ -12,16 +12,24 @@
 
 #include "gort/chan/internal/channel.h"
 #include "gort/chan/internal/element.h"
+#include "gort/chan/internal/inbox.h"
+#include "gort/chan/internal/selection.h"
+#include "gort/chan/internal/sinks.h"
+
+namespace gort {
+struct Unit;
+}  // namespace gort
 
 namespace gort::internal {
 
-template <typename T>
-std::optional<T> ReceiveOptional(Channel* channel) {
-  Inbox<T> inbox;
-  if (!Channel::Receive(channel, inbox)) return std::nullopt;
-  const typename Inbox<T>::Contents contents(inbox);
-  return std::optional<T>(std::in_place, contents.Take());
-}
+template <typename C>
+concept CanReceiveFrom = requires(const C& c) { c.RecvOk(); };
+
+template <typename C>
+concept CanSendTo = requires(const C& c) {
+  typename C::value_type;
+  c.Close();
+};
 
 struct ChannelEnd {};
 
@@ -41,9 +49,8 @@ class ChannelIterator {
   [[gnu::always_inline]] ChannelIterator& operator++() {
     value_.reset();
     Inbox<T> inbox;
-    if (Channel::Receive(channel_.get(), inbox)) {
-      const typename Inbox<T>::Contents contents(inbox);
-      value_.emplace(contents.Take());
+    if (Channel::Receive<T>(channel_.get(), inbox.address())) {
+      IntoOptional<T>{&value_}.Got(inbox, channel_.get());
     }
     return *this;
   }
@@ -84,18 +91,49 @@ class Handle {
 
   // A copy is made before the lock is taken.
   [[gnu::always_inline]] void SendCopy(const T& value) const {
-    T copy(value);
+    Stored<T> copy = MakeStored<T>(value);
     Channel::Send(channel(), copy);
   }
   [[gnu::always_inline]] void SendMoved(T& value) const {
     Channel::Send(channel(), value);
   }
 
-  [[gnu::always_inline]] T ReceiveOrZero() const {
+  bool TrySendCopy(const T& value) const {
+    if (Channel::SurelyBlocks(channel(), /*send=*/true)) return false;
+    Stored<T> copy = MakeStored<T>(value);
+    return TrySendMoved(copy);
+  }
+  // `From` is T or Stored<T>.
+  template <typename From>
+  bool TrySendMoved(From& value) const {
+    return !Channel::SurelyBlocks(channel(), /*send=*/true) &&
+           Poll({channel(), __builtin_addressof(value),
+                 &Emplace<From, MoveSource<From>>})
+                   .index == 0;
+  }
+
+  // `Result` is T or std::optional<T>, and is value-initialized at the end.
+  template <typename Result, typename... InPlace>
+  [[gnu::always_inline]] Result Receive(InPlace... in_place) const {
+    Channel* const from = channel();
+    const ChannelRef keep = Inbox<T>::KeepAlive(from);
     Inbox<T> inbox;
-    if (!Channel::Receive(channel(), inbox)) return T();
-    const typename Inbox<T>::Contents contents(inbox);
-    return T(contents.Take());
+    if (!Channel::Receive<T>(from, inbox.address())) return Result();
+    return inbox.Deliver(from, [&](MoveSource<T> element) {
+      return Result(in_place..., static_cast<MoveSource<T>>(element));
+    });
+  }
+
+  template <typename Sink>
+  [[gnu::always_inline]] bool TryReceive(Sink sink) const {
+    Channel* const from = channel();
+    if (Channel::SurelyBlocks(from, /*send=*/false)) return false;
+    const ChannelRef keep = Inbox<T>::KeepAlive(from);
+    Inbox<T> inbox;
+    const Choice choice = Poll({from, inbox.address(), nullptr});
+    if (choice.index != 0) return false;
+    choice.ok ? sink.Got(inbox, from) : sink.Closed();
+    return true;
   }
 
   ChannelIterator<T> Begin() const { return ChannelIterator<T>(reference_); }
@@ -103,14 +141,19 @@ class Handle {
 
  private:
   template <typename U>
-  friend Channel* ChannelOf(const Handle<U>& handle);
+  friend const ChannelRef& ReferenceOf(const Handle<U>& handle);
 
   ChannelRef reference_;
 };
 
 template <typename T>
+const ChannelRef& ReferenceOf(const Handle<T>& handle) {
+  return handle.reference_;
+}
+
+template <typename T>
 Channel* ChannelOf(const Handle<T>& handle) {
-  return handle.channel();
+  return ReferenceOf(handle).get();
 }
 
 struct HashHandle {

@@ -2,15 +2,23 @@
 // ready ones at random, and locks only that one. To block, or to take the
 // default, it must know that none is ready at one moment, so then it locks all
 // of them, in address order. No element moves while more than one is locked.
+//
+// A time limit that has passed is ready like any other case. Otherwise the
+// earliest is the deadline of the park, and competes for the select by the same
+// claim as the channels do.
 
 #include "gort/chan/internal/selection.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/chan/internal/transfer.h"
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/wait_reason.h"
@@ -33,8 +41,8 @@ class Selection {
         if (outcome != Outcome::kBlocked) return Chosen(*ready, outcome);
       } else if (default_index_ != kNoDefault) {
         if (NoneReady()) return {default_index_, false};
-      } else if (Sleeper sleeper = {.is_select = true}; Block(sleeper)) {
-        return Chosen(*sleeper.winner.load(), sleeper.outcome);
+      } else if (ParkedCall call = {.is_select = true}; Block(call)) {
+        return Chosen(*call.winner.load(), call.outcome);
       }
     }
   }
@@ -51,12 +59,14 @@ class Selection {
     uint32_t count = 0;
     for (Operation& operation : operations_) {
       Channel* channel = operation.channel;
-      if (channel == nullptr) continue;
-      if (!channel->ordinary_) [[unlikely]] {
+      if (channel == nullptr && operation.limit == nullptr) continue;
+      if (channel != nullptr && !channel->ordinary_) [[unlikely]] {
         Prepare(*channel, foreign_text);
       }
+      const bool looks_ready = channel != nullptr
+                                   ? channel->LooksReady(operation.is_send())
+                                   : HasPassed(*operation.limit);
       operation.links.next = ready;
-      const bool looks_ready = channel->LooksReady(operation);
       ready = looks_ready ? &operation : ready;
       count += looks_ready ? 1 : 0;
     }
@@ -74,11 +84,48 @@ class Selection {
     }
   }
 
+  // The clock is read once, and not at all for a time-out that is not needed.
+  Nanos Start() {
+    if (!start_.has_value()) start_ = Now();
+    return *start_;
+  }
+
+  bool HasPassed(const TimeLimit& limit) {
+    return limit.nanos <= (limit.relative ? 0 : Start());
+  }
+
+  struct Expiry {
+    Nanos when = kNever;
+    Operation* operation = nullptr;
+  };
+
+  // Equal limits have equal chances.
+  Expiry EarliestLimit() {
+    Expiry earliest;
+    uint32_t ties = 0;
+    for (Operation& operation : operations_) {
+      if (operation.limit == nullptr) continue;
+      const auto [nanos, relative] = *operation.limit;
+      // As in `ExpiryAfter`, the longest wait is still one that ends.
+      const Nanos when = std::min(
+          relative ? SaturatingAdd(Start(), nanos) : nanos, kNever - 1);
+      if (when > earliest.when) continue;
+      ties = when == earliest.when ? ties + 1 : 1;
+      if (ties == 1 || RandomBelow(ties) == 0) earliest = {when, &operation};
+    }
+    return earliest;
+  }
+
   [[gnu::always_inline]] static Outcome Attempt(Operation& operation) {
+    if (operation.limit != nullptr) return Outcome::kDone;
     Channel& channel = *operation.channel;
+    // Many may be watching for one close, so that takes no lock.
+    if (!kRaceDetector && !operation.is_send() && channel.IsDrained()) {
+      return Outcome::kClosed;
+    }
     operation.edge.Capture();
     ChaosPoint();
-    channel.lock_.Lock();
+    channel.Lock();
     Channel::Locked locked(channel);
     return operation.is_send() ? channel.TrySend(operation, locked)
                                : channel.TryReceive(operation, locked);
@@ -104,7 +151,7 @@ class Selection {
     for (size_t held = 0; held < channels_.size(); ++held) {
       if (channels_[held]->lock_.LockIfSoon()) continue;
       for (Channel* channel : channels_.first(held)) channel->Unlock();
-      channels_[held]->lock_.AwaitUnlocked();
+      channels_[held]->AwaitHolder();
       return false;
     }
     return true;
@@ -119,20 +166,17 @@ class Selection {
     if (!LockAll()) return false;
     const bool none =
         std::ranges::none_of(operations_, [](const Operation& op) {
-          return op.channel != nullptr && op.channel->LooksReady(op);
+          return op.channel != nullptr && op.channel->LooksReady(op.is_send());
         });
     if (!none) UnlockAll();
     return none;
   }
 
   bool NoneReady() {
-    // One case beside the default needs no lock. But it must wait out a holder,
-    // whose plain stores may trail what it has gone on to read.
+    // One case beside the default needs no lock.
     if (operations_.size() == 2) {
       const Operation& only = operations_[default_index_ == 0 ? 1 : 0];
-      if (only.channel == nullptr) return true;
-      only.channel->lock_.AwaitUnlocked();
-      return !only.channel->LooksReady(only);
+      return only.channel == nullptr || !only.channel->IsReady(only.is_send());
     }
     OrderChannels();
     if (!LockIfNoneReady()) return false;
@@ -141,7 +185,8 @@ class Selection {
   }
 
   // Returns false if the select must start over.
-  bool Block(Sleeper& sleeper) {
+  bool Block(ParkedCall& call) {
+    const Expiry expiry = EarliestLimit();
     OrderChannels();
     TellSources(&ChannelSource::BeginWait);
     const absl::Cleanup end_wait = [&] {
@@ -150,18 +195,25 @@ class Selection {
     if (!LockIfNoneReady()) return false;
     const bool durable = std::ranges::all_of(
         channels_, [](const Channel* c) { return c->bubble_id_ != 0; });
-    sleeper.waiter = &PrepareToPark(
+    call.waiter = &PrepareToPark(
         reason_, channels_.size() == 1 ? channels_.front() : nullptr, durable);
-    Enqueue(sleeper);
+    Enqueue(call);
     UnlockAll();
-    Park([&] {
-      Operation nothing = {};
-      const bool undecided = sleeper.Claim(nothing);
-      DequeueAllBut(nullptr);  // Even so: it may never resume.
+    const bool in_bubble = InBubble();
+    Operation nothing = {};
+    const bool woken = ParkUntil(expiry.when, [&] {
+      const bool undecided = call.Claim(nothing);
+      // A bubble may never resume it. A P's timer must not wait for a channel's
+      // lock, and need not: whoever meets a decided operation drops it.
+      if (in_bubble) DequeueAllBut(nullptr);
       return undecided;
     });
-    DequeueAllBut(sleeper.winner);
-    return sleeper.outcome != Outcome::kBlocked;
+    if (!woken) {
+      call.winner = expiry.operation;
+      call.outcome = Outcome::kDone;
+    }
+    DequeueAllBut(call.winner);
+    return call.outcome != Outcome::kBlocked;
   }
 
   // In the order of the cases, which is then that of timers due at the same
@@ -176,10 +228,10 @@ class Selection {
     }
   }
 
-  void Enqueue(Sleeper& sleeper) {
+  void Enqueue(ParkedCall& call) {
     for (Operation& operation : operations_) {
       if (operation.channel == nullptr) continue;
-      operation.sleeper = &sleeper;
+      operation.call = &call;
       operation.edge.Capture();
       operation.channel->QueueOf(operation).PushBack(operation);
     }
@@ -190,7 +242,7 @@ class Selection {
     for (Operation& operation : operations_) {
       if (operation.channel == nullptr || &operation == winner) continue;
       ChaosPoint();
-      operation.channel->lock_.Lock();
+      operation.channel->Lock();
       operation.channel->QueueOf(operation).Remove(operation);
       operation.channel->Unlock();
     }
@@ -201,6 +253,7 @@ class Selection {
   const int default_index_;
   const WaitReason reason_;
   bool has_source_ = false;
+  std::optional<Nanos> start_;
   std::span<Channel*> channels_;  // Each once, in lock order.
 };
 
@@ -211,6 +264,14 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                    operations.empty() ? WaitReason::kSelectNoCases
                                       : WaitReason::kSelect)
       .Run("select on synctest channel from outside bubble");
+}
+
+Choice Poll(const Operation& operation) {
+  const ChannelRef keep =
+      ChannelRef::Share(SchedulePointPending() ? operation.channel : nullptr);
+  std::array<Operation, 2> operations = {operation, {}};
+  std::array<Channel*, 2> scratch;
+  return RunSelect(operations, scratch.data(), /*default_index=*/1);
 }
 
 bool PerformAlone(Operation& operation) {

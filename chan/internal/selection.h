@@ -22,6 +22,13 @@ struct Choice {
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                  int default_index);
 
+[[gnu::always_inline]] inline bool SurelyBlocks(const Operation& operation) {
+  return Channel::SurelyBlocks(operation.channel, operation.is_send());
+}
+
+// A select between `operation`, at index 0, and a default.
+Choice Poll(const Operation& operation);
+
 // A plain send or receive, by the general path that nil channels, timers'
 // channels, bubbles and pending schedule points need. Returns `Choice::ok`.
 bool PerformAlone(Operation& operation);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 #include <utility>
 
 #include "gort/chan/internal/channel.h"
@@ -20,8 +21,8 @@ constexpr size_t EdgeCount(size_t capacity) {
   return kRaceDetector ? std::min<size_t>(capacity, size_t{1} << 22) : 0;
 }
 
-// Takes over a channel's lock. Sleepers are woken after it is dropped, in the
-// order in which they were served.
+// Takes over a channel's lock. Parked calls are woken after it is dropped, in
+// the order in which they were served.
 class [[nodiscard]] Channel::Locked {
  public:
   explicit Locked(Channel& channel) : channel_(channel) {}
@@ -31,13 +32,13 @@ class [[nodiscard]] Channel::Locked {
     channel_.Unlock();
     const RaceHidden hidden;
     while (first_ != nullptr) {
-      Ready(*std::exchange(first_, first_->links.next)->sleeper->waiter);
+      Ready(*std::exchange(first_, first_->links.next)->call->waiter);
     }
   }
 
   // `operation` has been claimed, and so is in no queue.
   void Wake(Operation& operation, Outcome outcome) {
-    operation.sleeper->outcome = outcome;
+    operation.call->outcome = outcome;
     (first_ == nullptr ? first_ : last_->links.next) = &operation;
     last_ = &operation;
   }
@@ -49,10 +50,12 @@ class [[nodiscard]] Channel::Locked {
 };
 
 [[gnu::always_inline]] inline void Channel::Unlock() {
+  const bool any = count_ > 0 || !given_back_.empty();
   const bool can_send = closed_ || count_ < capacity_ || !receivers_.empty();
-  const bool can_receive = closed_ || count_ > 0 || !senders_.empty();
+  const bool can_receive = closed_ || any || !senders_.empty();
   Unlock(static_cast<uint8_t>((can_send ? kCanSend : 0) |
-                              (can_receive ? kCanReceive : 0)));
+                              (can_receive ? kCanReceive : 0) |
+                              (closed_ && !any ? kDrained : 0)));
 }
 
 // Each use of a slot follows the one before: a receive follows its send, and a
@@ -81,7 +84,7 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
     send.emplace(receiver->data, send.data);
   } catch (...) {
     // A claimed select may have lost its other operations, and must start over.
-    if (receiver->sleeper->is_select) {
+    if (receiver->call->is_select) {
       locked.Wake(*receiver, Outcome::kBlocked);
     } else {
       receivers_.PushFront(*receiver);
@@ -109,7 +112,7 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
       locked.Wake(*sender, Outcome::kDone);
       return sender;
     } catch (...) {
-      sender->sleeper->failure = std::current_exception();
+      sender->call->failure = std::current_exception();
       locked.Wake(*sender, Outcome::kFailed);
     }
   }
@@ -118,6 +121,12 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
 
 [[gnu::always_inline]] inline Outcome Channel::TryReceive(Operation& receive,
                                                           Locked& locked) {
+  if (Box::Node* node = given_back_.PopFront()) [[unlikely]] {
+    RaceAcquire(node);
+    ::new (receive.data) Box(node);
+    receive.edge = {};
+    return Outcome::kDone;
+  }
   if (count_ > 0) {
     const size_t index = head_;
     std::byte* const slot = buffer_ + index * type_.size;
@@ -148,7 +157,7 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
     return true;
   }
   if (outcome == Outcome::kFailed) {
-    std::rethrow_exception(operation.sleeper->failure);
+    std::rethrow_exception(operation.call->failure);
   }
   if (operation.is_send()) ThrowPanic(kSendOnClosed);
   return false;

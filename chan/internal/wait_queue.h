@@ -25,10 +25,12 @@ enum class Outcome : uint8_t {
   kFailed,  // Moving a parked sender's value threw.
 };
 
-// A parked goroutine or thread, with one operation or, in a select, several.
-struct Sleeper {
+// A goroutine's or thread's blocked call: one operation or, in a select,
+// several.
+struct ParkedCall {
   // A select's operations are under different locks, so one CAS decides which
-  // of them happens. verification/models/select.pml checks this.
+  // of them happens. The claimant then owns the other fields until it wakes the
+  // waiter. verification/models/select.pml checks this.
   bool Claim(Operation& operation) {
     Operation* undecided = nullptr;
     return !is_select || winner.compare_exchange_strong(undecided, &operation);
@@ -41,14 +43,22 @@ struct Sleeper {
   std::exception_ptr failure = nullptr;
 };
 
-// A send or a receive. It lives on its caller's stack.
+// What time::Timeout or time::Deadline waits for.
+struct TimeLimit {
+  int64_t nanos;  // On the clock of `Now`, or if `relative` from the select's
+                  // start.
+  bool relative;
+};
+
+// A send, a receive or a time limit. It lives on its caller's stack.
 struct Operation {
   bool is_send() const { return emplace != nullptr; }
 
   Channel* channel;   // Null if nil.
   void* data;         // A receiver's raw storage, or a sender's source.
   EmplaceFn emplace;  // Null for a receiver.
-  Sleeper* sleeper = nullptr;
+  const TimeLimit* limit = nullptr;  // If set, the three above are null.
+  ParkedCall* call = nullptr;
   ListLinks<Operation> links = {};
   // The caller's past on the way in, and its peer's on the way out.
   [[no_unique_address]] RaceEdge edge = {};
@@ -60,9 +70,9 @@ class WaitQueue : public List<Operation> {
   // selects that are already decided.
   Operation* ClaimFirst() {
     while (Operation* first = PopFront()) {
-      if (!first->sleeper->is_select) return first;
+      if (!first->call->is_select) return first;
       first = DrawAmongTwins(first);
-      if (first->sleeper->Claim(*first)) return first;
+      if (first->call->Claim(*first)) return first;
     }
     return nullptr;
   }
@@ -71,7 +81,7 @@ class WaitQueue : public List<Operation> {
   // A select's cases on this queue are neighbours, and become ready together,
   // so each has the same chance. Takes out those that follow `chosen`.
   Operation* DrawAmongTwins(Operation* chosen) {
-    for (uint32_t count = 2; !empty() && front()->sleeper == chosen->sleeper;
+    for (uint32_t count = 2; !empty() && front()->call == chosen->call;
          ++count) {
       Operation* twin = PopFront();
       if (RandomBelow(count) == 0) chosen = twin;

@@ -9,7 +9,7 @@
 
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
-#include "gort/time/internal/ref.h"
+#include "gort/internal/base/ref_ptr.h"
 
 namespace gort::internal {
 

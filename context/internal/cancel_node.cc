@@ -12,8 +12,8 @@
 #include "gort/context/key.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
-#include "gort/time/internal/ref.h"
 
 // The edges that ThreadSanitizer is told of, all of which Go has too: from
 // cancellation to whoever learns the reason (`reason_`), from a child's

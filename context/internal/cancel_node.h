@@ -23,8 +23,8 @@
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"
 #include "gort/internal/base/list.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::internal {
 

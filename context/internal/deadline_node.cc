@@ -11,10 +11,10 @@
 #include "gort/context/internal/node.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/time/instant.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::internal {
 

@@ -14,9 +14,9 @@
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/sched/wait/timer.h"
 #include "gort/time/instant.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::internal {
 

@@ -15,8 +15,8 @@
 #include "gort/chan/chan.h"
 #include "gort/chan/internal/channel.h"
 #include "gort/context/key.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/time/instant.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::context {
 class Custom;

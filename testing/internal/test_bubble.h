@@ -33,6 +33,7 @@
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/timer.h"
 #include "gort/testing/explore.h"
 #include "gort/testing/internal/history.h"
@@ -94,7 +95,7 @@ class TestBubble final : public Bubble {
   enum class Caller : bool { kStays, kLeaves };
 
   // Midnight UTC on 1 January 2000, as in Go.
-  static constexpr Nanos kEpoch = 946'684'800 * kSecond;
+  static constexpr Nanos kEpoch = kBubbleEpoch;
 
   // Relaxed: written under the lock. A goroutine that misses a change gets one
   // schedule point further.

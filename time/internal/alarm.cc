@@ -1,17 +1,11 @@
 #include "gort/time/internal/alarm.h"
 
-#include <algorithm>
-
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
-
-Nanos ExpiryAfter(Nanos delay) {
-  return std::min(DeadlineAfter(std::max<Nanos>(delay, 0)), kNever - 1);
-}
 
 bool Alarm::Cancel() {
   const OnOwnClock clock(*this, "stop of synctest timer from outside bubble");

@@ -12,10 +12,6 @@
 
 namespace gort::internal {
 
-// When a delay that starts now is over. Never kNever, which stands for no timer
-// at all: as in Go, even the longest wait holds back a deadlock report.
-Nanos ExpiryAfter(Nanos delay);
-
 // An alarm keeps the clock that it was made on: a bubble's, or the real one.
 class Alarm {
  public:

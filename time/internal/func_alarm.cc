@@ -5,9 +5,9 @@
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/time/internal/ref.h"
 
 namespace gort::internal {
 

@@ -2,7 +2,7 @@
  * timer's value on the second.
  *
  * Mirrors Selection::Run and Block in chan/internal/selection.cc,
- * WaitQueue::ClaimFirst and Sleeper::Claim in wait_queue.h, and TrySend and
+ * WaitQueue::ClaimFirst and ParkedCall::Claim in wait_queue.h, and TrySend and
  * CloseIfOpen. The first channel is unbuffered and its sender does not wait;
  * the timer's has one slot.
  *

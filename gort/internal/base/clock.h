@@ -4,8 +4,11 @@
 #define GORT_INTERNAL_BASE_CLOCK_H_
 
 #include <chrono>
+#include <concepts>
 #include <cstdint>
 #include <limits>
+#include <ratio>
+#include <type_traits>
 
 #include "gort/internal/base/arch.h"
 
@@ -21,10 +24,20 @@ inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 // The kernel's clock, which std::chrono::steady_clock reads too. Positive.
 Nanos RealNow();
 
+// What to add to `RealNow` to get the nanoseconds since 1970. Never too much.
+// It settles, and then changes only when the system's date is set.
+Nanos RealWallOffset();
+
 constexpr Nanos SaturatingAdd(Nanos a, Nanos b) {
   Nanos sum = 0;
   if (!__builtin_add_overflow(a, b, &sum)) return sum;
   return b > 0 ? kNever : std::numeric_limits<Nanos>::min();
+}
+
+constexpr Nanos SaturatingSubtract(Nanos a, Nanos b) {
+  Nanos difference = 0;
+  if (!__builtin_sub_overflow(a, b, &difference)) return difference;
+  return b < 0 ? kNever : std::numeric_limits<Nanos>::min();
 }
 
 // Saturates, and rounds up so that no wait is short. NaN counts as zero.
@@ -50,6 +63,36 @@ constexpr Nanos ToNanos(std::chrono::duration<Rep, Period> duration) {
     return static_cast<long double>(whole) < exact ? whole + 1 : whole;
   }
 }
+
+// An absl::Duration. Argument-dependent lookup finds Abseil's function, so only
+// those who use the type pay for its header.
+template <typename D>
+  requires requires(D duration) { ToInt64Nanoseconds(duration); }
+constexpr Nanos ToNanos(D duration) {
+  return ToInt64Nanoseconds(duration);
+}
+
+// Any std::chrono::duration, or an absl::Duration.
+template <typename D>
+concept DurationLike = requires(D duration) { internal::ToNanos(duration); };
+
+// The type of every parameter that takes a duration. It is rounded up to whole
+// nanoseconds, and saturates at about 292 years either way.
+struct AnyDuration {
+  template <DurationLike D>
+  constexpr AnyDuration(D duration)  // NOLINT(google-explicit-constructor)
+      : nanos(internal::ToNanos(duration)) {}
+
+  Nanos nanos;
+};
+
+// The same for a public field, which reads as std::chrono::nanoseconds.
+struct DurationField : std::chrono::nanoseconds {
+  constexpr DurationField() : std::chrono::nanoseconds(0) {}
+  template <DurationLike D>
+  constexpr DurationField(D value)  // NOLINT(google-explicit-constructor)
+      : std::chrono::nanoseconds(internal::ToNanos(value)) {}
+};
 
 }  // namespace gort::internal
 

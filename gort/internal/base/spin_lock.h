@@ -41,11 +41,13 @@ class SpinLock {
     return EnterAndTry() || Contend(/*patient=*/false);
   }
 
+  bool IsLocked() const { return holder_.load() != nullptr; }
+
   // Returns once a holder, if there is one, has made its last touch. This and
   // locking are sequentially consistent, so no earlier holder is missed.
   void AwaitUnlocked() {
     const RaceHidden hidden;
-    if (holder_.load() != nullptr) [[unlikely]] {
+    if (IsLocked()) [[unlikely]] {
       Lock();
       Unlock();
     }

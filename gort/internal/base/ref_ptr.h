@@ -1,13 +1,13 @@
 // An owning pointer to an object that counts its own references.
 
-#ifndef GORT_TIME_INTERNAL_REF_H_
-#define GORT_TIME_INTERNAL_REF_H_
+#ifndef GORT_INTERNAL_BASE_REF_PTR_H_
+#define GORT_INTERNAL_BASE_REF_PTR_H_
 
 #include <utility>
 
 namespace gort::internal {
 
-// `T` has `Ref()` and `Unref()`.
+// `T` has `Unref()`, and `Ref()` unless the pointer is only ever moved.
 template <typename T>
 class RefPtr {
  public:
@@ -30,7 +30,7 @@ class RefPtr {
     std::swap(object_, other.object_);
     return *this;
   }
-  ~RefPtr() {
+  constexpr ~RefPtr() {
     if (object_ != nullptr) object_->Unref();
   }
 
@@ -48,4 +48,4 @@ class RefPtr {
 
 }  // namespace gort::internal
 
-#endif  // GORT_TIME_INTERNAL_REF_H_
+#endif  // GORT_INTERNAL_BASE_REF_PTR_H_

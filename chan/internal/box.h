@@ -1,0 +1,62 @@
+// An element whose move may throw travels through its channel on the heap. The
+// channel then moves only a pointer, however dear the element is to copy, and a
+// receiver that fails to take the element out can give it back.
+
+#ifndef GORT_CHAN_INTERNAL_BOX_H_
+#define GORT_CHAN_INTERNAL_BOX_H_
+
+#include <type_traits>
+#include <utility>
+
+#include "gort/internal/base/list.h"
+
+namespace gort::internal {
+
+template <typename T>
+inline constexpr bool kBoxed =
+    !std::is_trivially_copyable_v<T> &&
+    (!std::is_nothrow_move_constructible_v<T> ||
+     (std::is_move_assignable_v<T> && !std::is_nothrow_move_assignable_v<T>));
+
+// Owns one element, or none once it has been moved from.
+class Box {
+ public:
+  struct Node {
+    virtual ~Node() = default;
+    ListLinks<Node> links;
+  };
+
+  explicit Box(Node* node) : node_(node) {}
+  Box(Box&& other) noexcept : node_(other.Release()) {}
+  ~Box() { delete node_; }
+
+  template <typename T, typename From>
+  static Box Of(From&& from) {
+    return Box(new NodeOf<T>(std::forward<From>(from)));
+  }
+
+  // `T` is the one given to `Of`.
+  template <typename T>
+  T& value() const {
+    return static_cast<NodeOf<T>*>(node_)->value;
+  }
+  Node* Release() { return std::exchange(node_, nullptr); }
+
+ private:
+  template <typename T>
+  struct NodeOf final : Node {
+    template <typename From>
+    explicit NodeOf(From&& from) : value(std::forward<From>(from)) {}
+    T value;
+  };
+
+  Node* node_;
+};
+
+// What a channel of `T` holds.
+template <typename T>
+using Stored = std::conditional_t<kBoxed<T>, Box, T>;
+
+}  // namespace gort::internal
+
+#endif  // GORT_CHAN_INTERNAL_BOX_H_
