@@ -1,0 +1,28 @@
+// What the process does when a signal arrives: package signal's handler, and
+// the actions that it displaces. Only the relay thread calls these functions.
+
+#ifndef GORT_SIGNAL_INTERNAL_DISPOSITION_H_
+#define GORT_SIGNAL_INTERNAL_DISPOSITION_H_
+
+#include <semaphore.h>
+
+namespace gort::internal {
+
+enum class Disposition { kOriginal, kCatch, kIgnore };
+
+// Whether package signal may change what `signal` does.
+bool IsDivertible(int signal);
+
+// Returns whether the signal had been caught and not yet taken. `wake` is
+// posted at each catch from now on, and must never be destroyed.
+bool SetDisposition(int signal, Disposition disposition, sem_t& wake);
+
+// Whether the signal has been caught since the last call. Repeats merge.
+bool TakeCaught(int signal);
+
+// Whether the program's action for `signal` is to ignore it. For any thread.
+bool IsIgnored(int signal);
+
+}  // namespace gort::internal
+
+#endif  // GORT_SIGNAL_INTERNAL_DISPOSITION_H_
