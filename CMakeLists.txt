@@ -22,7 +22,7 @@ include(cmake/sources.cmake)
 
 gort_add_library(gort EXPORT_NAME gort
   SOURCES ${GORT_SOURCES} HEADERS ${GORT_HEADERS} ABSEIL ${GORT_ABSEIL})
-target_link_libraries(gort PUBLIC Threads::Threads)
+target_link_libraries(gort PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_features(gort PUBLIC cxx_std_20)
 # Makes a large frame touch the guard page of a goroutine's stack, not skip it.
 target_compile_options(gort PUBLIC $<$<COMPILE_LANGUAGE:C,CXX>:-fstack-clash-protection>)

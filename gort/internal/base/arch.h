@@ -37,6 +37,16 @@ std::size_t StackPointerOf(const Context& context) {
 #endif
 }
 
+template <typename Context>
+std::size_t ProgramCounterOf(const Context& context) {
+#if defined(__x86_64__)
+  constexpr int kRip = 16;
+  return static_cast<std::size_t>(context.uc_mcontext.gregs[kRip]);
+#else
+  return context.uc_mcontext.pc;
+#endif
+}
+
 // The address of this thread's `gort_thread_state`. A compiler assumes that a
 // function stays on one thread and reuses thread-local addresses; it cannot
 // reuse the result of a volatile asm, even under LTO.

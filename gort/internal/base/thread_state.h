@@ -54,6 +54,8 @@ struct ThreadState {
   std::atomic<uint32_t> attention;  // `Attention` bits.
   Depth pins;   // While positive, the P cannot be taken; see ownership.h.
   Depth locks;  // Runtime locks held. While positive, no signal pauses us.
+  // Locks held that belong to this thread; see thread_locks.h.
+  Depth os_locks;
   uint16_t race_depth;  // See race.h.
   Delivery delivery;
   bool forwarding_signal;

@@ -12,6 +12,7 @@
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/deadlock.h"
 #include "gort/internal/process/maxprocs.h"
@@ -65,6 +66,7 @@ void Start() {
   const ErrnoSaver saver;
   if (!EnableMembarrier()) ResumptionBarrier::RequireFence();
   sched.coarse_now = RealNow();
+  InitThreadLocks();
   InitPoller();
   InitProcs();
   CatchStackOverflows();

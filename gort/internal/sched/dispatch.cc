@@ -4,6 +4,7 @@
 
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/idle.h"
@@ -99,6 +100,7 @@ Goroutine& Exit(Goroutine& self) {
   Pin(thread);
   CheckCanary(self);
   RaceRelease(&kEndOfMain);
+  UpdateBinding(thread, self);
   Emit(Event::kExit, thread.processor, self);
   Goroutine* next = kSanitized ? nullptr : PickSuccessor(thread, self);
   Stack& stack = *self.stack;
@@ -161,13 +163,20 @@ void ReleaseProcessorIfAny(SchedulerLock& lock, ThreadState& thread) {
 
 // A bound M runs nothing else. Whoever picks its goroutine brings it a P.
 Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
+  const int holders = HoldsThreadLock(thread) ? 1 : 0;
   {
     SchedulerLock lock;
     ReleaseProcessorIfAny(lock, thread);
     --sched.awake;
-    if (++sched.bound_and_waiting == sched.threads) lock.WakeSpawner();
+    sched.waiting_lock_holders += holders;
+    if (++sched.bound_and_waiting == sched.threads || sched.starved)
+      lock.WakeSpawner();
   }
   AwaitProcessor(thread);
+  if (holders != 0) {
+    const SchedulerLock lock;
+    --sched.waiting_lock_holders;
+  }
   return *thread.machine->bound;
 }
 

@@ -64,7 +64,7 @@ struct alignas(kCacheLine) Goroutine : Waiter {
   StackClass stack_class = StackClass::kDefault;
   Context context;
   Stack* stack = nullptr;    // Null until it first runs.
-  Machine* bound = nullptr;  // By LockOSThread.
+  Machine* bound = nullptr;  // See binding.h.
   Bubble* bubble = nullptr;
   Goroutine* next = nullptr;  // In a free list.
   const void* wait_object = nullptr;

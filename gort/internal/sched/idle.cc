@@ -30,7 +30,7 @@ void ReleaseProcessor(SchedulerLock& lock, Processor& processor) {
   while (Goroutine* next = processor.queue.PopFront()) {
     sched.global.PushBack(*next);
   }
-  --sched.running_processors;
+  if (--sched.running_processors == 0 && sched.starved) lock.WakeSpawner();
   ShelveProcessor(lock, processor);
 }
 

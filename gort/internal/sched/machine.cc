@@ -166,7 +166,8 @@ int AddMachine() {
       wanted = sched.WantsSpareMachine();
       starved = sched.starved && sched.threads + sched.starting >= limit;
       stuck = sched.bound_and_waiting >= limit && sched.starting == 0 &&
-              sched.bound_and_waiting == sched.threads && !sched.stopped;
+              sched.bound_and_waiting == sched.threads &&
+              sched.waiting_lock_holders == 0 && !sched.stopped;
     }
     if (stuck) {
       Fatal(

@@ -33,8 +33,9 @@ struct alignas(kCacheLine) Machine {
   Context g0;
   Goroutine* picked = nullptr;  // Off the queue, for g0 to resume.
   Goroutine* ended = nullptr;   // For g0 to free.
-  Goroutine* bound = nullptr;   // By LockOSThread.
-  int bind_depth = 0;
+  Goroutine* bound = nullptr;   // See binding.h.
+  int bind_depth = 0;           // Calls of LockOSThread.
+  int pauses_deferred = 0;
   std::atomic<bool> in_blocking_call = false;  // Read by its signal handler.
   std::atomic<void*> last_sp = nullptr;        // Of a goroutine that ended.
   Nanos stint_began = 0;  // When it last found work as a thief, or 0.

@@ -37,9 +37,16 @@ struct Scheduler {
   static constexpr int kSpareMachines = 2;
   static constexpr int kCrowd = 128;
 
+  // All other threads may be blocked on the lock of a holder that has parked.
+  // It cannot go on without one more, so then the limit gives way.
+  bool AtThreadLimit() const {
+    return threads + starting >= max_threads &&
+           !(starved && starting == 0 && waiting_lock_holders > 0 &&
+             running_processors == 0);
+  }
   bool WantsSpareMachine() const {
-    return idle_machine_count + starting < kSpareMachines &&
-           threads + starting < max_threads && !stopped;
+    return idle_machine_count + starting < kSpareMachines && !AtThreadLimit() &&
+           !stopped;
   }
   bool HasSharedWork() const {
     return !global.empty() || !urgent.empty() || !paused.empty();
@@ -75,7 +82,8 @@ struct Scheduler {
   List<Machine> unused_machines;  // Their threads have ended.
   int threads = 0;                // Ms.
   int starting = 0;
-  int bound_and_waiting = 0;  // Each needs another M to bring it a P.
+  int bound_and_waiting = 0;     // Each needs another M to bring it a P.
+  int waiting_lock_holders = 0;  // Those of them that hold a thread's lock.
   int service_threads = 0;
   int max_threads = 10'000;
   bool starved = false;               // Work found no M.

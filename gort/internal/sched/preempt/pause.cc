@@ -1,6 +1,7 @@
 #include "gort/internal/sched/preempt/pause.h"
 
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -9,6 +10,7 @@
 #include "gort/internal/base/godebug.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/ownership.h"
 #include "gort/internal/sched/preempt/pin.h"
@@ -19,6 +21,9 @@ namespace {
 // Of CPU time. The kernel rounds it up to its next tick.
 constexpr Nanos kPauseDelay = 100 * kMicrosecond;
 
+// How often a pause is put off for a thread that may hold a lock.
+constexpr int kMostDeferrals = 4;
+
 // Its address also marks the runtime's own signals.
 struct sigaction outer_action;
 
@@ -28,6 +33,11 @@ void StartTimer(const Machine& machine) {
 
 bool ShouldPause(const ThreadState& thread) {
   return NeedsAttention(thread, kDetached) && !thread.machine->in_blocking_call;
+}
+
+bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted) {
+  return HoldsThreadLock(thread) ||
+         InSystemLibrary(ProgramCounterOf(interrupted));
 }
 
 // Returns false if it left the queue because its stack is wanted.
@@ -71,6 +81,14 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
     }
     return;
   }
+  Machine& machine = *thread.machine;
+  if (ShouldPause(thread) &&
+      MayHoldLock(thread, *static_cast<ucontext_t*>(context)) &&
+      machine.pauses_deferred++ < kMostDeferrals) {
+    AnswerStackRequest(thread);
+    return StartTimer(machine);
+  }
+  machine.pauses_deferred = 0;
   // Walking the stack may wait for a paused thread, so it is done unpinned, and
   // out of the queue in which a P could be handed to us.
   do {

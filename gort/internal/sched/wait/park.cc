@@ -1,6 +1,7 @@
 #include "gort/internal/sched/wait/park.h"
 
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
@@ -56,6 +57,7 @@ Waiter& PrepareToPark(WaitReason reason, const void* object, bool durable) {
   if (self == nullptr) [[unlikely]] {
     return PlainThread::Prepare(reason);
   }
+  UpdateBinding(thread, *self);
   self->wait_reason = reason;
   self->durable = durable;
   self->wait_object = object;

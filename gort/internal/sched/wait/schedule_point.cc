@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
@@ -24,6 +25,7 @@ bool MaySwitch(const ThreadState& thread) {
 // Pinned. Goes behind everything that is runnable on the P or shared by all.
 [[gnu::always_inline]] inline void Requeue(ThreadState& thread, bool globally) {
   Goroutine& self = *thread.goroutine;
+  UpdateBinding(thread, self);
   Emit(Event::kYield, thread.processor, self);
   self.set_status(GoroutineStatus::kRunnable);
   if (globally) {
@@ -40,9 +42,13 @@ void GiveWayIfDue() {
   ThreadState& thread = ThisThread();
   if (!MaySwitch(thread)) return;
   Pin(thread);
+  // The holder of a thread's lock goes on, even without a P: behind it in the
+  // queue, each goroutine that wants the lock would block a thread.
+  const bool may_wait = !HoldsThreadLock(thread);
   if (thread.processor == nullptr) {
-    if (!Reattach(thread)) return Requeue(thread, /*globally=*/true);
-  } else if (NeedsAttention(thread, kYieldRequested)) {
+    if (!Reattach(thread) && may_wait)
+      return Requeue(thread, /*globally=*/true);
+  } else if (NeedsAttention(thread, kYieldRequested) && may_wait) {
     thread.processor->yields_on_request.Add();
     Emit(Event::kPreempt, thread.processor, *thread.goroutine);
     return Requeue(thread, /*globally=*/true);
@@ -53,7 +59,10 @@ void GiveWayIfDue() {
 void SchedulePointSlow(Op operation, const void* object) {
   if (NeedsAttention(ThisThread(), kYieldRequested | kDetached)) GiveWayIfDue();
   const ThreadState& thread = ThisThread();
-  if (thread.bubble != nullptr && MaySwitch(thread)) {
+  // A bubble that runs one goroutine at a time would wait for ever for one that
+  // blocks in the kernel, on a lock whose holder it has set aside.
+  if (thread.bubble != nullptr && MaySwitch(thread) &&
+      (operation == Op::kGosched || thread.os_locks.get() == 0)) {
     thread.bubble->OnPoint(*thread.goroutine, operation, object);
   }
 }

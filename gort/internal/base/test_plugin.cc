@@ -1,0 +1,7 @@
+// A library for thread_locks_test.cc, which calls it back while it is loaded
+// and unloaded.
+
+extern "C" void GortTestInsideLoader();
+
+[[gnu::constructor]] static void OnLoad() { GortTestInsideLoader(); }
+[[gnu::destructor]] static void OnUnload() { GortTestInsideLoader(); }
