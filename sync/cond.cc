@@ -99,7 +99,7 @@ bool Cond::UnlockAndPark(Locker locker, Nanos deadline) {
 
 void Cond::Enqueue(SemaQueue& queue, SemaWaiter& node) {
   if (!MayHaveWaiters()) {
-    queue.EvictStrangers();
+    queue.DropStaleWaiters();
     awaited_.store(true, std::memory_order_relaxed);  // See MayHaveWaiters.
   }
   queue.PushBack(node);

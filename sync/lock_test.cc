@@ -2,22 +2,29 @@
 
 #include <atomic>
 #include <chrono>
-#include <memory>
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
 #include <string>
 #include <thread>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "gort/gort.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/now.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/locker.h"
 #include "gort/sync/mutex.h"
+#include "gort/sync/once.h"
 #include "gort/sync/rwmutex.h"
 #include "gort/sync/test_support.h"
 #include "gort/sync/wait_group.h"
@@ -34,6 +41,9 @@ using internal::LockWord;
 static_assert(sizeof(Mutex) == 8 && sizeof(RWMutex) == 8);
 static_assert(!std::is_copy_constructible_v<Mutex> &&
               !std::is_copy_constructible_v<RWMutex>);
+
+// Takes the place of a destroyed lock, so that a late touch shows.
+constexpr uint64_t kPattern = 0x5a5a'5a5a'5a5a'5a5b;
 
 // Through a Locker, since the static analysis rejects most of what is tested.
 void Lock(Locker lock) { lock.Lock(); }
@@ -139,26 +149,23 @@ TYPED_TEST(ExclusiveTest, AStarvedWaiterGetsPastATightRelocker) {
   EXPECT_TRUE(IsFree(lock));
 }
 
-TYPED_TEST(ExclusiveTest, LastUserMayFreeIt) {
+TYPED_TEST(ExclusiveTest, LastUserMayReuseItsMemory) {
   struct Shared {
     TypeParam lock;
     int users = 4;
   };
-  std::vector<Shared*> objects(2000);
-  for (Shared*& object : objects) object = new Shared;
-  std::atomic<size_t> freed = 0;
+  std::vector<std::variant<Shared, uint64_t>> objects(2000);
   InParallel(4, [&](int user) {
-    for (Shared* object : objects) {
-      Lock(object->lock);
-      const bool last = --object->users == 0;
+    for (auto& memory : objects) {
+      Shared& object = std::get<Shared>(memory);
+      Lock(object.lock);
+      const bool last = --object.users == 0;
       if (user == 0) Gosched();
-      Unlock(object->lock);
-      if (!last) continue;
-      delete object;
-      ++freed;
+      Unlock(object.lock);
+      if (last) memory.template emplace<uint64_t>(kPattern);
     }
   });
-  EXPECT_EQ(freed, objects.size());
+  for (auto& memory : objects) ASSERT_EQ(std::get<uint64_t>(memory), kPattern);
 }
 
 TEST(MutexTest, WorksWithTheStandardGuards) {
@@ -220,12 +227,14 @@ TEST(MutexTest, IsNeverHandedToAWaiterThatLeft) {
 
 // Has a waiter lose to the caller after more than a millisecond, and releases.
 LockWord::Released ReleaseBeforeALoser(LockWord& word, bool loser_leaves) {
+  constexpr auto kReason = internal::WaitReason::kMutexLock;
   for (;;) {
     WaitGroup wg, may_finish;
     may_finish.Add(1);
-    word.Acquire();
+    word.Acquire(kReason);
     wg.Go([&] {
-      if (!word.Acquire(loser_leaves ? internal::DeadlineAfter(50'000'000)
+      if (!word.Acquire(kReason, loser_leaves
+                                     ? internal::DeadlineAfter(50'000'000)
                                      : internal::kNever)) {
         return;
       }
@@ -257,17 +266,10 @@ TEST(LockWordTest, IsHandedToAStarvedWaiterUnlessThatHasLeft) {
   });
 }
 
-// A Mutex that has been much used changes to a cheaper way of locking, and back
-// when somebody has to sleep.
-void WarmUp(Mutex& mutex) {
-  for (int i = 0; i < 5000; ++i) std::lock_guard hold(mutex);
-}
-
-TEST(WarmMutexTest, ServesWaitersInOrderAfterOneHasTimedOut) {
+TEST(MutexTest, ServesWaitersInOrderAfterOneHasTimedOut) {
   Mutex mutex;
   WaitGroup wg;
   std::string order;
-  WarmUp(mutex);
   Lock(mutex);
   EXPECT_FALSE(IsFree(mutex));
   EXPECT_FALSE(TakeWithin(mutex, 1ms));
@@ -276,40 +278,6 @@ TEST(WarmMutexTest, ServesWaitersInOrderAfterOneHasTimedOut) {
   wg.Wait();
   EXPECT_EQ(order, "abc");
   EXPECT_TRUE(IsFree(mutex));
-}
-
-TEST(WarmMutexTest, ExcludesThroughEveryChangeOfMode) {
-  Mutex mutex;
-  int count = 0;
-  InParallel(4, [&](int user) {
-    for (int i = 0; i < 30'000; ++i) {
-      if (user != 0 || !TakeWithin(mutex, 1us * (i % 3))) Lock(mutex);
-      const int seen = count;
-      if (seen % 5000 == 0) SleepFor(50us);
-      count = seen + 1;
-      Unlock(mutex);
-    }
-  });
-  EXPECT_EQ(count, 4 * 30'000);
-}
-
-TEST(WarmMutexTest, NextHolderMayFreeIt) {
-  for (int i = 0; i < 20; ++i) {
-    auto mutex = std::make_unique<Mutex>();
-    const Locker lock = *mutex;
-    WaitGroup wg;
-    WarmUp(*mutex);
-    Lock(lock);
-    wg.Go([&] {
-      Lock(lock);
-      Unlock(lock);
-      mutex.reset();
-    });
-    if (i % 2 == 0) AwaitAllBlocked();
-    Unlock(lock);
-    wg.Wait();
-    ASSERT_EQ(mutex, nullptr);
-  }
 }
 
 TEST(RWMutexTest, ReadLocksMayBeReleasedByAnyoneInAnyOrder) {
@@ -383,37 +351,130 @@ TEST(RWMutexTest, ReadersNeverSeeAWriteInProgress) {
   EXPECT_EQ(value, 2 * 8 * 300);
 }
 
-TEST(RWMutexTest, AWriterGetsPastReadersThatNeverPause) {
-  RWMutex lock;
-  int writes = 0;
-  InParallel(6, [&](int user) {
-    for (bool more = true; more;) {
-      const Locker mine = user == 0 ? Locker(lock) : lock.RLocker();
-      std::lock_guard hold(mine);
-      if (user == 0) ++writes;
-      more = writes < 20;
-      Gosched();
-    }
-  });
-  EXPECT_EQ(writes, 20);
-}
-
-TEST(RWMutexTest, EitherSideMayFreeItBehindTheOther) {
+TEST(RWMutexTest, EitherSideMayReuseItsMemoryBehindTheOther) {
   for (int i = 0; i < 2000; ++i) {
-    auto lock = std::make_unique<RWMutex>();
-    const Locker sides[] = {*lock, lock->RLocker()};
+    std::variant<RWMutex, uint64_t> memory;
+    RWMutex& lock = std::get<RWMutex>(memory);
+    const Locker sides[] = {lock, lock.RLocker()};
     WaitGroup wg;
     Lock(sides[i % 2]);
     wg.Go([&, last = sides[1 - i % 2]] {
       Lock(last);
       Unlock(last);
-      lock.reset();
+      memory.emplace<uint64_t>(kPattern);
     });
     if (i % 4 < 2) Gosched();
     Unlock(sides[i % 2]);
     wg.Wait();
-    ASSERT_EQ(lock, nullptr);
+    ASSERT_EQ(std::get<uint64_t>(memory), kPattern);
   }
+}
+
+TYPED_TEST(ExclusiveTest, TryLockSucceedsRightAfterAnothersUnlock) {
+  TypeParam lock;
+  std::atomic<int> turn = 0;
+  InParallel(2, [&](int me) {
+    for (int i = me; i < 6000; i += 2) {
+      while (turn != i) Gosched();
+      EXPECT_TRUE(IsFree(lock));
+      ++turn;
+    }
+  });
+}
+
+// In a process of its own, since it leaks the waiter.
+TYPED_TEST(ExclusiveTest, AWaiterOfADestroyedLockSleepsOn) {
+  const auto run = [] {
+    std::optional<TypeParam> lock(std::in_place);
+    for (int i = 0; i < 10'000; ++i) std::lock_guard hold(*lock);
+    Lock(*lock);
+    Go([&] {
+      Lock(*lock);
+      std::_Exit(1);
+    });
+    AwaitAllBlocked();
+    lock.emplace();
+    for (int i = 0; i < 10'000; ++i) std::lock_guard hold(*lock);
+    WaitGroup wg;
+    std::string order;
+    Lock(*lock);
+    Queue(wg, *lock, order, 'a');
+    Unlock(*lock);
+    wg.Wait();
+    AwaitAllBlocked();
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+}
+
+// A goroutine that has made `call`, and has blocked or ended.
+struct Caller {
+  Caller(WaitGroup& wg, const std::function<void()>& call) {
+    wg.Go([this, call] {
+      goroutine = internal::ThisThread().goroutine;
+      id = internal::CallerAsHolder();
+      call();
+    });
+    AwaitAllBlocked();
+  }
+  std::optional<int64_t> Holder() const {
+    return internal::HolderAwaitedBy(*goroutine.load());
+  }
+
+  std::atomic<const internal::Goroutine*> goroutine;
+  std::atomic<int64_t> id;
+};
+
+TYPED_TEST(ExclusiveTest, WaitersKnowEachHolderEvenIfItHasEnded) {
+  TypeParam lock;
+  WaitGroup wg;
+  const auto take = [&] { Lock(lock); };
+  Lock(lock);
+  const Caller first(wg, take), second(wg, take), third(wg, take);
+  EXPECT_EQ(third.Holder(), 0);  // This thread.
+  Unlock(lock);
+  AwaitAllBlocked();
+  EXPECT_NE(first.id, 0);
+  EXPECT_EQ(second.Holder(), first.id);
+  EXPECT_EQ(third.Holder(), first.id);
+  Unlock(lock);
+  AwaitAllBlocked();
+  EXPECT_EQ(third.Holder(), second.id);
+  Unlock(lock);
+  wg.Wait();
+}
+
+TEST(HolderTest, IsKnownAfterTheLockIsGoneButIsNotItsSuccessors) {
+  const auto run = [] {
+    std::variant<Mutex, uint64_t> memory;
+    WaitGroup wg;
+    const auto take = [&] { Lock(std::get<Mutex>(memory)); };
+    const Caller holder(wg, take), leaked(wg, take);
+    memory.emplace<uint64_t>(~uint64_t{0});
+    if (leaked.Holder() != holder.id) std::_Exit(1);
+    memory.emplace<Mutex>();
+    const Caller new_holder(wg, take), waiter(wg, take);
+    std::_Exit(waiter.Holder() != new_holder.id ? 2 : leaked.Holder() ? 3 : 0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+}
+
+TEST(HolderTest, ReadersAndOnceHaveOneButAWriterBehindReadersHasNone) {
+  RWMutex lock;
+  Once once;
+  WaitGroup wg;
+  Lock(lock.RLocker());
+  const Caller writer(wg,
+                      [&] { once.Do([&] { std::lock_guard hold(lock); }); });
+  const Caller next_writer(wg, [&] { std::lock_guard hold(lock); });
+  const Caller reader(wg, [&] { std::shared_lock hold(lock); });
+  const Caller latecomer(wg, [&] { once.Do([] {}); });
+  EXPECT_EQ(writer.Holder(), std::nullopt);
+  for (const Caller* waiter : {&next_writer, &reader, &latecomer}) {
+    EXPECT_EQ(waiter->Holder(), writer.id);
+  }
+  Unlock(lock.RLocker());
+  wg.Wait();
 }
 
 TEST(LockerTest, RefersToAnyLock) {
@@ -440,8 +501,6 @@ TEST(LockerTest, NullPanics) {
 TEST(LockDeathTest, UnlockingWhatIsNotHeldIsFatal) {
   Mutex mutex;
   RWMutex rw;
-  ExpectFatal([&] { Unlock(mutex); }, "sync: unlock of unlocked mutex");
-  WarmUp(mutex);
   ExpectFatal([&] { Unlock(mutex); }, "sync: unlock of unlocked mutex");
   ExpectFatal([&] { Unlock(rw); }, "sync: Unlock of unlocked RWMutex");
   ExpectFatal([&] { Unlock(rw.RLocker()); },

@@ -10,7 +10,6 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
-#include "gort/sync/internal/seat.h"
 
 namespace gort::sync {
 
@@ -78,17 +77,9 @@ class ABSL_LOCKABLE Mutex {
  private:
   friend class Cond;
 
-  using Seat = internal::Seat;
-
-  // The holder has either the seat, or the word with the seat closed.
   [[gnu::always_inline]] bool TryAcquire() {
     internal::RaceHidden hidden;
-    if (!seat_.closed()) [[likely]] {
-      // Whoever has the word is waiting for the seat, and goes first.
-      if (word_.locked() || !seat_.TryMake(Seat::kTaken)) return false;
-    } else if (!word_.TryAcquire() || !(seat_.Repay() || TrySettle())) {
-      return false;
-    }
+    if (!word_.TryAcquire()) return false;
     internal::RaceAcquire(this);
     return true;
   }
@@ -96,25 +87,21 @@ class ABSL_LOCKABLE Mutex {
   [[gnu::always_inline]] bool TryRelease() {
     internal::RaceHidden hidden;
     internal::RaceRelease(this);
-    if (!seat_.taken()) [[unlikely]] {
-      return seat_.closed() && word_.TryReleaseQuietly();
-    }
-    seat_.Leave();
-    return true;
+    return word_.TryReleaseQuietly();
   }
 
-  bool TrySettle();
-  void MoveToSeat();
   void LockSlow();
   bool LockWithin(internal::Nanos timeout);
   bool LockBefore(internal::Nanos deadline);
   void UnlockSlow();
   // An unlock in two steps. The second never switches.
   void PrepareToUnlock();
-  internal::LockWord::Released Release();
+  internal::LockWord::Released Release() {
+    internal::RaceHidden hidden;
+    return word_.Release();
+  }
 
   internal::LockWord word_;
-  Seat seat_{Seat::kNew};
 };
 
 }  // namespace gort::sync

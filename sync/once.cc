@@ -1,7 +1,10 @@
 #include "gort/sync/once.h"
 
+#include <cstdint>
+
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
@@ -11,11 +14,12 @@ namespace gort::sync {
 
 bool Once::Begin() {
   internal::SchedulePoint(internal::Op::kOnceDo, this);
-  State state = State::kNew;
+  uint64_t state = 0;
   {
     internal::RaceHidden hidden;
-    if (!state_.compare_exchange_strong(state, State::kRunning)) {
-      if (state != State::kDone) AwaitFinish();
+    if (!state_.compare_exchange_strong(
+            state, kRunning | internal::CallerAsHolder())) {
+      if (state != kDone) AwaitFinish();
       internal::RaceAcquire(this);
       return false;
     }
@@ -29,14 +33,14 @@ void Once::AwaitFinish() {
   internal::SemaWaiter node;
   {
     internal::SemaQueue queue(this);
-    State state = State::kRunning;
-    if (state_.compare_exchange_strong(state, State::kAwaited)) {
-      queue.EvictStrangers();
-    } else if (state == State::kDone) {
-      return;
-    }
+    uint64_t state = state_.load();
+    do {
+      if (state == kDone) return;
+    } while (!state_.compare_exchange_weak(state, state | kAwaited));
+    if ((state & kAwaited) == 0) queue.DropStaleWaiters();
     queue.PushBack(node);
-    node.waiter = &PrepareToPark(internal::WaitReason::kMutexLock, this);
+    node.waiter = &PrepareToPark(internal::WaitReason::kOnceDo, this);
+    queue.NoteLockWait(node, static_cast<internal::HolderTag>(state));
   }
   SemaPark(node);
 }
@@ -47,12 +51,12 @@ void Once::Finish() {
   internal::NoteHeld(this, -1);
   internal::RaceRelease(this);
   internal::RaceHidden hidden;
-  State state = State::kRunning;
-  if (state_.compare_exchange_strong(state, State::kDone)) return;
+  uint64_t state = state_.load() & ~kAwaited;
+  if (state_.compare_exchange_strong(state, kDone)) return;
   internal::ChaosPoint();
   internal::WakeList woken;
   internal::SemaQueue queue(this);
-  state_.store(State::kDone);
+  state_.store(kDone);
   queue.WakeAll(woken);
 }
 

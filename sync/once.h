@@ -41,7 +41,11 @@ class Once {
   }
 
  private:
-  enum class State : uint32_t { kNew, kRunning, kAwaited, kDone };
+  // The state is 0 at first. While the function runs, it is kRunning with the
+  // caller's HolderTag, and kAwaited if the queue may have waiters.
+  static constexpr uint64_t kRunning = uint64_t{1} << 32;
+  static constexpr uint64_t kAwaited = kRunning << 1;
+  static constexpr uint64_t kDone = 1;
 
   struct Finisher {
     ~Finisher() { once.Finish(); }
@@ -50,7 +54,7 @@ class Once {
 
   bool IsDone() const {
     internal::RaceHidden hidden;
-    if (state_.load() != State::kDone) return false;
+    if (state_.load() != kDone) return false;
     internal::RaceAcquire(this);
     return true;
   }
@@ -60,7 +64,7 @@ class Once {
   void AwaitFinish();
   void Finish();
 
-  std::atomic<State> state_ = State::kNew;
+  std::atomic<uint64_t> state_ = 0;
 };
 
 }  // namespace gort::sync

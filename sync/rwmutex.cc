@@ -8,9 +8,9 @@
 //   kReader and up  The count. It includes for a moment each reader that is
 //                   being turned away.
 //
-// One more reader may be in the Seat. Holds are anonymous: a reader that leaves
-// takes one from the count if it can. If the count is zero it is the only
-// reader, so the seat is its own to leave.
+// The writer sets kDraining with its queue locked, and sleeps only if that same
+// operation shows readers. So the reader that takes the count to zero later
+// sees kDraining, and finds the writer in the queue.
 
 #include "gort/sync/rwmutex.h"
 
@@ -36,9 +36,9 @@ using internal::SemaWaiter;
 using internal::WaitReason;
 using internal::WakeList;
 
-constexpr uint32_t kReadersParked = LockWord::kReadersParked;
+constexpr uint64_t kReadersParked = LockWord::kReadersParked;
 
-// Lane 0 is the LockWord's, and lane 3 is kept for seats.
+// Lane 0 is the LockWord's.
 constexpr int kReaderLane = 1;
 constexpr int kDrainLane = 2;
 
@@ -58,16 +58,13 @@ constinit const internal::LockMethods RWMutex::kReaderMethods = {&ReadLock,
 void RWMutex::Lock() {
   internal::SchedulePoint(internal::Op::kRWMutexLock, this);
   internal::RaceHidden hidden;
-  if (!word_.TryAcquire()) word_.Acquire();
+  if (!word_.TryAcquire()) word_.Acquire(WaitReason::kRWMutexLock);
   internal::ChaosPoint();
-  if (word_.bits.load() >= kReader || seat_.taken()) {
-    AwaitReaders();
-  }
+  if (word_.bits.load() >= kReader) AwaitReaders();
   NoteWriter();
 }
 
 void RWMutex::NoteWriter() {
-  if (seat_.closed() && !seat_.Repay()) seat_.Set(Seat::kFree);
   internal::RaceAcquire(writer_edge());
   internal::RaceAcquire(reader_edge());
   internal::NoteHeld(this, 1);
@@ -80,30 +77,24 @@ void RWMutex::AwaitReaders() {
     SemaWaiter node;
     {
       SemaQueue queue(this, kDrainLane);
+      queue.DropStaleWaiters();  // Before kDraining lets a reader wake them.
       if (word_.bits.fetch_or(kDraining) < kReader) break;
-      queue.EvictStrangers();
       queue.PushBack(node);
       node.waiter = &PrepareToPark(WaitReason::kRWMutexLock, this);
     }
     SemaPark(node);
   }
-  seat_.Close(WaitReason::kRWMutexLock, this);
   word_.bits.fetch_and(~kDraining);
 }
 
 bool RWMutex::TryLock() {
   internal::SchedulePoint(internal::Op::kRWMutexTryLock, this);
   internal::RaceHidden hidden;
-  uint32_t state = word_.bits.load();
+  uint64_t state = word_.bits.load();
   do {
-    if ((state & kWriter) != 0 || state >= kReader || seat_.taken()) {
-      return false;
-    }
-  } while (!word_.bits.compare_exchange_weak(state, state | kWriter));
-  if (seat_.taken()) {
-    Release();
-    return false;
-  }
+    if ((state & kWriter) != 0 || state >= kReader) return false;
+  } while (!word_.bits.compare_exchange_weak(state,
+                                             state | LockWord::CallersHold()));
   NoteWriter();
   return true;
 }
@@ -136,11 +127,11 @@ LockWord::Released RWMutex::Release() {
 
 void RWMutex::AdmitReaders(WakeList& admitted) {
   SemaQueue queue(this, kReaderLane);
-  const auto readers = static_cast<uint32_t>(queue.WakeAll(admitted));
+  const auto readers = static_cast<uint64_t>(queue.WakeAll(admitted));
   word_.bits.fetch_add(readers * kReader - kReadersParked);
 }
 
-void RWMutex::CheckRoomForReader(uint32_t state) {
+void RWMutex::CheckRoomForReader(uint64_t state) {
   if (state >= kTooManyReaders) {
     internal::Fatal("sync: too many readers of RWMutex");
   }
@@ -154,11 +145,11 @@ void RWMutex::RLockSlow() {
 
 // The caller is in the count, but found a writer. It trades its place there for
 // one in the queue, unless that writer has gone.
-void RWMutex::AwaitWriter(uint32_t before) {
+void RWMutex::AwaitWriter(uint64_t before) {
   CheckRoomForReader(before);
   internal::ChaosPoint();
   SemaWaiter node;
-  uint32_t state;
+  uint64_t state;
   {
     SemaQueue queue(this, kReaderLane);
     state = word_.bits.load();
@@ -166,11 +157,12 @@ void RWMutex::AwaitWriter(uint32_t before) {
       if ((state & kWriter) == 0) return;
     } while (!word_.bits.compare_exchange_weak(
         state, (state | kReadersParked) - (state >= kReader ? kReader : 0)));
-    if ((state & kReadersParked) == 0) queue.EvictStrangers();
+    if ((state & kReadersParked) == 0) queue.DropStaleWaiters();
     queue.PushBack(node);
     node.waiter = &PrepareToPark(WaitReason::kRWMutexRLock, this);
+    queue.NoteLockWait(node, LockWord::HolderIn(state));
   }
-  FinishDrop(state);
+  WakeWriterIfLast(state);
   SemaPark(node);
 }
 
@@ -178,7 +170,7 @@ bool RWMutex::TryRLock() {
   internal::SchedulePoint(internal::Op::kRWMutexTryRLock, this);
   {
     internal::RaceHidden hidden;
-    uint32_t state = word_.bits.load();
+    uint64_t state = word_.bits.load();
     do {
       if ((state & kWriter) != 0) return false;
       CheckRoomForReader(state);
@@ -192,27 +184,20 @@ bool RWMutex::TryRLock() {
 void RWMutex::RUnlockSlow() {
   internal::BubblePoint(internal::Op::kRWMutexRUnlock, this);
   internal::NoteHeld(this, -1);
-  internal::RaceRelease(reader_edge());
-  if (!TryDropReader()) internal::Fatal("sync: RUnlock of unlocked RWMutex");
+  LeaveCount();
   internal::GiveWayAfterUnlock(internal::Op::kRWMutexRUnlock, this);
 }
 
-// Returns false if there is none.
-bool RWMutex::TryDropReader() {
-  internal::RaceHidden hidden;
-  uint32_t state = word_.bits.load();
-  while (state >= kReader &&
-         !word_.bits.compare_exchange_weak(state, state - kReader)) {
-  }
-  if (state < kReader && !seat_.taken()) return false;
-  FinishDrop(state);
-  return true;
+void RWMutex::FinishLeaving(uint64_t before) {
+  if (before >= kReader) return WakeWriterIfLast(before);
+  // A bubble survives the error, and so may the lock.
+  if (const internal::RaceHidden hidden; true) word_.bits.fetch_add(kReader);
+  internal::Fatal("sync: RUnlock of unlocked RWMutex");
 }
 
-// If the reader has left the count, the lock may be gone, and `this` is only a
+// The reader has left the count, so the lock may be gone: `this` is only a
 // name.
-void RWMutex::FinishDrop(uint32_t before) {
-  if (before < kReader) return seat_.Leave();
+void RWMutex::WakeWriterIfLast(uint64_t before) {
   if ((before & kDraining) == 0 || before >= 2 * kReader) return;
   internal::ChaosPoint();
   WakeList writer;

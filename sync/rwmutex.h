@@ -9,7 +9,6 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
-#include "gort/sync/internal/seat.h"
 #include "gort/sync/locker.h"
 
 namespace gort::internal {
@@ -53,7 +52,7 @@ class ABSL_LOCKABLE RWMutex {
   void RLock() ABSL_SHARED_LOCK_FUNCTION() {
     if (internal::SchedulePointPending()) [[unlikely]] {
       RLockSlow();
-    } else if (!TryTakeSeat()) {
+    } else {
       JoinCount();
     }
   }
@@ -63,8 +62,10 @@ class ABSL_LOCKABLE RWMutex {
   // If it is not locked for reading, that is the fatal error "sync: RUnlock of
   // unlocked RWMutex".
   void RUnlock() ABSL_UNLOCK_FUNCTION() {
-    if (internal::SchedulePointPending() || !TryLeaveQuietly()) [[unlikely]] {
+    if (internal::SchedulePointPending()) [[unlikely]] {
       RUnlockSlow();
+    } else {
+      LeaveCount();
     }
   }
 
@@ -84,13 +85,11 @@ class ABSL_LOCKABLE RWMutex {
   void unlock_shared() ABSL_UNLOCK_FUNCTION() { RUnlock(); }
 
  private:
-  using Seat = internal::Seat;
-
   // rwmutex.cc explains the bits.
-  static constexpr uint32_t kWriter = internal::LockWord::kLocked;
-  static constexpr uint32_t kDraining = internal::LockWord::kReadersParked << 1;
-  static constexpr uint32_t kReader = kDraining << 1;
-  static constexpr uint32_t kTooManyReaders = uint32_t{1} << 31;
+  static constexpr uint64_t kWriter = internal::LockWord::kLocked;
+  static constexpr uint64_t kDraining = internal::LockWord::kReadersParked << 1;
+  static constexpr uint64_t kReader = kDraining << 33;  // Above the holder.
+  static constexpr uint64_t kTooManyReaders = uint64_t{1} << 63;
 
   static const internal::LockMethods kReaderMethods;
 
@@ -100,58 +99,40 @@ class ABSL_LOCKABLE RWMutex {
     return reinterpret_cast<const char*>(this) + 4;
   }
 
-  [[gnu::always_inline]] bool TryTakeSeat() {
-    internal::RaceHidden hidden;
-    if (!seat_.free() || !seat_.TryMake(Seat::kTaken)) {
-      return false;
-    }
-    // A writer sets its bit and then looks at the seat: one of us sees the
-    // other.
-    if (word_.locked()) [[unlikely]] {
-      seat_.Leave();
-      return false;
-    }
-    internal::RaceAcquire(writer_edge());
-    return true;
-  }
-
   [[gnu::always_inline]] void JoinCount() {
     internal::RaceHidden hidden;
-    const uint32_t before = word_.bits.fetch_add(kReader);
+    const uint64_t before = word_.bits.fetch_add(kReader);
     if ((before & (kWriter | kTooManyReaders)) != 0) [[unlikely]] {
       AwaitWriter(before);
     }
     internal::RaceAcquire(writer_edge());
   }
 
-  // Fails if there may be a writer to wake, or no reader at all.
-  [[gnu::always_inline]] bool TryLeaveQuietly() {
-    internal::RaceHidden hidden;
-    internal::RaceRelease(reader_edge());
-    uint32_t state = word_.bits.load();
-    if (state >= kReader) {
-      return ((state & kDraining) == 0 || state >= 2 * kReader) &&
-             word_.bits.compare_exchange_strong(state, state - kReader);
+  [[gnu::always_inline]] void LeaveCount() {
+    uint64_t before;
+    {
+      internal::RaceHidden hidden;
+      internal::RaceRelease(reader_edge());
+      before = word_.bits.fetch_sub(kReader);
     }
-    if (!seat_.taken()) return false;
-    seat_.Leave();
-    return true;
+    if (before < kReader || (before & kDraining) != 0) [[unlikely]] {
+      FinishLeaving(before);
+    }
   }
 
-  static void CheckRoomForReader(uint32_t state);
+  static void CheckRoomForReader(uint64_t state);
   void RLockSlow();
   void RUnlockSlow();
   void AwaitReaders();
   void NoteWriter();
   bool IsWriteLocked() const;
-  void AwaitWriter(uint32_t before);
-  bool TryDropReader();
-  void FinishDrop(uint32_t before);
+  void AwaitWriter(uint64_t before);
+  void FinishLeaving(uint64_t before);
+  void WakeWriterIfLast(uint64_t before);
   void AdmitReaders(internal::WakeList& admitted);
   internal::LockWord::Released Release();
 
   internal::LockWord word_;
-  Seat seat_{Seat::kFree};
 };
 
 }  // namespace gort::sync

@@ -46,14 +46,18 @@ void TakeDownNotice(uint64_t round) {
 }  // namespace
 
 WaitGroup::~WaitGroup() {
-  // Relaxed: whoever may destroy the group has seen its members leave.
-  const uint64_t members = state_.load(std::memory_order_relaxed) % kOne;
-  if (members >= kMember && !internal::ProcessIsExiting() &&
-      !internal::InFailedBubble()) {
-    internal::Fatal(
-        "sync: WaitGroup destroyed while goroutines that it started are "
-        "running");
+  // Relaxed: whoever may destroy the group has seen its counter reach zero.
+  const uint64_t state = state_.load(std::memory_order_relaxed);
+  const bool has_members = state % kOne >= kMember;
+  if ((!has_members && Counter(state) <= 0) || internal::ProcessIsExiting() ||
+      internal::InFailedBubble()) {
+    return;
   }
+  internal::Fatal(has_members
+                      ? "sync: WaitGroup destroyed while goroutines that it "
+                        "started are running"
+                      : "sync: WaitGroup destroyed while its counter is above "
+                        "zero");
 }
 
 void WaitGroup::ChangeSlow(uint64_t delta) {
@@ -71,7 +75,8 @@ void WaitGroup::ChangeSlow(uint64_t delta) {
     changed =
         Counter(after) == 0 ? TryFinish(state, after) : TryRaise(state, after);
   }
-  internal::NoteHeld(this, Counter(after) - Counter(after - delta));
+  internal::NoteHeld(this, Counter(after) - Counter(after - delta),
+                     internal::Hold::kCount);
   if (Counter(after) < 0) {
     internal::ThrowPanic("sync: negative WaitGroup counter");
   }
@@ -142,7 +147,7 @@ bool WaitGroup::AwaitZero(internal::Nanos deadline) {
     do {
       if (Counter(state) == 0) return true;
     } while (!state_.compare_exchange_weak(state, state | kWaiters));
-    if ((state & kWaiters) == 0) queue.EvictStrangers();
+    if ((state & kWaiters) == 0) queue.DropStaleWaiters();
     queue.PushBack(node);
     node.waiter = &PrepareToPark(internal::WaitReason::kWaitGroupWait, this);
   }

@@ -13,6 +13,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/call.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
@@ -35,8 +36,8 @@ class WaitGroup {
   WaitGroup(const WaitGroup&) = delete;
   WaitGroup& operator=(const WaitGroup&) = delete;
 
-  // A fatal error while goroutines that Go started are running, unless the
-  // process is exiting.
+  // A fatal error while the counter is above zero, since a later Done would
+  // write to freed memory; but not once the process is exiting.
   ~WaitGroup();
 
   // Adds `delta` to the counter; at zero all waiters wake. Below zero it panics
@@ -56,6 +57,23 @@ class WaitGroup {
     Membership membership(*this);
     internal::SpawnAs<Member<std::decay_t<Fn>>>(nullptr, std::move(membership),
                                                 std::forward<Fn>(fn));
+  }
+
+  // The same for `fn(args...)`. The arguments are copied now, as by gort::Go;
+  // for a reference, pass std::ref.
+  template <typename Fn, typename... Args>
+    requires(sizeof...(Args) > 0)
+  [[gnu::always_inline]] void Go(Fn&& fn, Args&&... args) {
+    using Callable = std::decay_t<Fn>;
+    using Call = typename internal::Bind<
+        Callable, decltype(internal::ParametersOf<Callable>()), Args...>::Type;
+    static_assert(Call::kValid,
+                  "WaitGroup::Go: the function cannot be called with copies of "
+                  "these arguments (for a reference parameter, pass std::ref)");
+    if constexpr (Call::kValid) {
+      Go(Call(std::in_place, std::forward<Fn>(fn),
+              std::forward<Args>(args)...));
+    }
   }
 
   // Blocks until the counter is zero. If it was raised again before this call

@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdlib>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -98,6 +99,24 @@ TEST(WaitGroupTest, GoDestroysTheCallableBeforeItCounts) {
   EXPECT_TRUE(destroyed);
 }
 
+TEST(WaitGroupTest, GoCopiesItsArgumentsAtOnce) {
+  WaitGroup wg, gate;
+  gate.Add(1);
+  std::string seen;
+  char text[] = "before";
+  wg.Go(
+      [&gate](const std::string& copy, std::unique_ptr<char> mark,
+              std::string& out) {
+        gate.Wait();
+        out = copy + *mark;
+      },
+      text, std::make_unique<char>('!'), std::ref(seen));
+  text[0] = 0;
+  gate.Done();
+  wg.Wait();
+  EXPECT_EQ(seen, "before!");
+}
+
 TEST(WaitGroupTest, GoCountsGoexitAsDone) {
   WaitGroup wg;
   wg.Go([] { Goexit(); });
@@ -139,6 +158,7 @@ std::string WaiterAfter(void (*then)(std::unique_ptr<WaitGroup>&)) {
     then(group);
   });
   waiter.Wait();
+  group->Done();
   return outcome;
 }
 
@@ -196,9 +216,15 @@ TEST(WaitGroupDeathTest, DestroyingItUnderItsGoroutinesIsFatal) {
               "running");
 }
 
+TEST(WaitGroupDeathTest, DestroyingItBeforeTheLastDoneIsFatal) {
+  ExpectFatal([] { WaitGroup().Add(1); },
+              "sync: WaitGroup destroyed while its counter is above zero");
+}
+
 TEST(WaitGroupDeathTest, DestroyingItAtExitIsNot) {
   const auto leave = [] {
     static WaitGroup wg;
+    wg.Add(1);
     wg.Go([] { Select(); });
     std::exit(7);
   };

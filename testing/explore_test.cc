@@ -361,6 +361,23 @@ TEST(TeardownTest, LockThatOutlivesTheRunIsLeftFree) {
   EXPECT_TRUE(hold.owns_lock());
 }
 
+// A goroutine that seemed to hold a lock would be run on, to let go of it.
+TEST(TeardownTest, OnceThatEndsWithADoneIsNoLongerHeld) {
+  int turns_since_failure = 0;
+  FailOften([&] {
+    sync::Once once;
+    sync::WaitGroup group;
+    group.Add(1);
+    once.Do([&] { group.Done(); });
+    Go([&] {
+      turns_since_failure = 0;
+      throw Panic("the end");
+    });
+    for (;; ++turns_since_failure) Gosched();
+  });
+  EXPECT_LE(turns_since_failure, 2);
+}
+
 TEST(TeardownTest, LocalsOfAGoroutineThatHasGoneAreNotTouched) {
   static int touches = 0;
   FailOften([] {

@@ -1,3 +1,7 @@
+// The queue's record of the holder is right whenever all contenders sleep: a
+// release that leaves waiters behind also leaves one contender awake, and that
+// one writes the record as it takes the lock, sleeps again or gives up.
+
 #include "gort/sync/internal/lock_word.h"
 
 #include <cstdint>
@@ -6,6 +10,7 @@
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
@@ -15,32 +20,40 @@
 namespace gort::internal {
 namespace {
 
-constexpr uint32_t kLocked = LockWord::kLocked;
-constexpr uint32_t kWaiters = LockWord::kWaiters;
-constexpr uint32_t kWoken = LockWord::kWoken;
-constexpr uint32_t kStarving = LockWord::kStarving;
+constexpr uint64_t kLocked = LockWord::kLocked;
+constexpr uint64_t kWaiters = LockWord::kWaiters;
+constexpr uint64_t kWoken = LockWord::kWoken;
+constexpr uint64_t kStarving = LockWord::kStarving;
+constexpr uint64_t kHold = LockWord::kHold;
 
 constexpr Nanos kStarvation = kMillisecond;
 
+// Each look at a busy lock takes its cache line from the holder, so a contender
+// looks seldom: about once a microsecond.
 constexpr int kSpinRounds = 4;
 constexpr int kPausesPerRound = 32;
 
 // A waker's message: the lock is yours.
 constexpr uint64_t kHeir = 1;
 
+// Every node in a LockWord's queue.
+struct LockWaiter : SemaWaiter {
+  uint64_t hold = 0;  // For a waker that hands the lock over.
+};
+
 // One call of Acquire.
 class Contender {
  public:
-  explicit Contender(LockWord& word) : word_(word) {}
+  Contender(LockWord& word, WaitReason reason) : word_(word), reason_(reason) {}
 
   bool Acquire(Nanos deadline) {
     while (!TryTake() && !Spin()) {
       const Nanos now = Now();
       if (now >= deadline) {
-        if (MarkWhileLocked(0)) return false;
+        if (GiveUp()) return false;
         continue;
       }
-      SemaWaiter node;
+      LockWaiter node;
       if (!Enqueue(node, now)) continue;
       if (!SemaPark(node, deadline)) return false;
       ChaosPoint();
@@ -59,10 +72,14 @@ class Contender {
   }
 
   bool TryTake() {
-    for (uint32_t state = word_.bits.load(); (state & kLocked) == 0;) {
-      if (word_.bits.compare_exchange_weak(state, state + kLocked - woken_)) {
-        return true;
+    for (uint64_t state = word_.bits.load(); (state & kLocked) == 0;) {
+      if (!word_.bits.compare_exchange_weak(state, (state | hold_) - woken_)) {
+        continue;
       }
+      if (woken_ != 0 && (state & kWaiters) != 0) {
+        SemaQueue(&word_).SetHolder(LockWord::HolderIn(hold_));
+      }
+      return true;
     }
     return false;
   }
@@ -71,23 +88,23 @@ class Contender {
   bool Spin() {
     for (int round = 0; round < kSpinRounds; ++round) {
       if (InBubble() || !CanSpin()) break;
-      uint32_t state = word_.bits.load();
+      uint64_t state = word_.bits.load();
       if ((state & kStarving) != 0) break;
       if ((state & (kWaiters | kWoken)) == kWaiters &&
           word_.bits.compare_exchange_strong(state, state | kWoken)) {
         woken_ = kWoken;
       }
-      StandBack();
+      for (int i = 0; i < kPausesPerRound; ++i) CpuRelax();
       if (TryTake()) return true;
     }
     return false;
   }
 
   // Sets `flags` and gives up kWoken, provided that there is a holder to see
-  // it. Returns the state before.
-  std::optional<uint32_t> MarkWhileLocked(uint32_t flags) {
+  // it. Returns the state before. The queue is locked.
+  std::optional<uint64_t> MarkWhileLocked(uint64_t flags) {
     ChaosPoint();
-    for (uint32_t state = word_.bits.load(); (state & kLocked) != 0;) {
+    for (uint64_t state = word_.bits.load(); (state & kLocked) != 0;) {
       if (word_.bits.compare_exchange_weak(state, (state | flags) - woken_)) {
         woken_ = 0;
         return state;
@@ -96,42 +113,59 @@ class Contender {
     return std::nullopt;
   }
 
+  // Fails if the lock is free.
+  bool GiveUp() {
+    SemaQueue queue(&word_);
+    const auto before = MarkWhileLocked(0);
+    if (before && (*before & kWaiters) != 0) {
+      queue.SetHolder(LockWord::HolderIn(*before));
+    }
+    return before.has_value();
+  }
+
   // Fails if the lock is free. One who has waited before keeps the front.
-  bool Enqueue(SemaWaiter& node, Nanos now) {
+  bool Enqueue(LockWaiter& node, Nanos now) {
+    node.hold = hold_;
     SemaQueue queue(&word_);
     const auto before =
         MarkWhileLocked(Starved(now) ? kWaiters | kStarving : kWaiters);
     if (!before) return false;
-    if ((*before & kWaiters) == 0) queue.EvictStrangers();
+    if ((*before & kWaiters) == 0) queue.DropStaleWaiters();
     if (waiting_since_) {
       queue.PushFront(node);
     } else {
       queue.PushBack(node);
       waiting_since_ = now;
     }
-    node.waiter = &PrepareToPark(WaitReason::kMutexLock, &word_);
+    node.waiter = &PrepareToPark(reason_, &word_);
+    queue.NoteLockWait(node, LockWord::HolderIn(*before));
     return true;
   }
 
   LockWord& word_;
-  uint32_t woken_ = 0;  // kWoken, while the bit is ours to clear.
+  const WaitReason reason_;
+  const uint64_t hold_ = LockWord::CallersHold();
+  uint64_t woken_ = 0;  // kWoken, while the bit is ours to clear.
   std::optional<Nanos> waiting_since_;
 };
 
-// The state after a release that wakes the front of `queue`, if there is one.
-uint32_t AfterWaking(uint32_t state, const SemaQueue& queue) {
-  if (queue.empty()) {
-    state -= kLocked;
-  } else if ((state & kStarving) == 0) {
-    state += kWoken - kLocked;
+// The state after a release from `state`, which wakes the front of `queue` if
+// no contender is awake.
+uint64_t AfterRelease(uint64_t state, const SemaQueue& queue) {
+  uint64_t after = state & ~kHold;
+  if (LockWord::NobodyToWake(state)) return after;
+  if (!queue.empty()) {
+    after |= (state & kStarving) != 0
+                 ? static_cast<const LockWaiter&>(queue.front()).hold
+                 : kWoken;
   }
-  return queue.HasSeveral() ? state : state & ~(kWaiters | kStarving);
+  return queue.HasSeveral() ? after : after & ~(kWaiters | kStarving);
 }
 
 }  // namespace
 
-bool LockWord::Acquire(Nanos deadline) {
-  return Contender(*this).Acquire(deadline);
+bool LockWord::Acquire(WaitReason reason, Nanos deadline) {
+  return Contender(*this, reason).Acquire(deadline);
 }
 
 LockWord::Released LockWord::Release() {
@@ -139,29 +173,27 @@ LockWord::Released LockWord::Release() {
   ChaosPoint();
   WakeList woken;
   SemaQueue queue(this);
-  uint32_t state = bits.load();
+  uint64_t state = bits.load();
   do {
     if ((state & kReadersParked) != 0) return Released::kRefused;
     ChaosPoint();
-  } while (!bits.compare_exchange_weak(state, NobodyToWake(state)
-                                                  ? state - kLocked
-                                                  : AfterWaking(state, queue)));
+  } while (!bits.compare_exchange_weak(state, AfterRelease(state, queue)));
   if (NobodyToWake(state) || queue.empty()) return Released::kUnlocked;
 
-  SemaWaiter& first = queue.PopFront();
+  auto& first = static_cast<LockWaiter&>(queue.PopFront());
   woken.Add(first);
-  if ((state & kStarving) == 0) return Released::kUnlocked;
+  if ((state & kStarving) == 0) {
+    queue.SetHolder(std::nullopt);
+    return Released::kUnlocked;
+  }
   first.message = kHeir;
+  queue.SetHolder(HolderIn(first.hold));
   return Released::kHandedOver;
-}
-
-void StandBack() {
-  for (int i = 0; i < kPausesPerRound; ++i) CpuRelax();
 }
 
 void GiveWayAfterUnlock(Op operation, const void* object,
                         LockWord::Released how) {
-  if (InBubble()) return;  // It had its say on entry.
+  if (InBubble()) return;  // The bubble had its schedule point on entry.
   if (how == LockWord::Released::kHandedOver) {
     Yield();
   } else {

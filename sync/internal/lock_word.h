@@ -1,5 +1,6 @@
-// The exclusive lock inside Mutex and RWMutex: one word, and a queue in the
-// semaphore table. verification/models/mutex.pml checks the protocol.
+// The exclusive lock inside Mutex and RWMutex: Go's design of a state word and
+// a queue in the semaphore table. verification/memory runs this code under a
+// model checker.
 //
 // Normally Release wakes the first waiter, who competes with newcomers and
 // usually loses, since they are running already. That keeps the lock busy. A
@@ -7,8 +8,13 @@
 // Release passes the lock, still locked, to the front of the queue. The mode
 // ends with the queue, or with a waiter that has not waited that long.
 //
-// One compare-and-swap both unlocks and claims the wake-up. It is Release's
-// last touch, so the next holder may free the word.
+// No wake-up is lost: a waiter sets kWaiters only while kLocked is set, and
+// with the queue locked until it has joined. So the holder's compare-and-swap
+// either comes first, and the waiter does not sleep, or sees kWaiters and finds
+// the waiter in the queue.
+//
+// That one compare-and-swap both unlocks and claims the wake-up. Once it is
+// visible the next holder may free the word, so nothing after it reads `this`.
 
 #ifndef GORT_SYNC_INTERNAL_LOCK_WORD_H_
 #define GORT_SYNC_INTERNAL_LOCK_WORD_H_
@@ -18,54 +24,73 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 
 // Callers hide these calls from the race detector, and state their own edges.
 struct LockWord {
-  static constexpr uint32_t kLocked = 1 << 0;
+  static constexpr uint64_t kLocked = 1 << 0;
   // The queue may have waiters. Changes only with the queue locked.
-  static constexpr uint32_t kWaiters = 1 << 1;
+  static constexpr uint64_t kWaiters = 1 << 1;
   // One contender is awake, so Release need not wake another. That contender
   // clears the bit, as it takes the lock or while someone else holds it.
-  static constexpr uint32_t kWoken = 1 << 2;
+  static constexpr uint64_t kWoken = 1 << 2;
   // Implies kLocked and kWaiters, and excludes kWoken.
-  static constexpr uint32_t kStarving = 1 << 3;
-  // Release refuses while this is set. It and all higher bits are RWMutex's.
-  static constexpr uint32_t kReadersParked = 1 << 4;
+  static constexpr uint64_t kStarving = 1 << 3;
+  // RWMutex's, like the next bit and those above the holder. Release refuses
+  // while this is set.
+  static constexpr uint64_t kReadersParked = 1 << 4;
+  // The holder's tag is written by the compare-and-swap that sets kLocked, so
+  // it costs no store, and no waiter can see the one without the other.
+  static constexpr int kHolderShift = 6;
+  static constexpr uint64_t kHold = kLocked | uint64_t{~HolderTag{0}}
+                                                  << kHolderShift;
 
   enum class Released { kUnlocked, kHandedOver, kRefused };
 
-  // Whether a release from `state` has only to clear kLocked.
-  static constexpr bool NobodyToWake(uint32_t state) {
+  // The bits of kHold that the caller sets.
+  [[gnu::always_inline]] static uint64_t CallersHold() {
+    return kLocked | uint64_t{CallerAsHolder()} << kHolderShift;
+  }
+  static constexpr HolderTag HolderIn(uint64_t state) {
+    return static_cast<HolderTag>(state >> kHolderShift);
+  }
+
+  // Whether a release from `state` has only to clear kHold.
+  static constexpr bool NobodyToWake(uint64_t state) {
     return (state & (kLocked | kReadersParked)) == kLocked &&
            (state & (kWaiters | kWoken)) != kWaiters;
   }
 
   bool locked() const { return (bits.load() & kLocked) != 0; }
 
-  bool TryAcquire() { return (bits.fetch_or(kLocked) & kLocked) == 0; }
+  // Fails only if it is locked.
+  [[gnu::always_inline]] bool TryAcquire() {
+    const uint64_t hold = CallersHold();
+    for (uint64_t state = 0; (state & kLocked) == 0;) {
+      if (bits.compare_exchange_weak(state, state | hold)) return true;
+    }
+    return false;
+  }
 
   // Returns false at `deadline`.
-  bool Acquire(Nanos deadline = kNever);
+  bool Acquire(WaitReason reason, Nanos deadline = kNever);
 
-  bool TryReleaseQuietly() {
-    uint32_t state = bits.load();
+  [[gnu::always_inline]] bool TryReleaseQuietly() {
+    uint64_t state = bits.load();
     return NobodyToWake(state) &&
-           bits.compare_exchange_strong(state, state - kLocked);
+           bits.compare_exchange_strong(state, state & ~kHold);
   }
 
   // Never switches, so the caller may be pinned. The word must be locked.
   Released Release();
 
-  std::atomic<uint32_t> bits = 0;
+  std::atomic<uint64_t> bits = 0;
 };
-
-// Waits for about a microsecond. Each look at a busy lock takes its cache line
-// from the holder, so a contender looks seldom.
-void StandBack();
 
 // Ends an unlocking call. A goroutine gives way here, not on entry, so that it
 // never waits for a P with the lock in its hands; for the same reason it lets
@@ -79,7 +104,7 @@ class [[nodiscard]] LockWordHolder {
  public:
   explicit LockWordHolder(LockWord& word) : word_(word) {
     RaceHidden hidden;
-    if (!word_.TryAcquire()) word_.Acquire();
+    if (!word_.TryAcquire()) word_.Acquire(WaitReason::kMutexLock);
     NoteHeld(&word_, 1);
   }
   LockWordHolder(const LockWordHolder&) = delete;

@@ -131,13 +131,9 @@ void TestBubble::OnPoint(Goroutine& goroutine, Op operation,
   if (failed()) PassPointAfterFailure(self);
 }
 
-void TestBubble::OnHeld(const void* object, int delta) {
+void TestBubble::OnHeld(const void* object, int delta, Hold kind) {
   const SpinLockHolder hold(held_lock_);
-  Member& self = *ThisThread().goroutine->member;
-  if (self.operation != Op::kWaitGroupAdd &&
-      self.operation != Op::kWaitGroupDone) {
-    self.locks += delta;
-  }
+  if (kind == Hold::kLock) ThisThread().goroutine->member->locks += delta;
   // A lock that was taken outside may be released inside.
   if ((held_[object] += delta) <= 0) held_.erase(object);
 }

@@ -73,7 +73,7 @@ class TestBubble final : public Bubble {
   void OnResume(Goroutine& goroutine) override;
   void OnExit(Goroutine& goroutine) override;
   void OnPoint(Goroutine& goroutine, Op operation, const void* object) override;
-  void OnHeld(const void* object, int delta) override;
+  void OnHeld(const void* object, int delta, Hold kind) override;
   void OnFailure(Goroutine& goroutine, std::string_view message,
                  const Snapshot& culprit) override;
 

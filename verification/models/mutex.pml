@@ -83,7 +83,7 @@ inline Acquire() {
      break
   :: atomic { /* Enqueue */
        locked -> GiveUpWoken();
-       assert(waiters || length == 0); /* EvictStrangers finds none of ours. */
+       assert(waiters || length == 0); /* DropStaleWaiters finds none of ours. */
        waiters = true;
        if
        :: waited -> PushFront(me); starving = true

@@ -43,6 +43,11 @@ class SpinLock {
 
   bool IsLocked() const { return holder_.load() != nullptr; }
 
+  // For a signal handler. Relaxed: only this thread writes its own address.
+  bool HeldByCaller() const {
+    return holder_.load(std::memory_order_relaxed) == &ThisThread();
+  }
+
   // Returns once a holder, if there is one, has made its last touch. This and
   // locking are sequentially consistent, so no earlier holder is missed.
   void AwaitUnlocked() {

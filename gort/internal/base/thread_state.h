@@ -13,6 +13,7 @@ namespace gort::internal {
 
 class Bubble;
 struct Goroutine;
+struct HazardSlot;
 struct Machine;
 struct Processor;
 
@@ -63,6 +64,7 @@ struct ThreadState {
   Processor* processor;  // Meaningful only while pinned.
   Machine* machine;
   Bubble* bubble;
+  HazardSlot* hazard_hint;  // The slot to try first; see hazard.h.
   uint64_t random;
   uint32_t collisions;  // Runtime locks found held; see steal.h.
 };

@@ -14,6 +14,7 @@
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 
@@ -49,7 +50,7 @@ class Bubble {
   // Unpinned; may park. See schedule_point.h.
   virtual void OnPoint(Goroutine& goroutine, Op operation,
                        const void* object) = 0;
-  virtual void OnHeld(const void* object, int delta) = 0;
+  virtual void OnHeld(const void* object, int delta, Hold hold) = 0;
 
   // Takes a fatal error or an escaped exception that would have ended the
   // process. The goroutine, which has no runtime lock or pin, then parks for

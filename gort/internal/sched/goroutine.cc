@@ -50,6 +50,8 @@ void GoroutineCache::ReserveIds() {
   id_limit_ = next_id_ + count;
 }
 
+int64_t GoroutineIdLimit() { return next_id; }
+
 void ForEachGoroutine(absl::FunctionRef<void(Goroutine&)> visit) {
   const RaceHidden hidden;
   for (GoroutineSlab* slab = goroutine_slabs; slab != nullptr;

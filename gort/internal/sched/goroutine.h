@@ -17,6 +17,7 @@
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
@@ -24,7 +25,11 @@ namespace gort::internal {
 struct Member;
 
 struct Waiter {
+  static constexpr int8_t kNoLane = -1;
+
   bool is_thread = false;
+  // While it is in the queue of a lock that has a holder: that queue's lane.
+  std::atomic<int8_t> lock_lane = kNoLane;
 };
 
 enum class GoroutineStatus : uint8_t {
@@ -44,7 +49,7 @@ struct GoroutineExtras {
 
 inline constexpr int64_t kMainGoroutineId = 1;
 
-struct alignas(kCacheLine) Goroutine : Waiter {
+struct alignas(kCacheLine) Goroutine : GoroutineIdentity, Waiter {
   static constexpr int kBatchSize = 256;
 
   // Relaxed: the status is for people. The scheduler goes by the queues.
@@ -66,11 +71,10 @@ struct alignas(kCacheLine) Goroutine : Waiter {
   Stack* stack = nullptr;    // Null until it first runs.
   Machine* bound = nullptr;  // See binding.h.
   Bubble* bubble = nullptr;
-  Goroutine* next = nullptr;  // In a free list.
   const void* wait_object = nullptr;
   Nanos waiting_since = 0;  // By sysmon's coarse clock.
 
-  int64_t id = 0;
+  Goroutine* next = nullptr;         // In a free list.
   int64_t parent_id = 0;             // 0 for a plain thread.
   const void* created_by = nullptr;  // A return address.
   std::atomic<GoroutineExtras*> extras = nullptr;
@@ -131,6 +135,9 @@ struct SharedGoroutineCache {
   GoroutineCache cache;
 };
 extern SharedGoroutineCache shared_goroutine_cache;
+
+// Above every id so far.
+int64_t GoroutineIdLimit();
 
 // Visits every G that is neither dead nor idle. They go on running meanwhile.
 void ForEachGoroutine(absl::FunctionRef<void(Goroutine&)> visit);

@@ -78,8 +78,8 @@ void Yield() {
   }
 }
 
-void NoteHeldSlow(const void* object, int delta) {
-  ThisThread().bubble->OnHeld(object, delta);
+void NoteHeldSlow(const void* object, int delta, Hold hold) {
+  ThisThread().bubble->OnHeld(object, delta, hold);
 }
 
 void SetBubble(ThreadState& thread, Bubble* bubble) {

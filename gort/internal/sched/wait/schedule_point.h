@@ -23,8 +23,12 @@ namespace gort::internal {
 // A schedule point that bubbles do not hear of.
 void GiveWayIfDue();
 
+// What a goroutine may hold. It must give a lock back itself, as a rule; a
+// count is anybody's to lower.
+enum class Hold : uint8_t { kLock, kCount };
+
 void SchedulePointSlow(Op operation, const void* object);
-void NoteHeldSlow(const void* object, int delta);
+void NoteHeldSlow(const void* object, int delta, Hold hold);
 
 // Opens every public operation. Here a goroutine gives way when its slice is
 // over, gets a P again if it lost its own, and lets a bubble choose who runs.
@@ -49,9 +53,10 @@ void NoteHeldSlow(const void* object, int delta);
 // Tells the caller's bubble that its goroutines gained or gave up holds on
 // `object` (a lock, a WaitGroup's count, a running Once). A wait for an object
 // that is held inside is durable.
-[[gnu::always_inline]] inline void NoteHeld(const void* object, int delta) {
+[[gnu::always_inline]] inline void NoteHeld(const void* object, int delta,
+                                            Hold hold = Hold::kLock) {
   if (InBubble()) [[unlikely]] {
-    NoteHeldSlow(object, delta);
+    NoteHeldSlow(object, delta, hold);
   }
 }
 

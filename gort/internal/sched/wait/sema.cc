@@ -4,21 +4,25 @@
 
 #include "gort/internal/sched/wait/sema.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 
 struct alignas(kCacheLine) SemaBucket {
   SpinLock lock;
-  SemaWaiter* root = nullptr;
+  SemaWaiter* root = nullptr;  // Guarded by `lock`, as is all that it leads to.
 };
 
 namespace {
@@ -36,6 +40,11 @@ SemaBucket& BucketOf(uintptr_t key) {
 uint64_t Priority(uintptr_t key) {
   const uint64_t product = key * kGoldenRatio;
   return (product ^ (product >> 32)) * kGoldenRatio;
+}
+
+// Relaxed: only reports read it, and they can do with an old value.
+void SetLockLane(Waiter& waiter, int8_t lane) {
+  waiter.lock_lane.store(lane, std::memory_order_relaxed);
 }
 
 }  // namespace
@@ -59,7 +68,7 @@ void WakeList::Add(SemaWaiter& node) {
 
 SemaQueue::SemaQueue(uintptr_t key) : key_(key), bucket_(BucketOf(key)) {
   bucket_.lock.Lock();
-  front_ = *FindLink();
+  front_ = *FindLink(key_);
 }
 
 SemaQueue::~SemaQueue() { bucket_.lock.Unlock(); }
@@ -97,6 +106,7 @@ bool SemaQueue::Remove(SemaWaiter& node) {
     node.next_->previous_ = node.previous_;
   }
   node.previous_ = nullptr;
+  if (node.waiter != nullptr) SetLockLane(*node.waiter, Waiter::kNoLane);
   return true;
 }
 
@@ -111,11 +121,26 @@ size_t SemaQueue::WakeAll(WakeList& woken, uint64_t message, RaceEdge edge) {
   return count;
 }
 
-// The link to this queue's front, or the null one where the search ends.
-SemaWaiter** SemaQueue::FindLink() const {
-  SemaWaiter** link = &bucket_.root;
-  while (*link != nullptr && (*link)->key_ != key_) {
-    link = key_ < (*link)->key_ ? &(*link)->lower_ : &(*link)->higher_;
+void SemaQueue::NoteLockWait(SemaWaiter& node, HolderTag holder) {
+  SetLockLane(*node.waiter, static_cast<int8_t>(key_ % alignof(uint64_t)));
+  SetHolder(holder);
+}
+
+std::optional<HolderTag> SemaQueue::PeekAtHolder(const void* object, int lane) {
+  const uintptr_t key = reinterpret_cast<uintptr_t>(object) + lane;
+  SpinLock& lock = BucketOf(key).lock;
+  if (lock.HeldByCaller() || !lock.LockIfSoon()) return std::nullopt;
+  const SemaWaiter* const front = *FindLink(key);
+  const auto holder = front == nullptr ? std::nullopt : front->holder_;
+  lock.Unlock();
+  return holder;
+}
+
+// The link to a queue's front, or the null one where the search ends.
+SemaWaiter** SemaQueue::FindLink(uintptr_t key) {
+  SemaWaiter** link = &BucketOf(key).root;
+  while (*link != nullptr && (*link)->key_ != key) {
+    link = key < (*link)->key_ ? &(*link)->lower_ : &(*link)->higher_;
   }
   return link;
 }
@@ -145,7 +170,7 @@ void SemaQueue::EnterTree(SemaWaiter& node) {
 
 // Merges the front's children into its place.
 void SemaQueue::LeaveTree() {
-  SemaWaiter** link = FindLink();
+  SemaWaiter** link = FindLink(key_);
   SemaWaiter* lower = front_->lower_;
   SemaWaiter* higher = front_->higher_;
   while (lower != nullptr && higher != nullptr) {
@@ -166,7 +191,8 @@ void SemaQueue::LeaveTree() {
 void SemaQueue::ReplaceFront(SemaWaiter& node) {
   node.lower_ = front_->lower_;
   node.higher_ = front_->higher_;
-  *FindLink() = &node;
+  node.holder_ = front_->holder_;
+  *FindLink(key_) = &node;
   front_ = &node;
 }
 
@@ -174,7 +200,7 @@ bool SemaPark(SemaWaiter& node, Nanos deadline) {
   const auto withdraw = [&node] {
     RaceHidden hidden;
     SemaQueue queue(node.key_);
-    return queue.Remove(node) || node.message == SemaQueue::kEvicted;
+    return queue.Remove(node) || node.message == SemaQueue::kDropped;
   };
   ChaosPoint();
   if (deadline != kNever) return ParkUntil(deadline, withdraw);

@@ -23,9 +23,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
@@ -50,6 +52,7 @@ class SemaWaiter {
   friend class WakeList;
   friend bool SemaPark(SemaWaiter& node, Nanos deadline);
 
+  // All guarded by the queue's lock.
   uintptr_t key_ = 0;
   // A queue is a ring. `previous_` is null outside one.
   SemaWaiter* next_ = nullptr;
@@ -57,6 +60,7 @@ class SemaWaiter {
   // The front of each queue is also a node in its bucket's tree.
   SemaWaiter* lower_ = nullptr;
   SemaWaiter* higher_ = nullptr;
+  std::optional<HolderTag> holder_;  // Only the front's counts.
 };
 
 // Waiters that have left their queues, and are readied in order when this is
@@ -99,7 +103,8 @@ class [[nodiscard]] SemaQueue {
   void PushBack(SemaWaiter& node);
   void PushFront(SemaWaiter& node);
 
-  // The queue must not be empty.
+  // For these two, the queue must not be empty.
+  const SemaWaiter& front() const { return *front_; }
   SemaWaiter& PopFront();
 
   // Returns whether `node` was in the queue.
@@ -111,18 +116,29 @@ class [[nodiscard]] SemaQueue {
   // For an object's first waiter. Whoever is here already was left behind by a
   // destroyed object at the same address, and must not take this one's
   // wake-ups. They sleep on, as a leaked goroutine does in Go.
-  void EvictStrangers() {
-    while (!empty()) PopFront().message = kEvicted;
+  void DropStaleWaiters() {
+    while (!empty()) PopFront().message = kDropped;
   }
+
+  // For a lock, which must be aligned to eight bytes; see holder.h. Says that
+  // `node`, which is queued and has its `waiter`, waits for `holder`. So do the
+  // others in the queue.
+  void NoteLockWait(SemaWaiter& node, HolderTag holder);
+  // The lock has changed hands, or is about to.
+  void SetHolder(std::optional<HolderTag> holder) {
+    if (!empty()) front_->holder_ = holder;
+  }
+  // Gives up if the queue stays locked, perhaps by a thread that has crashed.
+  static std::optional<HolderTag> PeekAtHolder(const void* object, int lane);
 
  private:
   friend bool SemaPark(SemaWaiter& node, Nanos deadline);
 
-  static constexpr uint64_t kEvicted = ~uint64_t{0};
+  static constexpr uint64_t kDropped = ~uint64_t{0};
 
   explicit SemaQueue(uintptr_t key);
 
-  SemaWaiter** FindLink() const;
+  static SemaWaiter** FindLink(uintptr_t key);
   void EnterTree(SemaWaiter& node);
   void LeaveTree();
   void ReplaceFront(SemaWaiter& node);

@@ -30,6 +30,8 @@ const char* WaitReasonText(WaitReason reason) {
       return "sync.RWMutex.RLock";
     case WaitReason::kRWMutexLock:
       return "sync.RWMutex.Lock";
+    case WaitReason::kOnceDo:
+      return "sync.Once.Do";
     case WaitReason::kCondWait:
       return "sync.Cond.Wait";
     case WaitReason::kWaitGroupWait:

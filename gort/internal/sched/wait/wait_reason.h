@@ -21,6 +21,7 @@ enum class WaitReason : uint8_t {
   kMutexLock,
   kRWMutexRLock,
   kRWMutexLock,
+  kOnceDo,
   kCondWait,
   kWaitGroupWait,
   kSynctestRun,
