@@ -4,7 +4,6 @@
 #define GORT_SYNC_COND_H_
 
 #include <atomic>
-#include <chrono>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/wait/now.h"
@@ -48,9 +47,9 @@ class Cond {
 
   // Like Wait, but returns false once `timeout` has passed, with L locked. A
   // wait that returns false has used up no Signal. Go has no such call.
-  template <typename Rep, typename Period>
-  [[nodiscard]] bool WaitFor(std::chrono::duration<Rep, Period> timeout) {
-    return WaitUntil(internal::DeadlineAfter(internal::ToNanos(timeout)));
+  [[nodiscard]] bool WaitFor(internal::AnyDuration timeout) {
+    return WaitUntil(
+        internal::DeadlineAfter(timeout.nanos < 0 ? 0 : timeout.nanos));
   }
 
   // Wakes the longest waiter, if there is one. The caller need not hold L.

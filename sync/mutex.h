@@ -3,8 +3,6 @@
 #ifndef GORT_SYNC_MUTEX_H_
 #define GORT_SYNC_MUTEX_H_
 
-#include <chrono>
-
 #include "absl/base/thread_annotations.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
@@ -48,10 +46,9 @@ class ABSL_LOCKABLE Mutex {
 
   // Like Lock, but returns false once `timeout` has passed. Go has no such
   // call.
-  template <typename Rep, typename Period>
-  [[nodiscard]] bool TryLockFor(std::chrono::duration<Rep, Period> timeout)
+  [[nodiscard]] bool TryLockFor(internal::AnyDuration timeout)
       ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
-    return LockWithin(internal::ToNanos(timeout));
+    return LockWithin(timeout.nanos);
   }
 
   // If it is not locked, that is the fatal error "sync: unlock of unlocked
@@ -67,8 +64,7 @@ class ABSL_LOCKABLE Mutex {
   [[nodiscard]] bool try_lock() ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
     return TryLock();
   }
-  template <typename Rep, typename Period>
-  [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> timeout)
+  [[nodiscard]] bool try_lock_for(internal::AnyDuration timeout)
       ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
     return TryLockFor(timeout);
   }

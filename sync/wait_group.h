@@ -4,7 +4,6 @@
 #define GORT_SYNC_WAIT_GROUP_H_
 
 #include <atomic>
-#include <chrono>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -83,9 +82,8 @@ class WaitGroup {
 
   // Like Wait, but returns false once `timeout` has passed. Go has no such
   // call.
-  template <typename Rep, typename Period>
-  [[nodiscard]] bool WaitFor(std::chrono::duration<Rep, Period> timeout) {
-    return WaitWithin(internal::ToNanos(timeout));
+  [[nodiscard]] bool WaitFor(internal::AnyDuration timeout) {
+    return WaitWithin(timeout.nanos);
   }
 
  private:

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/sched/wait/sema.h"
@@ -448,6 +450,42 @@ TYPED_TEST(CondTest, AWaiterOfADestroyedCondTakesNothingFromItsSuccessor) {
   this->AwaitCount(waiting, 2);
   cond->Signal();
   this->waiters_.Wait();
+}
+
+// With the lock held and the counter raised, each call must wait. Returns how
+// many succeeded, when a goroutine lets them through if `release`.
+template <typename Duration>
+int TimedCallsThatSucceed(Duration timeout,
+                          bool release) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  Mutex mutex;
+  Cond cond(mutex);
+  WaitGroup group, releasers;
+  const auto once_blocked = [&](const std::function<void()>& act) {
+    if (release) releasers.Go([act] { AwaitAllBlocked(), act(); });
+  };
+  mutex.Lock();
+  once_blocked([&] { Locker(mutex).Unlock(); });
+  int successes = mutex.TryLockFor(timeout);
+  once_blocked([&] { cond.Signal(); });
+  successes += cond.WaitFor(timeout);
+  group.Add(1);
+  once_blocked([&] { group.Done(); });
+  successes += group.WaitFor(timeout);
+  if (!release) group.Done();
+  releasers.Wait();
+  return successes;
+}
+
+TEST(TimeoutTest, EveryKindSaturates) {
+  OnThreadAndGoroutine([] {
+    EXPECT_EQ(TimedCallsThatSucceed(std::chrono::hours::min(), false), 0);
+    EXPECT_EQ(TimedCallsThatSucceed(-absl::InfiniteDuration(), false), 0);
+    EXPECT_EQ(TimedCallsThatSucceed(absl::Microseconds(1), false), 0);
+  });
+  OnGoroutine([] {
+    EXPECT_EQ(TimedCallsThatSucceed(std::chrono::hours::max(), true), 3);
+    EXPECT_EQ(TimedCallsThatSucceed(absl::InfiniteDuration(), true), 3);
+  });
 }
 
 TEST(CondLockerTest, ASignalDuringUnlockCounts) {
