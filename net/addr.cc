@@ -5,6 +5,18 @@
 #include "gort/net/internal/resolver.h"
 
 namespace gort::net {
+namespace {
+
+// Whether or not an IPv6 address's zone exists.
+bool IsLiteral(std::string_view host) {
+  if (host.find(':') != std::string_view::npos && !host.ends_with('%')) {
+    host = host.substr(0, host.find('%'));
+  }
+  return internal::Endpoint::ParseIp(internal::Protocol::kTcp, host)
+      .has_value();
+}
+
+}  // namespace
 
 std::string_view Addr::Network() const {
   return internal::Network{endpoint_.protocol}.name();
@@ -29,6 +41,9 @@ absl::StatusOr<std::vector<std::string>> LookupHost(std::string_view host) {
 
 absl::StatusOr<std::vector<std::string>> LookupHost(const context::Context& ctx,
                                                     std::string_view host) {
+  if (IsLiteral(host)) {
+    return std::vector{std::string(host)};
+  }
   const auto found = internal::LookupHost(ctx, host);
   if (!found.ok()) return found.status();
   std::vector<std::string> hosts;

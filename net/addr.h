@@ -60,8 +60,10 @@ class Addr {
 absl::StatusOr<Addr> ResolveAddr(std::string_view network,
                                  std::string_view address);
 
-// The IP addresses of `host`, from getaddrinfo. The look-up takes a thread but
-// no P. If `ctx` ends first the call returns, and leaves a goroutine to finish.
+// The IP addresses of `host`, from getaddrinfo; a literal comes back as it is.
+// Callers that want the same name at once share one look-up, which takes a
+// thread but no P. At most 500 run at a time. If `ctx` ends first the call
+// returns, and a look-up that has begun is left to finish.
 absl::StatusOr<std::vector<std::string>> LookupHost(std::string_view host);
 absl::StatusOr<std::vector<std::string>> LookupHost(const context::Context& ctx,
                                                     std::string_view host);

@@ -2,7 +2,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -32,28 +31,12 @@ using internal::Uninterrupted;
 // socket.
 constexpr size_t kMaxRead = size_t{1} << 30;
 
+// An adopted socket may be a blocking one, so each call says not to wait.
+constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+
 // As under Go's race detector, every write happens before every later read,
 // whatever the descriptors.
 constexpr char kAllIo = 0;
-
-// A pipe has no MSG_NOSIGNAL. The signal goes to the writing thread, so block
-// it there and take it back.
-ssize_t WriteWithoutSigpipe(int fd, const char* data, size_t size) {
-  sigset_t sigpipe;
-  sigset_t before;
-  ::sigemptyset(&sigpipe);
-  ::sigaddset(&sigpipe, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-  const ssize_t n = ::write(fd, data, size);
-  const int error = errno;
-  if (n < 0 && error == EPIPE) {
-    const timespec no_wait = {};
-    Uninterrupted([&] { return ::sigtimedwait(&sigpipe, nullptr, &no_wait); });
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  errno = error;
-  return n;
-}
 
 // Whether a read that leaves room in its buffer has taken everything. Other
 // kinds stop at boundaries, as TCP does under some options (kernel TLS).
@@ -88,12 +71,9 @@ absl::Status SetOption(Socket& socket, int level, int name, Value value) {
 
 absl::Status SetDeadlines(Socket& socket, time::Time deadline,
                           std::initializer_list<Direction> directions) {
-  const internal::Nanos when = deadline.IsZero()
-                                   ? gort::internal::kNever
-                                   : deadline.time_since_epoch().count();
   absl::Status error;
   for (const Direction direction : directions) {
-    error.Update(socket.descriptor.SetDeadline(direction, when));
+    error.Update(socket.descriptor.SetDeadline(direction, deadline));
   }
   return error.ok() ? error : socket.Annotate("set", {}, error);
 }
@@ -102,6 +82,7 @@ absl::Status PerformRaw(Socket& socket, Direction direction,
                         absl::FunctionRef<bool(int fd)> attempt) {
   socket.exposed = true;
   const auto call = [&](int fd) {
+    const internal::FileIo::NonBlocking non_blocking(socket.file, fd);
     return attempt(fd) ? Outcome::kDone : Outcome::kBlocked;
   };
   // The caller may be content with EAGAIN.
@@ -137,8 +118,8 @@ IoResult Conn::Read(void* buffer, size_t size) const {
   result.err.Update(socket->descriptor.Perform(Direction::kRead, [&](int fd) {
     const ssize_t n = Uninterrupted([&] {
       // On a socket, recv spares the checks that are made for files.
-      return socket->type == 0 ? ::read(fd, buffer, size)
-                               : ::recv(fd, buffer, size, 0);
+      return socket->type == 0 ? socket->file.Read(fd, buffer, size)
+                               : ::recv(fd, buffer, size, MSG_DONTWAIT);
     });
     if (n < 0) return Failed("read", result.err);
     result.n = n;
@@ -163,8 +144,8 @@ IoResult Conn::Write(const void* data, size_t size) const {
       const char* const rest = static_cast<const char*>(data) + result.n;
       const size_t left = size - result.n;
       const ssize_t n = Uninterrupted([&] {
-        return socket->type == 0 ? WriteWithoutSigpipe(fd, rest, left)
-                                 : ::send(fd, rest, left, MSG_NOSIGNAL);
+        return socket->type == 0 ? socket->file.Write(fd, rest, left)
+                                 : ::send(fd, rest, left, kSendFlags);
       });
       if (n < 0) return Failed("write", result.err);
       if (n == 0 && left > 0)
@@ -246,7 +227,8 @@ ReadFromResult PacketConn::ReadFrom(void* buffer, size_t size) const {
   result.err.Update(socket->descriptor.Perform(Direction::kRead, [&](int fd) {
     SocketAddress sender;
     const ssize_t n = Uninterrupted([&] {
-      return ::recvfrom(fd, buffer, size, 0, sender.get(), &sender.size);
+      return ::recvfrom(fd, buffer, size, MSG_DONTWAIT, sender.get(),
+                        &sender.size);
     });
     if (n < 0) return Failed("recvfrom", result.err);
     gort::internal::RaceAcquire(&kAllIo);
@@ -272,7 +254,7 @@ IoResult PacketConn::WriteTo(const void* data, size_t size,
   IoResult result;
   result.err.Update(socket->descriptor.Perform(Direction::kWrite, [&](int fd) {
     const ssize_t n = Uninterrupted([&] {
-      return ::sendto(fd, data, size, MSG_NOSIGNAL, to->get(), to->size);
+      return ::sendto(fd, data, size, kSendFlags, to->get(), to->size);
     });
     if (n < 0) return Failed("sendto", result.err);
     result.n = n;

@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -28,15 +27,13 @@
 #include "gort/panic.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
+#include "gort/testing/synctest.h"
 #include "gort/time/time.h"
 
 namespace gort::net {
 namespace {
 
 using namespace std::chrono_literals;
-
-// More than the buffers of a `NarrowPair` or a pipe hold.
-constexpr size_t kFlood = 1 << 20;
 
 Pair NarrowPair() {
   const Pair pair = MakePair();
@@ -157,7 +154,7 @@ TEST(Conn, EmptyReadReturnsAtOnce) {
 // Returns once the poller has handed over all events up to now: it reports them
 // in order, and this one comes last.
 void FlushEvents() {
-  const auto [reader, writer] = MakePipe();
+  const auto [reader, writer] = MakeOsPipe();
   sync::WaitGroup wg;
   wg.Go([&] { ReadExactly(reader, 1); });
   AwaitAllBlocked();
@@ -220,7 +217,7 @@ TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
 TEST(Close, FailsBlockedCallsAndKeepsThemFromTheNumbersNextFile) {
   const Pair next = MakePair();
   // Leaves lower numbers free, for files that the runtime opens meanwhile.
-  std::vector<Pipe> gap = {MakePipe(), MakePipe(), MakePipe()};
+  std::vector<OsPipe> gap = {MakeOsPipe(), MakeOsPipe(), MakeOsPipe()};
   const auto [client, server] = NarrowPair();
   gap.clear();
   const int number = NumberOf(client);
@@ -289,7 +286,7 @@ TEST(Close, FailsEveryLaterCallInGosWords) {
 TEST(Close, ByThePeerFailsWritesWithoutASignal) {
   std::signal(SIGPIPE, SIG_DFL);
   const auto [client, server] = MakePair();
-  const auto [reader, writer] = MakePipe();
+  const auto [reader, writer] = MakeOsPipe();
   Must(server.Close());
   Must(reader.Close());
   for (const Conn& conn : {client, writer}) {
@@ -376,6 +373,23 @@ TEST(Deadline, MovesUnderBlockedReaders) {
   wg.Wait();
 }
 
+TEST(Deadline, RunsOnRealTimeInsideABubble) {
+  const auto [client, server] = MakePair();
+  const auto start = std::chrono::steady_clock::now();
+  synctest::Test([&] {
+    const time::Time virtual_start = time::Now();
+    Must(server.SetReadDeadline(virtual_start + 5ms));
+    EXPECT_TRUE(IsTimeout(ReadError(server)));
+    EXPECT_EQ(time::Now(), virtual_start);
+
+    Must(server.SetReadDeadline(time::Now() + 1h));
+    time::Sleep(2h);
+    Must(client.Write("x").err);
+    EXPECT_EQ(ReadExactly(server, 1), "x");
+  });
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 5ms);
+}
+
 TEST(Conn, SignalsDoNotInterruptAThreadsRead) {
   struct sigaction action = {};
   action.sa_handler = [](int) {};
@@ -391,8 +405,15 @@ TEST(Conn, SignalsDoNotInterruptAThreadsRead) {
 }
 
 TEST(Options, BothEndsStartWithGosDefaults) {
-  const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
-  const auto [client, server] = MakePair(listener);
+  // Leaves the kernel nothing to pass on.
+  const ListenConfig plain = {.Control = [](const Addr&, int fd) {
+    const int off = 0;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &off, sizeof off);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &off, sizeof off);
+    return absl::OkStatus();
+  }};
+  const auto [client, server] =
+      MakePair(Must(plain.Listen(context::Background(), "tcp", "127.0.0.1:0")));
   for (const Conn& conn : {client, server}) {
     EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_NODELAY), 1);
     EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 1);
@@ -400,7 +421,7 @@ TEST(Options, BothEndsStartWithGosDefaults) {
     EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPINTVL), 15);
     EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPCNT), 9);
   }
-  for (const Conn& conn : {client, server, MakePipe().reader}) {
+  for (const Conn& conn : {client, server, MakeOsPipe().reader}) {
     EXPECT_EQ(fcntl(NumberOf(conn), F_GETFD), FD_CLOEXEC);
     EXPECT_NE(fcntl(NumberOf(conn), F_GETFL) & O_NONBLOCK, 0);
   }
@@ -416,7 +437,7 @@ TEST(Options, ReachTheKernel) {
   EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 0);
   EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPIDLE), 3);
   EXPECT_EQ(Errno(conn.SetKeepAlivePeriod(time::Duration::max())), EINVAL);
-  EXPECT_EQ(Errno(MakePipe().reader.SetNoDelay(true)), ENOTSOCK);
+  EXPECT_EQ(Errno(MakeOsPipe().reader.SetNoDelay(true)), ENOTSOCK);
 }
 
 TEST(RawConn, WaitsBetweenAttemptsAndSurvivesAThrow) {
@@ -453,47 +474,6 @@ TEST(RawConn, AttemptsAtOnceOnASocketThatWasDrained) {
   int attempts = 0;
   Must(server.SyscallConn().Read([&](int) { return ++attempts > 0; }));
   EXPECT_EQ(attempts, 1);
-}
-
-TEST(FileConn, CarriesAPipeBothWaysToEof) {
-  const auto [reader, writer] = MakePipe();
-  const std::string data = Pattern(kFlood);
-  sync::WaitGroup wg;
-  wg.Go([&] {
-    Must(writer.Write(data).err);
-    Must(writer.Close());
-  });
-  EXPECT_TRUE(ReadAll(reader) == data);
-  wg.Wait();
-  EXPECT_EQ(reader.LocalAddr(), nullptr);
-  EXPECT_EQ(Message(reader.Write("x").err),
-            "write file: write: bad file descriptor");
-}
-
-TEST(FileConn, LeavesTheOriginalOpenAndCanAdoptItAgain) {
-  const int fd = eventfd(0, EFD_CLOEXEC);
-  for (int i = 0; i < 2; ++i) {
-    const Conn conn = Must(FileConn(fd));
-    eventfd_t count = 0;
-    sync::WaitGroup wg;
-    wg.Go([&] { Must(conn.Read(&count, sizeof count).err); });
-    AwaitAllBlocked();
-    ASSERT_EQ(eventfd_write(fd, 7), 0);
-    wg.Wait();
-    EXPECT_EQ(count, 7u);
-  }
-  EXPECT_EQ(close(fd), 0);
-}
-
-TEST(FileConn, RefusesWhatCannotBePolled) {
-  const int fd = memfd_create("regular", MFD_CLOEXEC);
-  EXPECT_EQ(Errno(FileConn(fd).status()), EPERM);
-  EXPECT_EQ(fcntl(fd, F_GETFL) & O_NONBLOCK, 0);
-  EXPECT_EQ(Errno(FileListener(fd).status()), EINVAL);
-  EXPECT_EQ(Errno(FilePacketConn(fd).status()), EINVAL);
-  close(fd);
-  EXPECT_EQ(Message(FileConn(-1).status()),
-            "file -1: fcntl: bad file descriptor");
 }
 
 }  // namespace

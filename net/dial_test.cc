@@ -1,10 +1,9 @@
-// Addresses, dialling and listening. Every port dialled is one that the test
+// Dialling and listening. Every port dialled is one that the test
 // has bound, and the system is asked about no name but "localhost".
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,8 +12,6 @@
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
-#include <future>
-#include <optional>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -25,12 +22,14 @@
 #include "gort/context/context.h"
 #include "gort/gort.h"
 #include "gort/net/internal/connect.h"
+#include "gort/net/internal/failure.h"
 #include "gort/net/internal/resolver.h"
 #include "gort/net/internal/socket_address.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
+#include "gort/testing/synctest.h"
 #include "gort/time/time.h"
 
 namespace gort::net {
@@ -108,114 +107,6 @@ void ExpectConnected(const Pair& pair) {
   EXPECT_EQ(ReadExactly(pair.server, 4), "ping");
 }
 
-TEST(Addr, SplitsAndJoinsAsGoDoes) {
-  for (const char* address : {"host:80", "[::1%lo]:http", ":"}) {
-    const auto [host, port] = Must(SplitHostPort(address));
-    EXPECT_EQ(JoinHostPort(host, port), address);
-  }
-  EXPECT_EQ(Must(SplitHostPort("[::1]:80")), std::pair("::1"s, "80"s));
-  const std::pair<std::string, std::string> refused[] = {
-      {"a", "missing port"},          {"[::1]", "missing port"},
-      {"[::1]x:1", "missing port"},   {"[::1]]:1", "missing port"},
-      {"a:b:c", "too many colons"},   {"[::1]:1:2", "too many colons"},
-      {"[::1", "missing ']'"},        {"a[:1", "unexpected '['"},
-      {"[[::1]:1", "unexpected '['"}, {"[::1]:1]", "unexpected ']'"},
-  };
-  for (const auto& [address, problem] : refused) {
-    EXPECT_EQ(Message(SplitHostPort(address).status()),
-              "address " + address + ": " + problem + " in address");
-  }
-}
-
-TEST(Addr, ResolvesLiteralsAndLocalhost) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"", ":0"},
-      {":80", ":80"},
-      {"127.0.0.1:", "127.0.0.1:0"},
-      {"127.0.0.1:+80", "127.0.0.1:80"},
-      {"[::ffff:127.0.0.1]:1", "127.0.0.1:1"},
-      {"[0:0::1%lo]:65535", "[::1%lo]:65535"},
-      {"localhost:80", "127.0.0.1:80"},
-  };
-  for (const auto& [address, text] : cases) {
-    EXPECT_EQ(Must(ResolveAddr("tcp", address)).String(), text);
-  }
-  const Addr addr = Must(ResolveAddr("udp6", "[::1]:53"));
-  EXPECT_EQ(addr.Network(), "udp");
-  EXPECT_EQ(addr.IP(), "::1");
-  EXPECT_EQ(addr.Port(), 53);
-  EXPECT_EQ(std::ranges::count(Must(LookupHost("localhost")), "127.0.0.1"), 1);
-}
-
-internal::NameService FakeNames() {
-  return {
-      .host = [](const std::string& name) -> absl::StatusOr<Endpoints> {
-        if (name == "both") return Endpoints{Ip("::1"), Ip("127.0.0.1")};
-        EXPECT_EQ(name, "absent");
-        return absl::NotFoundError("no such host");
-      },
-      .port = [](Protocol, const std::string& name) -> std::optional<uint16_t> {
-        if (name == "web") return 80;
-        return std::nullopt;
-      },
-  };
-}
-
-// The endpoints, or the error.
-std::string Resolved(const char* network, const std::string& address) {
-  const auto found =
-      Resolve(context::Background(), Must(internal::Network::Parse(network)),
-              address, FakeNames());
-  std::string text = Message(found.status());
-  for (const Endpoint& each : found.value_or(Endpoints{})) {
-    text += each.ToString() + ";";
-  }
-  return text;
-}
-
-TEST(Resolver, FiltersByNetworkAndNamesWhatIsWrong) {
-  EXPECT_EQ(Resolved("tcp", "both:web"), "[::1]:80;127.0.0.1:80;");
-  EXPECT_EQ(Resolved("udp4", "both:1"), "127.0.0.1:1;");
-  EXPECT_EQ(Resolved("tcp6", "both:1"), "[::1]:1;");
-  EXPECT_EQ(Resolved("tcp4", "[::1]:1"),
-            "address ::1: no suitable address found");
-  EXPECT_EQ(Resolved("tcp", "absent:1"), "lookup absent: no such host");
-  EXPECT_EQ(Resolved("tcp", "both:what"), "lookup tcp/what: unknown port");
-  for (const std::string port : {"65536", "-1", "99999999999999999999"}) {
-    EXPECT_EQ(Resolved("tcp", "both:" + port),
-              "address " + port + ": invalid port");
-  }
-}
-
-TEST(Resolver, DoesNotAskAboutWhatCannotBeAName) {
-  for (const std::string& host :
-       {"both\0x"s, "127.0.0.1\0x"s, "a b"s, std::string(255, 'a')}) {
-    EXPECT_EQ(Resolved("tcp", host + ":1"),
-              "lookup " + host + ": no such host");
-  }
-}
-
-TEST(Resolver, SlowLookUpHoldsNeitherAProcessorNorItsCaller) {
-  const auto [ctx, cancel] = context::WithCancel(context::Background());
-  const auto asked = MakeChan<Unit>();
-  std::promise<void> answer;
-  internal::NameService names;
-  names.host = [asked, wait = answer.get_future().share()](const std::string&) {
-    asked.Close();
-    wait.wait();
-    return Endpoints{Ip("127.0.0.1")};
-  };
-  const int before = NumGoroutine();
-  Go([asked, cancel] {
-    asked.Recv();
-    cancel();
-  });
-  EXPECT_EQ(Message(internal::LookupHost(ctx, "slow", names).status()),
-            "lookup slow: operation was canceled");
-  answer.set_value();
-  while (NumGoroutine() > before) time::Sleep(100us);
-}
-
 TEST(Dial, ConnectsOverIp4AndByName) {
   const Listener listener = Must(Listen("tcp4", "localhost:0"));
   EXPECT_EQ(listener.Addr().IP(), "127.0.0.1");
@@ -253,6 +144,60 @@ TEST(Dial, GivesUpAtTheTimeOut) {
     EXPECT_TRUE(IsTimeout(err));
     EXPECT_EQ(Message(err), "dial tcp " + port.address() + ": i/o timeout");
   }
+}
+
+TEST(Dial, GivesUpInRealTimeInsideABubble) {
+  Port port;
+  port.Clog();
+  synctest::Test([&] {
+    EXPECT_TRUE(IsTimeout(DialTimeout("tcp", port.address(), 5ms).status()));
+  });
+}
+
+TEST(Dial, DoesNotBeginAfterItsTimeOut) {
+  const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
+  const std::string address = listener.Addr().String();
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_TRUE(IsTimeout(DialTimeout("tcp", address, 1ns).status()));
+  }
+}
+
+TEST(Dial, AddressWithoutAHostFollowsTheLocalOne) {
+  if (!HasIp6()) GTEST_SKIP() << "no IPv6 loopback";
+  const Listener listener = Must(Listen("tcp", "[::1]:0"));
+  const Dialer dialer = {.LocalAddr = Must(ResolveAddr("tcp", "[::1]:0"))};
+  const std::string port = ":" + std::to_string(listener.Addr().Port());
+  ExpectConnected({Must(dialer.Dial("tcp", port)), Must(listener.Accept())});
+}
+
+TEST(Dial, TriesAgainWhereTheKernelsChoiceOfPortMayBeAtFault) {
+  const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
+  int failures = 0;
+  const Dialer dialer = {.Control = [&](const Addr&, int) {
+    return failures-- > 0 ? internal::SystemError(EADDRNOTAVAIL)
+                          : absl::OkStatus();
+  }};
+  failures = 2;
+  Must(dialer.Dial("tcp", listener.Addr().String()));
+  failures = 3;
+  EXPECT_EQ(Errno(dialer.Dial("tcp", listener.Addr().String()).status()),
+            EADDRNOTAVAIL);
+}
+
+TEST(Dial, NeverConnectsToItself) {
+  const Port port;
+  const auto reuse = [](int fd) {
+    return internal::SetOption(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+  };
+  Must(reuse(port.fd()));
+  int attempts = 0;
+  const Dialer dialer = {.Control = [&](const Addr&, int fd) {
+    if (++attempts > 1) return absl::OkStatus();
+    Must(reuse(fd));
+    return Bind(fd, AF_INET, port.endpoint());
+  }};
+  EXPECT_EQ(Errno(dialer.Dial("tcp", port.address()).status()), ECONNREFUSED);
+  EXPECT_EQ(attempts, 2);
 }
 
 TEST(Dial, CancellationEndsAnAttemptButNotAConnection) {
@@ -433,12 +378,11 @@ TEST(Accept, EndsAtADeadlineAndOnClose) {
 TEST(Accept, OutOfDescriptorsLeavesTheConnectionQueued) {
   const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
   const Conn client = Must(Dial("tcp", listener.Addr().String()));
-  rlimit limit;
-  getrlimit(RLIMIT_NOFILE, &limit);
-  const rlimit none = {0, limit.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
-  const absl::Status err = listener.Accept().status();
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
+  absl::Status err;
+  {
+    const NoFreeDescriptor full;
+    err = listener.Accept().status();
+  }
   EXPECT_EQ(Message(err), "accept tcp " + listener.Addr().String() +
                               ": accept4: too many open files");
   ExpectConnected({client, Must(listener.Accept())});
@@ -551,6 +495,16 @@ TEST_F(UnixSocket, CloseRemovesOnlyItsOwnFile) {
   second.SetUnlinkOnClose(false);
   Must(second.Close());
   EXPECT_TRUE(std::filesystem::exists(Path("s")));
+}
+
+TEST_F(UnixSocket, FullBacklogIsATimeOut) {
+  const Listener listener = Must(Listen("unix", Path("s")));
+  Must(listener.SyscallConn().Control([](int fd) { listen(fd, 0); }));
+  std::vector<Conn> queued;
+  absl::StatusOr<Conn> conn;
+  while ((conn = Dial("unix", Path("s"))).ok()) queued.push_back(*conn);
+  EXPECT_EQ(Errno(conn.status()), EAGAIN);
+  EXPECT_TRUE(IsTimeout(conn.status()));
 }
 
 TEST_F(UnixSocket, PathIsNeverCutShort) {

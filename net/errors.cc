@@ -1,9 +1,7 @@
 #include "gort/net/errors.h"
 
-#include <string>
+#include <cerrno>
 
-#include "absl/strings/cord.h"
-#include "absl/strings/numbers.h"
 #include "gort/net/internal/failure.h"
 
 namespace gort::net {
@@ -17,13 +15,9 @@ bool IsClosed(const absl::Status& err) {
 }
 
 bool IsTimeout(const absl::Status& err) {
-  return absl::IsDeadlineExceeded(err);
+  return absl::IsDeadlineExceeded(err) || Errno(err) == EAGAIN;
 }
 
-int Errno(const absl::Status& err) {
-  const auto text = err.GetPayload(internal::kErrnoPayload);
-  int number = 0;
-  return text && absl::SimpleAtoi(std::string(*text), &number) ? number : 0;
-}
+int Errno(const absl::Status& err) { return internal::ErrorNumber(err); }
 
 }  // namespace gort::net

@@ -1,6 +1,5 @@
 #include "gort/net/file.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "gort/net/internal/failure.h"
+#include "gort/net/internal/file_io.h"
 #include "gort/net/internal/socket.h"
 #include "gort/net/internal/socket_address.h"
 
@@ -40,30 +40,30 @@ Protocol ProtocolOf(int fd) {
   return Protocol::kNone;
 }
 
-absl::StatusOr<internal::Handle> WatchDuplicate(int fd, bool suitable) {
-  // Above the standard streams, in case one of those is closed.
-  internal::OwnedFd copy(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+absl::StatusOr<internal::Handle> WatchCopy(int fd, bool suitable) {
+  internal::OwnedFd copy = internal::Duplicate(fd);
   if (!copy.valid()) return SystemError("fcntl", errno);
   if (!suitable) return SystemError(EINVAL);
+  internal::OwnedFd reopened = internal::ReopenPipe(fd);
+  const bool shares_flags = !reopened.valid();
   const Protocol protocol = ProtocolOf(fd);
-  auto socket = internal::Socket::Watch(
-      std::move(copy), {.network = {protocol},
-                        .family = SocketOption(fd, SO_DOMAIN),
-                        .type = SocketOption(fd, SO_TYPE),
-                        .adopted = true,
-                        .local = LocalEndpoint(fd, protocol),
-                        .remote = RemoteEndpoint(fd, protocol)});
+  auto socket =
+      internal::Socket::Watch(std::move(shares_flags ? copy : reopened),
+                              {.network = {protocol},
+                               .family = SocketOption(fd, SO_DOMAIN),
+                               .type = SocketOption(fd, SO_TYPE),
+                               .local = LocalEndpoint(fd, protocol),
+                               .remote = RemoteEndpoint(fd, protocol)});
   if (!socket.ok()) return socket.status();
   (*socket)->exposed = true;
-  int on = 1;
-  if (::ioctl(fd, FIONBIO, &on) != 0) return SystemError("ioctl", errno);
+  if (shares_flags) (*socket)->file.ShareFlagsWith(fd);
   if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd);
   return internal::Handle(*std::move(socket));
 }
 
 template <typename Adopted>
 absl::StatusOr<Adopted> Adopt(int fd, bool suitable) {
-  absl::StatusOr<internal::Handle> handle = WatchDuplicate(fd, suitable);
+  absl::StatusOr<internal::Handle> handle = WatchCopy(fd, suitable);
   if (handle.ok()) return Adopted(*std::move(handle));
   return internal::Wrap("file " + std::to_string(fd), handle.status());
 }
@@ -73,7 +73,11 @@ absl::StatusOr<Adopted> Adopt(int fd, bool suitable) {
 absl::StatusOr<Conn> FileConn(int fd) { return Adopt<Conn>(fd, true); }
 
 absl::StatusOr<Listener> FileListener(int fd) {
-  return Adopt<Listener>(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
+  auto listener = Adopt<Listener>(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
+  // There is no other way to keep accept from waiting.
+  int on = 1;
+  if (!listener.ok() || ::ioctl(fd, FIONBIO, &on) == 0) return listener;
+  return SystemError("ioctl", errno);
 }
 
 absl::StatusOr<PacketConn> FilePacketConn(int fd) {

@@ -4,9 +4,8 @@
 //   absl::StatusOr<net::Conn> output = net::FileConn(pipe_ends[0]);
 //   ::close(pipe_ends[0]);
 //
-// As in Go, each works on a duplicate, so the caller still closes its own. The
-// two share their flags, so the original becomes non-blocking too. A regular
-// file, which cannot be polled, gives EPERM and is left as it was.
+// As in Go, each works on a copy, so the caller still closes its own, and may
+// go on using it. A regular file, which cannot be polled, gives EPERM.
 
 #ifndef GORT_NET_FILE_H_
 #define GORT_NET_FILE_H_
@@ -17,13 +16,17 @@
 
 namespace gort::net {
 
-// Any descriptor that epoll accepts.
+// Any descriptor that epoll accepts. The original keeps its flags. (Unless it
+// is a pipe, it is non-blocking while a callback of RawConn's Read or Write
+// runs, since that must see EAGAIN.)
 absl::StatusOr<Conn> FileConn(int fd);
 
-// A listening socket; anything else gives EINVAL.
+// A listening socket; anything else gives EINVAL. As in Go, the original
+// becomes non-blocking too.
 absl::StatusOr<Listener> FileListener(int fd);
 
-// A UDP or Unix datagram socket; anything else gives EINVAL.
+// A UDP or Unix datagram socket; anything else gives EINVAL. Its flags are
+// kept, as by FileConn.
 absl::StatusOr<PacketConn> FilePacketConn(int fd);
 
 }  // namespace gort::net

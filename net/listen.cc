@@ -124,11 +124,10 @@ Opened AcceptOn(Socket& listener) {
   if (identity.local.IsWildcard()) {
     identity.local = LocalEndpoint(fd.get(), protocol);
   }
-  if (listener.adopted && protocol == Protocol::kTcp) {
-    internal::SetTcpDefaults(fd.get());
-  }
+  // Not every kernel passes on a listener's options, so these are set here.
+  if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd.get());
   Opened socket = Socket::Watch(std::move(fd), std::move(identity));
-  // It inherits whatever options the listener was given.
+  // It may inherit whatever options the listener was given.
   if (socket.ok() && listener.exposed) (*socket)->exposed = true;
   return socket;
 }

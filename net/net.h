@@ -28,5 +28,6 @@
 #include "gort/net/errors.h"  // IWYU pragma: export
 #include "gort/net/file.h"    // IWYU pragma: export
 #include "gort/net/listen.h"  // IWYU pragma: export
+#include "gort/net/ready.h"   // IWYU pragma: export
 
 #endif  // GORT_NET_NET_H_

@@ -57,10 +57,10 @@ Pair MakePair(const Listener& listener) {
 
 Pair MakePair() { return MakePair(Must(Listen("tcp", "127.0.0.1:0"))); }
 
-Pipe MakePipe() {
+OsPipe MakeOsPipe() {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) Must(absl::ErrnoToStatus(errno, "pipe"));
-  const Pipe pipe = {Must(FileConn(ends[0])), Must(FileConn(ends[1]))};
+  const OsPipe pipe = {Must(FileConn(ends[0])), Must(FileConn(ends[1]))};
   for (const int fd : ends) ::close(fd);
   return pipe;
 }
@@ -70,6 +70,17 @@ int NumberOf(const Conn& conn) {
   Must(conn.SyscallConn().Control([&](int fd) { number = fd; }));
   return number;
 }
+
+NoFreeDescriptor::NoFreeDescriptor() {
+  ::getrlimit(RLIMIT_NOFILE, &before_);
+  // Not 0, under which poll refuses even one descriptor.
+  const rlimit none = {1, before_.rlim_max};
+  if (::setrlimit(RLIMIT_NOFILE, &none) != 0) {
+    Must(absl::ErrnoToStatus(errno, "setrlimit"));
+  }
+}
+
+NoFreeDescriptor::~NoFreeDescriptor() { ::setrlimit(RLIMIT_NOFILE, &before_); }
 
 bool HasIp6() { return Listen("tcp6", "[::1]:0").ok(); }
 

@@ -3,6 +3,8 @@
 #ifndef GORT_NET_TEST_SUPPORT_H_
 #define GORT_NET_TEST_SUPPORT_H_
 
+#include <sys/resource.h>
+
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -13,6 +15,9 @@
 #include "gort/net/net.h"
 
 namespace gort::net {
+
+// More than a pipe or a socket with small buffers holds.
+inline constexpr size_t kFlood = 1 << 20;
 
 // Each throws on an error, which ends the test.
 void Must(const absl::Status& status);
@@ -38,13 +43,25 @@ struct Pair {
 Pair MakePair(const Listener& listener);
 Pair MakePair();  // TCP, on loopback.
 
-struct Pipe {
+struct OsPipe {
   Conn reader;
   Conn writer;
 };
-Pipe MakePipe();
+OsPipe MakeOsPipe();
 
 int NumberOf(const Conn& conn);
+
+// While one lives the process can open no descriptor.
+class [[nodiscard]] NoFreeDescriptor {
+ public:
+  NoFreeDescriptor();
+  NoFreeDescriptor(const NoFreeDescriptor&) = delete;
+  NoFreeDescriptor& operator=(const NoFreeDescriptor&) = delete;
+  ~NoFreeDescriptor();
+
+ private:
+  rlimit before_;
+};
 
 // Whether this machine has "[::1]".
 bool HasIp6();

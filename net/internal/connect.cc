@@ -24,15 +24,20 @@ using Connection = absl::StatusOr<std::shared_ptr<Socket>>;
 constexpr std::chrono::milliseconds kHeadStart(300);
 // Sharing a deadline among addresses leaves none of them less than this.
 constexpr time::Duration kLeastShare = std::chrono::seconds(2);
-constexpr Nanos kLongAgo = 1;
+// How often to try where the kernel's choice of a local port may be at fault.
+constexpr int kAttempts = 3;
 
 // Writability alone proves nothing, since events may be spurious: the socket is
 // connected once it has a peer.
 absl::Status AwaitPeer(const context::Context& ctx,
                        const std::shared_ptr<Socket>& socket) {
-  const auto stop = context::AfterFunc(ctx, [socket] {
-    socket->descriptor.SetDeadline(Direction::kWrite, kLongAgo).IgnoreError();
-  });
+  const auto set_deadline = [socket](time::Time deadline) {
+    socket->descriptor.SetDeadline(Direction::kWrite, deadline).IgnoreError();
+  };
+  // A bubble's clock stands still during the wait, and its contexts with it.
+  set_deadline(ctx.Deadline().value_or(time::Time{}));
+  const auto stop =
+      context::AfterFunc(ctx, [set_deadline] { set_deadline(time::Now()); });
   int error = 0;
   const absl::Status waited =
       socket->descriptor.Perform(Direction::kWrite, [&](int fd) {
@@ -46,6 +51,8 @@ absl::Status AwaitPeer(const context::Context& ctx,
       });
   // If it is too late to stop, the deadline is spoilt even for a success.
   if (!stop()) return ContextError(ctx);
+  if (!waited.ok()) return DialTimeoutError();
+  set_deadline({});
   return error == 0 ? waited : SystemError("connect", error);
 }
 
@@ -60,14 +67,18 @@ absl::Status Prepare(const DialPlan& plan, const Endpoint& remote, int fd,
 
 Connection ConnectOnce(const context::Context& ctx, const DialPlan& plan,
                        const Endpoint& remote) {
-  if (!ctx.Err().ok()) return ContextError(ctx);
+  if (absl::Status s = ContextError(ctx); !s.ok()) return s;
+  // An address without a host takes the IP version of the local one.
+  const Endpoint& versioned =
+      remote.version == IpVersion::kAny ? plan.local : remote;
   Identity identity = {.network = plan.network,
-                       .family = FamilyOf(plan.network, remote)};
+                       .family = FamilyOf(plan.network, versioned)};
   auto address = SocketAddress::From(remote, identity.family);
   if (!address.ok()) return address.status();
   absl::StatusOr<OwnedFd> owned = NewSocket(identity);
   if (!owned.ok()) return owned.status();
   const int fd = owned->get();
+  if (plan.network.protocol == Protocol::kTcp) SetTcpDefaults(fd);
   if (absl::Status s = Prepare(plan, remote, fd, identity.family); !s.ok()) {
     return s;
   }
@@ -93,14 +104,23 @@ Connection ConnectOnce(const context::Context& ctx, const DialPlan& plan,
   return connection;
 }
 
-// With nobody listening, the kernel may pick the very port that is dialled, and
-// TCP then connects the socket to itself.
+// The kernel's choice of a local port can go wrong in two ways, which another
+// choice may mend. It may give EADDRNOTAVAIL although a port is free. And with
+// nobody listening it may pick the very port that is dialled, which connects
+// the socket to itself.
 Connection Connect(const context::Context& ctx, const DialPlan& plan,
                    const Endpoint& remote) {
-  Connection connection = ConnectOnce(ctx, plan, remote);
-  if (connection.ok() && plan.network.protocol == Protocol::kTcp &&
-      plan.local.port == 0 && (*connection)->local == (*connection)->remote) {
-    connection = SystemError("connect", ECONNREFUSED);
+  const bool kernel_chooses =
+      plan.network.protocol == Protocol::kTcp && plan.local.port == 0;
+  Connection connection;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    connection = ConnectOnce(ctx, plan, remote);
+    if (!kernel_chooses) break;
+    if (connection.ok() && (*connection)->local == (*connection)->remote) {
+      connection = SystemError("connect", ECONNREFUSED);
+    } else if (ErrorNumber(connection.status()) != EADDRNOTAVAIL) {
+      break;
+    }
   }
   if (connection.ok()) return connection;
   return OperationError("dial", plan.network.name(), plan.local.ToString(),
@@ -125,7 +145,7 @@ Connection ConnectInTurn(const context::Context& ctx, const DialPlan& plan,
   for (; !remotes.empty(); remotes = remotes.subspan(1)) {
     Connection connection =
         ConnectWithinShare(ctx, plan, remotes.front(), std::ssize(remotes));
-    if (connection.ok() || !ctx.Err().ok()) return connection;
+    if (connection.ok() || !ContextError(ctx).ok()) return connection;
     first_error.Update(connection.status());
   }
   return first_error;

@@ -13,6 +13,16 @@
 #include "gort/net/internal/failure.h"
 
 namespace gort::net::internal {
+namespace {
+
+Nanos RealTime(time::Time deadline) {
+  if (deadline.IsZero()) return gort::internal::kNever;
+  if (!gort::internal::InBubble()) return deadline.time_since_epoch().count();
+  return gort::internal::SaturatingAdd(gort::internal::RealNow(),
+                                       time::Until(deadline).count());
+}
+
+}  // namespace
 
 class [[nodiscard]] Descriptor::Use {
  public:
@@ -83,8 +93,9 @@ absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
   return absl::OkStatus();
 }
 
-absl::Status Descriptor::SetDeadline(Direction direction, Nanos deadline) {
-  return Control([&](int) { poll_.SetDeadline(direction, deadline); });
+absl::Status Descriptor::SetDeadline(Direction direction, time::Time deadline) {
+  return Control(
+      [&](int) { poll_.SetDeadline(direction, RealTime(deadline)); });
 }
 
 absl::Status Descriptor::Close() {

@@ -15,6 +15,7 @@
 #include "gort/net/internal/owned_fd.h"
 #include "gort/net/internal/poll_descriptor.h"
 #include "gort/sync/mutex.h"
+#include "gort/time/time.h"
 
 namespace gort::net::internal {
 
@@ -38,7 +39,9 @@ class Descriptor {
   // Calls `use` with the descriptor held open. Fails only for a Close.
   absl::Status Control(absl::FunctionRef<void(int fd)> use);
 
-  absl::Status SetDeadline(Direction direction, Nanos deadline);
+  // The peer lives in real time, so a deadline that is set inside a bubble
+  // comes after as much real time as the bubble's clock shows until it.
+  absl::Status SetDeadline(Direction direction, time::Time deadline);
 
   // Only the first call succeeds, and it returns once the number is closed.
   absl::Status Close();

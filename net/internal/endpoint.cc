@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstring>
 
 #include "absl/strings/numbers.h"
 #include "gort/net/internal/failure.h"
@@ -97,6 +99,11 @@ std::string Endpoint::Host() const {
   char text[INET6_ADDRSTRLEN];
   ::inet_ntop(version == IpVersion::k4 ? AF_INET : AF_INET6, ip.data(), text,
               sizeof text);
+  // libc has an obsolete form, "::1.2.3.4", which Go does not use.
+  if (version == IpVersion::k6 && std::strchr(text, '.') != nullptr) {
+    std::snprintf(text, sizeof text, "::%x:%x", ip[12] << 8 | ip[13],
+                  ip[14] << 8 | ip[15]);
+  }
   return zone == 0 ? text : text + ('%' + ZoneName(zone));
 }
 

@@ -1,11 +1,14 @@
 #include "gort/net/internal/failure.h"
 
+#include <optional>
 #include <string>
 #include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/string_view.h"
+#include "gort/time/time.h"
 
 namespace gort::net::internal {
 namespace {
@@ -32,6 +35,20 @@ absl::Status TimeoutError() {
   return absl::DeadlineExceededError("i/o timeout");
 }
 
+absl::Status DialTimeoutError() { return TimeoutError(); }
+
+absl::Status NoSuchHost() { return absl::NotFoundError("no such host"); }
+
+absl::Status UnknownPort() { return absl::NotFoundError("unknown port"); }
+
+absl::Status ContextError(const context::Context& ctx) {
+  const absl::Status error = ctx.Err();
+  if (absl::IsDeadlineExceeded(error)) return DialTimeoutError();
+  if (!error.ok()) return absl::CancelledError("operation was canceled");
+  const std::optional<time::Time> deadline = ctx.Deadline();
+  return deadline && *deadline <= time::Now() ? DialTimeoutError() : error;
+}
+
 absl::Status SystemError(int error) {
   std::string text = std::generic_category().message(error);
   text[0] = absl::ascii_tolower(text[0]);
@@ -41,6 +58,12 @@ absl::Status SystemError(int error) {
 
 absl::Status SystemError(std::string_view call, int error) {
   return Wrap(call, SystemError(error));
+}
+
+int ErrorNumber(const absl::Status& status) {
+  const auto text = status.GetPayload(kErrnoPayload);
+  int number = 0;
+  return text && absl::SimpleAtoi(std::string(*text), &number) ? number : 0;
 }
 
 absl::Status AddressError(std::string_view address, std::string_view problem) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "gort/context/context.h"
 
 namespace gort::net::internal {
 
@@ -17,10 +18,20 @@ inline constexpr char kErrnoPayload[] = "gort.net/errno";  // In decimal.
 absl::Status EofError();
 absl::Status ClosedError();
 absl::Status TimeoutError();
+absl::Status DialTimeoutError();
+absl::Status NoSuchHost();
+absl::Status UnknownPort();
+
+// Why a dial or a look-up must not go on under `ctx`, or OK. A deadline counts
+// as soon as it has passed, even if its timer has yet to fire.
+absl::Status ContextError(const context::Context& ctx);
 
 // "connection refused", and "connect: connection refused".
 absl::Status SystemError(int error);
 absl::Status SystemError(std::string_view call, int error);
+
+// The `error` of the SystemError that `status` is or wraps, or 0.
+int ErrorNumber(const absl::Status& status);
 
 // "address a:b:c: too many colons in address".
 absl::Status AddressError(std::string_view address, std::string_view problem);

@@ -3,6 +3,7 @@
 #ifndef GORT_NET_INTERNAL_OWNED_FD_H_
 #define GORT_NET_INTERNAL_OWNED_FD_H_
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <utility>
@@ -29,6 +30,11 @@ class OwnedFd {
  private:
   int fd_;
 };
+
+// Numbered above the standard streams, in case one of those is closed.
+inline OwnedFd Duplicate(int fd) {
+  return OwnedFd(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
 
 }  // namespace gort::net::internal
 

@@ -7,7 +7,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/chaos.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::net::internal {
@@ -22,9 +21,6 @@ constexpr uint32_t kIrregular = kBroken | EPOLLRDHUP | EPOLLPRI;
 constexpr uint32_t kReadable = kIrregular | EPOLLIN;
 constexpr uint32_t kWritable = kBroken | EPOLLOUT;
 
-constinit gort::internal::SpinLock free_lock;
-constinit PollDescriptor* free_list = nullptr;
-
 void Wake(Waiter* waiter) {
   if (waiter != nullptr) gort::internal::Ready(*waiter);
 }
@@ -32,39 +28,26 @@ void Wake(Waiter* waiter) {
 }  // namespace
 
 PollDescriptor* PollDescriptor::Open(int fd) {
-  PollDescriptor* poll = nullptr;
-  {
-    SpinLockHolder hold(free_lock);
-    poll = free_list;
-    if (poll != nullptr) free_list = poll->next_free_;
-  }
-  if (poll == nullptr) poll = new PollDescriptor;
-  if (const int error = gort::internal::PollerAdd(fd, *poll, poll->Reset())) {
-    poll->Recycle();
+  PollDescriptor& poll = Take();
+  poll.Reset();
+  if (const int error = PollerAdd(fd, kReadable | kWritable, poll)) {
+    poll.Recycle();
     errno = error;
     return nullptr;
   }
-  return poll;
+  return &poll;
 }
 
-// Returns the new generation. An event that is 65,536 generations late passes
-// for a fresh one, which costs a system call and no more.
-uint16_t PollDescriptor::Reset() {
+void PollDescriptor::Reset() {
   SpinLockHolder hold(lock_);
   read_ = write_ = Side{};
   evicted_ = irregular_ = false;
-  return ++generation_;
 }
 
 void PollDescriptor::Release(int fd) {
   // Closing is not enough: epoll watches on while any duplicate is open.
   gort::internal::PollerRemove(fd);
   Recycle();
-}
-
-void PollDescriptor::Recycle() {
-  SpinLockHolder hold(free_lock);
-  next_free_ = std::exchange(free_list, this);
 }
 
 Verdict PollDescriptor::Await(Direction direction, Outcome last) {
@@ -91,7 +74,7 @@ Verdict PollDescriptor::Await(Direction direction, Outcome last) {
 // Returns nothing if the caller must wait.
 std::optional<Verdict> PollDescriptor::Judge(Side& side, Outcome last) {
   if (evicted_) return Verdict::kClosed;
-  if (side.deadline != kNever && side.deadline <= gort::internal::Now()) {
+  if (side.deadline != kNever && side.deadline <= gort::internal::RealNow()) {
     return Verdict::kTimedOut;
   }
   if (std::exchange(side.ready, false) || last == Outcome::kDone ||
@@ -116,9 +99,7 @@ bool PollDescriptor::ParkAndUnlock(Side& side) {
     SpinLockHolder hold(lock_);
     return std::exchange(side.waiter, nullptr) != nullptr;
   };
-  if (deadline != kNever) return gort::internal::ParkUntil(deadline, withdraw);
-  gort::internal::Park(withdraw);
-  return true;
+  return gort::internal::ParkUntilRealTime(deadline, withdraw);
 }
 
 void PollDescriptor::SetDeadline(Direction direction, Nanos deadline) {
@@ -142,7 +123,7 @@ void PollDescriptor::Evict() {
   Wake(writer);
 }
 
-void PollDescriptor::OnEvents(uint32_t events, uint16_t generation) noexcept {
+void PollDescriptor::OnEvents(uint32_t events) noexcept {
   const auto signal = [events](Side& side, uint32_t mask) -> Waiter* {
     if ((events & mask) == 0) return nullptr;
     side.ready = true;
@@ -152,7 +133,6 @@ void PollDescriptor::OnEvents(uint32_t events, uint16_t generation) noexcept {
   Waiter* writer = nullptr;
   {
     SpinLockHolder hold(lock_);
-    if (generation != generation_) return;
     if ((events & kIrregular) != 0) irregular_ = true;
     reader = signal(read_, kReadable);
     writer = signal(write_, kWritable);

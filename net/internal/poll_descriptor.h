@@ -3,7 +3,8 @@
 // Events are edge-triggered, so each side has a flag, `ready`: an event has
 // come since the side's last system call began. `Await` clears it just before
 // each call, and parks only while it is clear. An event that races a call thus
-// costs one more call, and is never lost.
+// costs one more call, and is never lost. So does one that was meant for the
+// descriptor that last used this object.
 
 #ifndef GORT_NET_INTERNAL_POLL_DESCRIPTOR_H_
 #define GORT_NET_INTERNAL_POLL_DESCRIPTOR_H_
@@ -15,6 +16,7 @@
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/poller.h"
+#include "gort/net/internal/recycled.h"
 
 namespace gort::net::internal {
 
@@ -31,7 +33,8 @@ enum class Outcome : uint8_t {
 
 enum class Verdict : uint8_t { kProceed, kClosed, kTimedOut };
 
-class PollDescriptor final : public gort::internal::Pollable {
+class PollDescriptor final : public gort::internal::Pollable,
+                             public Recycled<PollDescriptor> {
  public:
   // Starts to watch `fd`. Returns null, and sets errno, if epoll refuses.
   static PollDescriptor* Open(int fd);
@@ -43,13 +46,13 @@ class PollDescriptor final : public gort::internal::Pollable {
   // one, or must not be made. One caller a direction at a time.
   Verdict Await(Direction direction, Outcome last);
 
-  // Applies to a wait in progress too. kNever means none.
+  // On the real clock. Applies to a wait in progress too. kNever means none.
   void SetDeadline(Direction direction, Nanos deadline);
 
   // Ends all waits, present and future, with kClosed.
   void Evict();
 
-  void OnEvents(uint32_t events, uint16_t generation) noexcept override;
+  void OnEvents(uint32_t events) noexcept override;
 
  private:
   struct Side {
@@ -58,26 +61,25 @@ class PollDescriptor final : public gort::internal::Pollable {
     bool ready = false;
   };
 
+  friend class Recycled<PollDescriptor>;
+
   PollDescriptor() = default;
   ~PollDescriptor() = default;
 
   Side& SideOf(Direction direction) {
     return direction == Direction::kRead ? read_ : write_;
   }
-  uint16_t Reset();
-  void Recycle();
+  void Reset();
   std::optional<Verdict> Judge(Side& side, Outcome last);
   bool ParkAndUnlock(Side& side);
 
-  gort::internal::SpinLock lock_;  // Guards all but `next_free_`.
+  gort::internal::SpinLock lock_;  // Guards all the rest.
   Side read_;
   Side write_;
-  uint16_t generation_ = 0;
   bool evicted_ = false;
   // A hang-up, an error or urgent data has been seen. A read stops short of
   // each, and no later event announces the rest, so kDrained is not trusted.
   bool irregular_ = false;
-  PollDescriptor* next_free_ = nullptr;
 };
 
 }  // namespace gort::net::internal

@@ -3,33 +3,14 @@
 #ifndef GORT_NET_INTERNAL_RESOLVER_H_
 #define GORT_NET_INTERNAL_RESOLVER_H_
 
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "gort/context/context.h"
 #include "gort/net/internal/endpoint.h"
+#include "gort/net/internal/name_service.h"
 
 namespace gort::net::internal {
-
-using Endpoints = std::vector<Endpoint>;
-
-// What is asked about anything that is not a number. Both calls may block their
-// thread. Tests stand in for the system's.
-struct NameService {
-  static NameService System();
-
-  std::function<absl::StatusOr<Endpoints>(const std::string& name)> host;
-  std::function<std::optional<uint16_t>(Protocol, const std::string& name)>
-      port;
-};
-
-// Why `ctx` is done, in net's words.
-absl::Status ContextError(const context::Context& ctx);
 
 // The addresses of a name or a literal, best first, without ports. Never none.
 absl::StatusOr<Endpoints> LookupHost(

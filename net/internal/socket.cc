@@ -85,9 +85,6 @@ absl::StatusOr<OwnedFd> NewSocket(Identity& identity) {
     status.Update(SetOption(fd.get(), SOL_SOCKET, SO_BROADCAST, 1));
   }
   if (!status.ok()) return status;
-  // Linux copies these from a listener to its connections, which saves each
-  // Accept five system calls.
-  if (protocol == Protocol::kTcp) SetTcpDefaults(fd.get());
   return fd;
 }
 

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "gort/net/internal/descriptor.h"
 #include "gort/net/internal/endpoint.h"
+#include "gort/net/internal/file_io.h"
 #include "gort/net/internal/owned_fd.h"
 
 namespace gort::net::internal {
@@ -21,8 +22,7 @@ inline constexpr int kKeepAliveSeconds = 15;
 struct Identity {
   Network network = {};
   int family = 0;
-  int type = 0;          // SOCK_STREAM and so on, or 0 if it is not a socket.
-  bool adopted = false;  // Made elsewhere, and so perhaps without the defaults.
+  int type = 0;  // SOCK_STREAM and so on, or 0 if it is not a socket.
   Endpoint local = {};
   Endpoint remote = {};
 };
@@ -46,6 +46,7 @@ struct Socket : Identity {
                         const absl::Status& cause) const;
 
   Descriptor descriptor;
+  FileIo file;
   // Whether other code has had the descriptor, and may have set any option.
   std::atomic<bool> exposed = false;
   // Whether `local` is a file to remove on Close.
@@ -68,7 +69,7 @@ Outcome Failed(std::string_view call, absl::Status& error);
 
 int FamilyOf(Network network, const Endpoint& endpoint);
 
-// A non-blocking, close-on-exec socket with Go's defaults. Sets
+// A non-blocking, close-on-exec socket with Go's defaults, but for TCP's. Sets
 // `identity.type`.
 absl::StatusOr<OwnedFd> NewSocket(Identity& identity);
 

@@ -48,6 +48,25 @@ class Timeout final : public Timer {
   self.bubble->OnResume(self);
 }
 
+// `clock` is the bubble whose time `deadline` is in, or null for real time.
+bool ParkUntilOn(Bubble* clock, Nanos deadline, Withdraw withdraw) {
+  Goroutine* self = ThisThread().goroutine;
+  if (deadline == kNever || ThisThread().locks.get() != 0) {
+    Park(withdraw);
+    return true;
+  }
+  if (self == nullptr) return PlainThread::Sleep(deadline, withdraw);
+  Timeout timeout(*self, withdraw);
+  if (clock == ThisThread().bubble) [[likely]] {
+    timeout.Start(deadline);
+  } else {
+    const BubbleScope scope(clock);
+    timeout.Start(deadline);
+  }
+  Park([&] { return timeout.WithdrawEarly(); });
+  return !timeout.expired();
+}
+
 }  // namespace
 
 Waiter& PrepareToPark(WaitReason reason, const void* object, bool durable) {
@@ -87,16 +106,11 @@ void Park(Withdraw withdraw) {
 }
 
 bool ParkUntil(Nanos deadline, Withdraw withdraw) {
-  Goroutine* self = ThisThread().goroutine;
-  if (deadline == kNever || ThisThread().locks.get() != 0) {
-    Park(withdraw);
-    return true;
-  }
-  if (self == nullptr) return PlainThread::Sleep(deadline, withdraw);
-  Timeout timeout(*self, withdraw);
-  timeout.Start(deadline);
-  Park([&] { return timeout.WithdrawEarly(); });
-  return !timeout.expired();
+  return ParkUntilOn(ThisThread().bubble, deadline, withdraw);
+}
+
+bool ParkUntilRealTime(Nanos deadline, Withdraw withdraw) {
+  return ParkUntilOn(nullptr, deadline, withdraw);
 }
 
 void SleepUntil(Nanos deadline) {

@@ -44,6 +44,9 @@ void Park(Withdraw withdraw);
 // `Now`.
 [[nodiscard]] bool ParkUntil(Nanos deadline, Withdraw withdraw);
 
+// The same on the real clock, even inside a bubble.
+[[nodiscard]] bool ParkUntilRealTime(Nanos deadline, Withdraw withdraw);
+
 // Blocks until `deadline`, on the clock of `Now`.
 void SleepUntil(Nanos deadline);
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstring>
 #include <span>
 #include <string>
@@ -21,21 +22,19 @@
 namespace gort::internal {
 namespace {
 
-// An event carries its Pollable's address, and the generation above it.
-constexpr int kAddressBits = 48;
-constexpr uint64_t kInterruptTag = 0;
-constexpr long kEpollPwait2 = 441;  // Linux 5.11, on every architecture.
+// See `WaitUntil`.
+constexpr Nanos kLongWait = 50 * kMillisecond;
 
 constinit int epoll_fd = -1;
 constinit int interrupt_fd = -1;
 constinit std::atomic<bool> interrupt_pending = false;
-constinit std::atomic<bool> pwait2_refused = false;
 // Relaxed: it only paces sysmon.
 alignas(kCacheLine) constinit std::atomic<Nanos> last_poll = 0;
 constinit std::atomic<int> waiters = 0;
 
-int Control(int operation, int fd, uint32_t events, uint64_t tag) {
-  epoll_event event = {.events = events, .data = {.u64 = tag}};
+// The interrupt's events have no Pollable.
+int Control(int operation, int fd, uint32_t events, Pollable* pollable) {
+  epoll_event event = {.events = events, .data = {.ptr = pollable}};
   return epoll_ctl(epoll_fd, operation, fd, &event) == 0 ? 0 : errno;
 }
 
@@ -45,18 +44,22 @@ int Wait(std::span<epoll_event> events, int milliseconds) {
                                   events.size(), milliseconds, nullptr, 0));
 }
 
-// epoll_wait alone would round the time-out up to milliseconds.
-int WaitFor(std::span<epoll_event> events, Nanos delay) {
-  const timespec timeout = ToTimespec(delay);
-  if (!pwait2_refused) {
-    const long count = syscall(kEpollPwait2, epoll_fd, events.data(),
-                               events.size(), &timeout, nullptr, 0);
-    if (count >= 0 || errno == EINTR) return static_cast<int>(count);
-    pwait2_refused = true;
+// epoll counts in milliseconds, and ppoll in nanoseconds, but after ppoll the
+// events take a second call to fetch. So a long wait, which an event will most
+// likely end, spends its whole milliseconds in epoll.
+int WaitUntil(std::span<epoll_event> events, Nanos deadline) {
+  if (deadline == kNever) return Wait(events, -1);
+  for (;;) {
+    const Nanos left = std::max<Nanos>(SaturatingAdd(deadline, -RealNow()), 0);
+    if (left < kLongWait) {
+      const timespec timeout = ToTimespec(left);
+      pollfd readable = {.fd = epoll_fd, .events = POLLIN, .revents = 0};
+      return ppoll(&readable, 1, &timeout, nullptr) == 0 ? 0 : Wait(events, 0);
+    }
+    const Nanos milliseconds = std::min<Nanos>(left / kMillisecond, INT_MAX);
+    const int count = Wait(events, static_cast<int>(milliseconds));
+    if (count != 0) return count;
   }
-  pollfd readable = {.fd = epoll_fd, .events = POLLIN, .revents = 0};
-  ppoll(&readable, 1, &timeout, nullptr);
-  return Wait(events, 0);
 }
 
 }  // namespace
@@ -66,26 +69,23 @@ void InitPoller() {
   if (epoll_fd >= 0) interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   // Level-triggered: a CollectNow that sees the interrupt must not use it up.
   if (interrupt_fd < 0 ||
-      Control(EPOLL_CTL_ADD, interrupt_fd, EPOLLIN, kInterruptTag) != 0) {
+      Control(EPOLL_CTL_ADD, interrupt_fd, EPOLLIN, nullptr) != 0) {
     Fatal((std::string("cannot create the poller: ") + std::strerror(errno) +
            " (it needs two descriptors: see ulimit -n)")
               .c_str());
   }
 }
 
-int PollerAdd(int fd, Pollable& pollable, uint16_t generation) {
+int PollerAdd(int fd, uint32_t events, Pollable& pollable) {
   EnsureStarted();
   const RaceHidden hidden;
-  return Control(EPOLL_CTL_ADD, fd,
-                 EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI | EPOLLET,
-                 reinterpret_cast<uintptr_t>(&pollable) |
-                     (uint64_t{generation} << kAddressBits));
+  return Control(EPOLL_CTL_ADD, fd, events | EPOLLET, &pollable);
 }
 
 void PollerRemove(int fd) {
   CheckNotForked();  // The epoll instance is the parent's too.
   const RaceHidden hidden;
-  Control(EPOLL_CTL_DEL, fd, 0, 0);
+  Control(EPOLL_CTL_DEL, fd, 0, nullptr);
 }
 
 void AdjustPollWaiters(int delta) {
@@ -108,11 +108,7 @@ bool PollBatch::CollectNow() {
 }
 
 bool PollBatch::CollectUntil(Nanos deadline) {
-  const Nanos now = RealNow();
-  const int count = deadline == kNever
-                        ? Wait(events_, -1)
-                        : WaitFor(events_, std::max(deadline, now) - now);
-  return Finish(count, /*blocking=*/true);
+  return Finish(WaitUntil(events_, deadline), /*blocking=*/true);
 }
 
 bool PollBatch::Finish(int count, bool blocking) {
@@ -123,7 +119,7 @@ bool PollBatch::Finish(int count, bool blocking) {
   size_ = 0;
   for (int i = 0; i < count; ++i) {
     const epoll_event& event = events_[static_cast<size_t>(i)];
-    if (event.data.u64 != kInterruptTag) {
+    if (event.data.ptr != nullptr) {
       events_[static_cast<size_t>(size_++)] = event;
     } else if (blocking) {
       // An interrupt that finds the flag still set is answered by this return.
@@ -136,13 +132,9 @@ bool PollBatch::Finish(int count, bool blocking) {
 }
 
 void PollBatch::Deliver() {
-  constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
   for (const epoll_event& event :
        std::span(events_).first(static_cast<size_t>(size_))) {
-    const uint64_t tag = event.data.u64;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    reinterpret_cast<Pollable*>(tag & kAddressMask)
-        ->OnEvents(event.events, static_cast<uint16_t>(tag >> kAddressBits));
+    static_cast<Pollable*>(event.data.ptr)->OnEvents(event.events);
   }
 }
 

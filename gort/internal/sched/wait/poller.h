@@ -14,19 +14,20 @@
 namespace gort::internal {
 
 // Events may still arrive after `PollerRemove`, so a Pollable is reused and
-// never freed; the generation tells old events from new.
+// never freed. An event is therefore only a hint: it may have been meant for
+// the object's last descriptor.
 class Pollable {
  public:
   // Runs under the rules of a timer callback. `events` are EPOLL* bits.
-  virtual void OnEvents(uint32_t events, uint16_t generation) noexcept = 0;
+  virtual void OnEvents(uint32_t events) noexcept = 0;
 
  protected:
   ~Pollable() = default;
 };
 
-// Watches `fd` for input, output and hang-up, edge-triggered. Starts the
+// Watches `fd` for `events`, errors and hang-ups, edge-triggered. Starts the
 // runtime. Returns 0 or an errno.
-int PollerAdd(int fd, Pollable& pollable, uint16_t generation);
+int PollerAdd(int fd, uint32_t events, Pollable& pollable);
 void PollerRemove(int fd);
 
 // Counts the waiters that an event could wake. The scheduler polls, and holds

@@ -1,0 +1,177 @@
+// Every receive polls the descriptor first. One that must park also gives the
+// poller a duplicate to watch. epoll knows a descriptor by its number, so only
+// a duplicate lets several watch one file, and only a number that is ours can
+// be removed safely once the program may have closed and reused the original.
+
+#include "gort/net/ready.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "gort/chan/internal/channel.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/wait/poller.h"
+#include "gort/internal/sched/wait/timer.h"
+#include "gort/net/internal/owned_fd.h"
+#include "gort/net/internal/recycled.h"
+
+namespace gort::net {
+namespace {
+
+using gort::internal::BubbleScope;
+using gort::internal::Channel;
+using gort::internal::Nanos;
+using gort::internal::RaceHidden;
+using gort::internal::SpinLock;
+using gort::internal::SpinLockHolder;
+
+static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT);
+
+// How often to poll a descriptor that the poller cannot take.
+constexpr Nanos kRetryPeriod = 5 * gort::internal::kMillisecond;
+
+using FileId = std::optional<std::pair<dev_t, ino_t>>;
+
+FileId Identify(int fd) {
+  struct stat status;
+  if (::fstat(fd, &status) != 0) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
+}
+
+// What a channel waits for.
+struct Condition {
+  bool Holds() const {
+    const RaceHidden hidden;  // It is no race to close `fd` meanwhile.
+    pollfd probe = {.fd = fd, .events = event, .revents = 0};
+    int ready = ::poll(&probe, 1, 0);
+    while (ready < 0 && errno == EINTR) ready = ::poll(&probe, 1, 0);
+    return ready > 0 || !file || Identify(fd) != file;
+  }
+
+  int fd = -1;
+  short event = 0;
+  FileId file = {};  // What `fd` was at first.
+};
+
+// Closes a channel once a condition holds, for as long as one receiver is
+// parked. Without a free descriptor, or room in epoll, it looks at intervals.
+class Watch final : public gort::internal::Pollable,
+                    public internal::Recycled<Watch>,
+                    private gort::internal::Timer {
+ public:
+  static Watch& Begin(Condition condition, Channel& channel) {
+    Watch& watch = Take();
+    const RaceHidden hidden;
+    watch.copy_ = internal::Duplicate(condition.fd);
+    if (watch.copy_.valid()) condition.fd = watch.copy_.get();
+    {
+      const SpinLockHolder hold(watch.lock_);
+      watch.condition_ = condition;
+      watch.channel_ = &channel;
+    }
+    gort::internal::AdjustPollWaiters(1);
+    if (!watch.copy_.valid() ||
+        PollerAdd(condition.fd, condition.event, watch) != 0) {
+      const BubbleScope real_time(nullptr);
+      watch.Start(gort::internal::RealNow());
+    }
+    return watch;
+  }
+
+  void End() {
+    const RaceHidden hidden;
+    Stop();
+    {
+      const SpinLockHolder hold(lock_);  // Waits out an event's delivery.
+      channel_ = nullptr;
+    }
+    if (copy_.valid()) gort::internal::PollerRemove(copy_.get());
+    copy_ = internal::OwnedFd(-1);
+    gort::internal::AdjustPollWaiters(-1);
+    Recycle();
+  }
+
+  gort::internal::ListLinks<Watch> links;
+
+ private:
+  // An event is only a hint, so this looks for itself. If someone has read the
+  // data first, the next data brings another event.
+  void OnEvents(uint32_t /*events*/) noexcept override {
+    const SpinLockHolder hold(lock_);
+    if (channel_ != nullptr && condition_.Holds()) channel_->CloseOpen();
+  }
+
+  Nanos Fire(Nanos now) noexcept override {
+    OnEvents(0);
+    return now + kRetryPeriod;
+  }
+
+  internal::OwnedFd copy_{-1};
+  SpinLock lock_;  // Guards these two, and comes before the channel's lock.
+  Condition condition_;
+  Channel* channel_ = nullptr;
+};
+
+class ReadinessSource final : public gort::internal::ChannelSource {
+ public:
+  ReadinessSource(Condition condition, Channel& channel)
+      : condition_(condition), channel_(channel) {}
+
+  // A goroutine that its bubble abandons never ends its wait.
+  ~ReadinessSource() override {
+    const RaceHidden hidden;
+    while (Watch* watch = watches_.PopFront()) watch->End();
+  }
+
+  void Refresh() override {
+    if (condition_.Holds()) channel_.CloseOpen();
+  }
+
+  // Each receiver adds a watch and takes one away. They are all alike, so it
+  // need not be its own.
+  void BeginWait() override {
+    Watch& watch = Watch::Begin(condition_, channel_);
+    const SpinLockHolder hold(lock_);
+    watches_.PushBack(watch);
+  }
+
+  void EndWait() override {
+    lock_.Lock();
+    Watch& watch = *watches_.PopFront();
+    lock_.Unlock();
+    watch.End();
+  }
+
+ private:
+  const Condition condition_;
+  Channel& channel_;
+  SpinLock lock_;  // Guards `watches_`.
+  gort::internal::List<Watch> watches_;
+};
+
+RecvChan<Unit> When(int fd, short event) {
+  // The world outside ends the wait, so it must not pass for a durable one.
+  const BubbleScope outside(nullptr);
+  const Chan<Unit> ready = MakeChan<Unit>();
+  Channel& channel = *ChannelOf(ready);
+  channel.AdoptSource(new ReadinessSource({fd, event, Identify(fd)}, channel));
+  return ready;
+}
+
+}  // namespace
+
+RecvChan<Unit> WhenReadable(int fd) { return When(fd, POLLIN); }
+
+RecvChan<Unit> WhenWritable(int fd) { return When(fd, POLLOUT); }
+
+}  // namespace gort::net
