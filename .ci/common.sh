@@ -47,7 +47,7 @@ load("@gort//bazel:deps.bzl", "gort_deps")
 gort_deps()
 END
   # The first line is all that a consumer needs; the second lets steps share objects.
-  printf '%s\n' 'build --cxxopt=-std=c++20 --copt=-fstack-clash-protection' \
+  printf '%s\n' 'build --cxxopt=-std=c++20' \
     'build --test_output=errors --incompatible_strict_action_env' \
     >"$work/consumer/.bazelrc"
   # bazelw links only as much of Abseil as the objects use, which misses what

@@ -4,11 +4,9 @@
 #define GORT_DEFERS_H_
 
 #include <exception>
-#include <functional>
-#include <type_traits>
 #include <utility>
 
-#include "gort/internal/base/arch.h"
+#include "gort/internal/sched/spawn/call.h"
 
 namespace gort {
 
@@ -18,11 +16,12 @@ namespace gort {
 //   Defers defer;
 //   for (const auto& name : names) {
 //     FILE* file = std::fopen(name.c_str(), "r");
-//     defer.Add([=] { std::fclose(file); });
+//     defer.Add(std::fclose, file);
 //   }
 //
-// Locals that were declared after it are gone by then, so capture those by
-// value. For block scope, use absl::Cleanup.
+// By then, locals that were declared after it are gone, and one that the
+// function returns may have been moved from. So pass those as arguments, or
+// capture them by value. For block scope, use absl::Cleanup.
 //
 // A call may throw: the rest still run, and the last exception leaves the
 // function. If the function is already being left by an exception or by Goexit,
@@ -34,11 +33,17 @@ class Defers {
   Defers& operator=(const Defers&) = delete;
   ~Defers() noexcept(false);
 
-  template <typename Fn>
-  void Add(Fn&& fn) {
-    static_assert(std::is_invocable_v<std::decay_t<Fn>>,
-                  "Defers::Add takes a function of no arguments");
-    newest_ = new CallOf<std::decay_t<Fn>>(newest_, std::forward<Fn>(fn));
+  // Adds `std::invoke(fn, args...)`. The arguments are copied now, as by Go.
+  template <typename Fn, typename... Args>
+  void Add(Fn&& fn, Args&&... args) {
+    using Bound = internal::CallWith<Fn, Args...>;
+    static_assert(Bound::kValid,
+                  "Defers::Add: the function cannot be called with copies of "
+                  "these arguments (for a reference parameter, pass std::ref)");
+    if constexpr (Bound::kValid) {
+      newest_ = new CallOf<Bound>(newest_, std::forward<Fn>(fn),
+                                  std::forward<Args>(args)...);
+    }
   }
 
  private:
@@ -50,13 +55,14 @@ class Defers {
     Call* const next;
   };
 
-  template <typename Fn>
+  template <typename Bound>
   struct CallOf final : Call {
-    template <typename F>
-    CallOf(Call* older, F&& f) : Call(older), fn(std::forward<F>(f)) {}
-    void Run() override { static_cast<void>(std::invoke(std::move(fn))); }
+    template <typename... Parts>
+    explicit CallOf(Call* older, Parts&&... parts)
+        : Call(older), bound(std::in_place, std::forward<Parts>(parts)...) {}
+    void Run() override { std::move(bound)(); }
 
-    Fn fn;
+    Bound bound;
   };
 
   Call* newest_ = nullptr;

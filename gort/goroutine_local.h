@@ -14,6 +14,8 @@ namespace gort {
 //
 // A value is value-initialized on first use, and is not inherited. Its own
 // goroutine destroys it at its end, newest first; the destructor may block.
+// If the GoroutineLocal is destroyed first, as a member of some object may be,
+// that destroys all its values, except at exit.
 template <typename T>
 class GoroutineLocal {
  public:
@@ -22,11 +24,10 @@ class GoroutineLocal {
   GoroutineLocal& operator=(const GoroutineLocal&) = delete;
 
   T& Get() const {
-    internal::Locals& locals = internal::Locals::Current();
-    internal::LocalValue* found = locals.Find(key_);
+    internal::LocalValue* found = key_.Find();
     if (found == nullptr) {
       found = new Value;
-      locals.Add(key_, found);
+      key_.Add(found);
     }
     return static_cast<Value*>(found)->value;
   }

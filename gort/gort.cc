@@ -64,7 +64,7 @@ int64_t SetDefaultStackSize(int64_t bytes) {
   const internal::StackClass size_class = internal::StackClassFor(bytes);
   const RaceHidden hidden;
   return static_cast<int64_t>(
-      internal::SizeOf(internal::default_stack_class.exchange(size_class)));
+      internal::SizeOf(internal::SetDefaultStackClass(size_class)));
 }
 
 int SetMaxThreads(int n) {

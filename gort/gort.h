@@ -19,8 +19,10 @@
 #ifndef GORT_GORT_H_
 #define GORT_GORT_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -48,7 +50,7 @@ struct GoOptions {
 // As in Go, the arguments are evaluated now: they are copied or moved, and
 // converted to `fn`'s parameter types unless `fn` is generic. Pass
 // `std::ref(x)` to share `x`. The goroutine destroys them, and `fn`, when it is
-// done.
+// done. Like a thread, it starts with its creator's floating-point settings.
 //
 // An exception that leaves the goroutine ends the process; see Panic.
 template <typename Fn, typename... Args>
@@ -123,6 +125,15 @@ int64_t GoroutineId();
 void LockOSThread();
 void UnlockOSThread();
 
+// LockOSThread, until the end of the block.
+class [[nodiscard]] LockedOSThread {
+ public:
+  LockedOSThread() { LockOSThread(); }
+  LockedOSThread(const LockedOSThread&) = delete;
+  LockedOSThread& operator=(const LockedOSThread&) = delete;
+  ~LockedOSThread() { UnlockOSThread(); }
+};
+
 // Returns `fn()`, letting other goroutines have the processor meanwhile. Any
 // call may block without this, but then it takes gort some milliseconds to
 // notice.
@@ -144,8 +155,18 @@ std::invoke_result_t<Fn> WithStack(int64_t bytes, Fn&& fn) {
   return result.Take();
 }
 
+// The stack that the caller is on: its goroutine's, its plain thread's, or that
+// of WithStack. It grows down, towards `data()`, and may be larger than was
+// asked for. For an interpreter's recursion check, or a collector's scan.
+inline std::span<std::byte> StackBounds() {
+  return internal::CurrentStackBounds();
+}
+
 // Sets the stack size of goroutines that are created from now on, and returns
-// the previous one, initially 256 KiB. Limits as for WithStack.
+// the previous one. Limits as for WithStack.
+//
+// It is initially 8 MiB, like a thread's. Where a million of those would not
+// fit in the address space, as under `ulimit -v`, it is less, down to 256 KiB.
 int64_t SetDefaultStackSize(int64_t bytes);
 
 // Limits the threads that run goroutines, and returns the previous limit,

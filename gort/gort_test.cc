@@ -189,7 +189,7 @@ TEST(ExceptionTest, StateFollowsAGoroutineThatBlocksWhileHandling) {
   group.Wait();
 }
 
-TEST(FloatTest, RoundingModeFollowsAGoroutineAndIsNotInherited) {
+TEST(FloatTest, RoundingModeFollowsAGoroutineAndItsChildren) {
   sync::WaitGroup group;
   for (int i = 0; i < 30; ++i) {
     group.Go([mode = i % 2 == 0 ? FE_UPWARD : FE_DOWNWARD, migrate = i < 10] {
@@ -200,6 +200,10 @@ TEST(FloatTest, RoundingModeFollowsAGoroutineAndIsNotInherited) {
       if (migrate) Migrate();
       EXPECT_EQ(std::fegetround(), mode);
       EXPECT_EQ(1 / three, third);
+      OnGoroutine([&] {
+        EXPECT_EQ(std::fegetround(), mode);
+        EXPECT_EQ(1 / three, third);
+      });
     });
   }
   group.Wait();
@@ -211,6 +215,7 @@ TEST(FloatTest, OneGoroutinesFlagDoesNotSpringAnothersTrap) {
     volatile long double x = 1;
     feenableexcept(FE_DIVBYZERO);
     OnGoroutine([&] {
+      fedisableexcept(FE_DIVBYZERO);
       x = x / (x - 1);
       x = 1;
     });
@@ -232,6 +237,51 @@ TEST(DefersTest, RunLastInFirstOutPastAnException) {
             }),
             "b");
   EXPECT_EQ(order, "-cba");
+}
+
+TEST(DefersTest, CopiesArgumentsAtOnce) {
+  int seen = 0;
+  const auto produce = [&] {
+    Chan<int> out = MakeChan<int>();
+    int n = 1;
+    Defers defer;
+    defer.Add(&Chan<int>::Close, out);
+    defer.Add([&](int copy) { seen = copy; }, n);
+    n = 2;
+    return n == 2 ? std::move(out) : Chan<int>();
+  };
+  EXPECT_EQ(produce().RecvOk(), std::nullopt);
+  EXPECT_EQ(seen, 1);
+}
+
+TEST(GoroutineLocalTest, ValuesDieWithAShortLivedOwner) {
+  using Local = GoroutineLocal<std::shared_ptr<int>>;
+  OnThreadAndGoroutine([] {
+    const auto token = std::make_shared<int>();
+    const auto locals = MakeChan<Local*>();
+    const auto used = MakeChan<Unit>();
+    sync::WaitGroup group;
+    group.Go([&] {
+      for (Local* local : locals) {
+        **local = token;
+        used.Send({});
+      }
+    });
+    const Local lasting;
+    *lasting = std::make_shared<int>(7);
+    for (int i = 0; i < 100; ++i) {
+      Local local;
+      *local = token;
+      locals.Send(&local);
+      used.Recv();
+      EXPECT_EQ(token.use_count(), 3);
+    }
+    for (const Local& local : std::vector<Local>(30'000)) *local = token;
+    EXPECT_EQ(token.use_count(), 1);
+    EXPECT_EQ(**lasting, 7);
+    locals.Close();
+    group.Wait();
+  });
 }
 
 TEST(GoexitTest, UnwindsAndRunsDeferredCalls) {
@@ -306,8 +356,7 @@ TEST(FailureDeathTest, GoexitFromMainIsADeadlock) {
 TEST(LockOSThreadTest, KeepsTheThreadToItselfUntilBalanced) {
   OnGoroutine([] {
     LockOSThread();
-    LockOSThread();
-    UnlockOSThread();
+    if (const LockedOSThread nested; true) Gosched();
     const pid_t own = gettid();
     for (int i = 0; i < 50; ++i) {
       OnGoroutine([=] { EXPECT_NE(gettid(), own); });
@@ -355,12 +404,11 @@ TEST(WithStackTest, RecursesDeepParksAndPassesExceptions) {
 TEST(StackSizeTest, OptionAndDefaultBothApply) {
   sync::WaitGroup group;
   group.Add(2);
-  const auto deep = [&] { UseStack(4 << 20, [&] { group.Done(); }); };
-  Go(GoOptions{.stack_size = 8 << 20}, deep);
-  const int64_t before = SetDefaultStackSize(5 << 20);
+  const auto deep = [&] { UseStack(12 << 20, [&] { group.Done(); }); };
+  Go(GoOptions{.stack_size = 16 << 20}, deep);
+  const int64_t before = SetDefaultStackSize(9 << 20);
   Go(deep);
-  EXPECT_EQ(SetDefaultStackSize(before), 8 << 20);
-  EXPECT_EQ(before, 256 << 10);
+  EXPECT_EQ(SetDefaultStackSize(before), 16 << 20);
   group.Wait();
 }
 

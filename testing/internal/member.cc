@@ -25,7 +25,7 @@ bool PointsInto(std::span<const std::byte> words,
 // What the parent has borrowed, it may lend on.
 bool Borrows(std::span<const std::byte> closure, const Member& parent) {
   const Stack& stack = *parent.goroutine->stack;
-  return parent.borrows || PointsInto(closure, {stack.base, stack.size()}) ||
+  return parent.borrows || PointsInto(closure, stack.bytes()) ||
          PointsInto(closure, parent.closure);
 }
 

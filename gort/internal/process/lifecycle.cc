@@ -69,6 +69,7 @@ void Start() {
   InitThreadLocks();
   InitPoller();
   InitProcs();
+  ChooseDefaultStackClass();
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
@@ -143,9 +144,7 @@ int RunMain(absl::FunctionRef<int()> fn) {
   EnsureStarted();
   int result = 0;
   Waiter& caller = PrepareToPark(WaitReason::kSemacquire, &result);
-  const SpawnOptions options = {
-      .stack_size = static_cast<int64_t>(SizeOf(StackClass::kLargest)),
-      .main = true};
+  const SpawnOptions options = {.main = true};
   Spawn(
       [&] {
         const absl::Cleanup note_goexit = [] {

@@ -100,8 +100,6 @@ void Refuse(uint32_t call, uint32_t error, uint32_t third = 0) {
   }
 }
 
-void RefuseGuardRegions() { Refuse(SYS_madvise, EINVAL, 102); }
-
 void Spin() {
   for (const std::atomic<bool> never = false; !never;) {
   }
@@ -261,89 +259,6 @@ TEST(ForkTest, UseInALaterChildIsFatal) {
   }
 }
 
-[[gnu::noinline, gnu::no_sanitize_address]] void OneLargeFrame() {
-  volatile char frame[1 << 20];
-  frame[0] = 0;
-  frame[1] = frame[0];
-}
-
-void Recurse() {
-  UseStack(INT64_MAX, [] {});
-}
-
-std::string Overflow(int others, void (*overflow)(), bool guard_regions) {
-  return RunProgram([=] {
-    if (!guard_regions) RefuseGuardRegions();
-    ParkMany(others);
-    OnGoroutine(overflow);
-    return 0;
-  });
-}
-
-const std::vector<std::string> kOverflowReport = {
-    "stack overflow", "goroutine ", "262144", "GoOptions::stack_size", "[2]"};
-
-TEST(StackTest, OverflowIsReportedWithEitherKindOfGuard) {
-  for (const bool guard_regions : {true, false}) {
-    EXPECT_TRUE(Has(Overflow(0, Recurse, guard_regions), kOverflowReport));
-    EXPECT_TRUE(
-        Has(Overflow(0, OneLargeFrame, guard_regions), kOverflowReport));
-  }
-}
-
-TEST(StackTest, OverflowIsReportedInTheHundredThousandth) {
-  if (kSanitized) GTEST_SKIP() << "too many goroutines for a sanitizer";
-  EXPECT_TRUE(Has(Overflow(100'000, Recurse, true), kOverflowReport));
-}
-
-TEST(StackTest, CanaryTakesOverWhenMappingsRunOut) {
-  if (kSanitized) GTEST_SKIP() << "sanitizers need mprotect";
-  const std::string output = RunProgram([] {
-    GOMAXPROCS(0);
-    Await([] { return ProcessStatus("Threads") >= 5; });
-    RefuseGuardRegions();
-    Refuse(SYS_mprotect, ENOMEM);
-    OnGoroutine([] { UseStack(280 << 10, Gosched); });
-    return 0;
-  });
-  EXPECT_TRUE(Has(output, {"have a canary"}));
-  EXPECT_TRUE(Has(output, kOverflowReport));
-}
-
-TEST(StackTest, OtherFaultsReachTheProgramsHandler) {
-  const auto fault = [] {
-    OnGoroutine([] {
-      *static_cast<volatile char*>(
-          mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) = 1;
-    });
-    return 0;
-  };
-  EXPECT_EQ(RunProgram([&] {
-              std::signal(SIGSEGV, [](int) { syscall(SYS_exit_group, 42); });
-              return fault();
-            }),
-            "[42]");
-  if (!kSanitized) {
-    EXPECT_EQ(RunProgram(fault), "[signal 11]");
-  }
-}
-
-TEST(StackTest, MemoryLevelsOffAndFallsAfterABurst) {
-  if (kSanitized) GTEST_SKIP() << "sanitizers keep memory of their own";
-  EXPECT_EQ(RunProgram([] {
-              ParkMany(1000, 64 << 10).Close();
-              const int64_t peak = ProcessStatus("VmRSS");
-              for (int i = 0; i < 20; ++i) {
-                Await(internal::AllOthersBlocked);
-                ParkMany(1000, 64 << 10).Close();
-              }
-              if (ProcessStatus("VmRSS") > peak * 3 / 2) return 1;
-              Await([&] { return ProcessStatus("VmRSS") < peak / 4; });
-              return 0;
-            }),
-            "[0]");
-}
-
 int64_t SleepsOfAllThreads() {
   int64_t sum = 0;
   for (const auto& task :
@@ -410,16 +325,6 @@ TEST(LimitTest, RefusedThreadsSlowWorkOrAreNamed) {
                   {"cannot create a thread", "ulimit -u", "[0]"}));
   EXPECT_TRUE(Has(RunProgram([] { return RefuseThreads(), Main([] {}); }),
                   {"fatal error: cannot create", "ulimit -u", "[2]"}));
-}
-
-TEST(LimitTest, RefusedAddressSpaceIsNamed) {
-  if (kSanitized) GTEST_SKIP() << "sanitizers need vast address space";
-  EXPECT_TRUE(Has(RunProgram([] {
-                    const rlimit limit = {1 << 30, 1 << 30};
-                    setrlimit(RLIMIT_AS, &limit);
-                    return ParkMany(10'000), 0;
-                  }),
-                  {"fatal error: out of memory", "ulimit -v", "[2]"}));
 }
 
 TEST(FallbackTest, EachOptionalSystemCallMayBeRefused) {

@@ -15,7 +15,7 @@ namespace {
 struct sigaction outer_fault_action;
 
 // Either the guard was hit, or the stack pointer is past it and the access is
-// near that: a frame jumped the guard, or there was only a canary.
+// near that: a frame jumped the guard.
 bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
   constexpr uintptr_t kFarthest = uintptr_t{1} << 32;
   const auto base = reinterpret_cast<uintptr_t>(stack.base);

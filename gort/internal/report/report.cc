@@ -213,7 +213,7 @@ void ReportPanic(Goroutine& /*goroutine*/) {
 
 void ReportStackOverflow(const Goroutine& goroutine) {
   const Snapshot self = SnapshotOfCaller();
-  const size_t size = goroutine.stack->size();
+  const size_t size = SizeOf(goroutine.stack->size_class);
   std::array<char, 256> preface;
   std::snprintf(preface.data(), preface.size(),
                 "runtime: goroutine %lld exceeds its %zu-byte stack%s\n",

@@ -14,6 +14,7 @@
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/stack/unwind.h"
 
 namespace gort::internal {
 

@@ -11,11 +11,7 @@
 #include "absl/debugging/symbolize.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
-
-// Defined in switch_*.S. Calls _Unwind_Backtrace from a frame whose unwind
-// rules say that its caller is the stack suspended at `sp`.
-extern "C" void gort_unwind_suspended(_Unwind_Trace_Fn step, void* argument,
-                                      const void* sp);
+#include "gort/internal/sched/stack/unwind.h"
 
 namespace gort::internal {
 namespace {
@@ -118,16 +114,6 @@ void NameInlinedLambda(const Frame& host, uintptr_t created_by,
   });
 }
 
-// Calls `visit` for each loaded object, until it returns true.
-void SearchObjects(absl::FunctionRef<bool(const dl_phdr_info&)> visit) {
-  const RaceHidden hidden;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* argument) -> int {
-        return (*static_cast<decltype(visit)*>(argument))(*object);
-      },
-      &visit);
-}
-
 }  // namespace
 
 _Unwind_Reason_Code Traceback::Step(_Unwind_Context* context, void* traceback) {
@@ -228,10 +214,6 @@ void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit) {
     found.path = {path.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
   }
   visit(found);
-}
-
-void WithLoaderLock(absl::FunctionRef<void()> fn) {
-  SearchObjects([&](const dl_phdr_info&) { return fn(), true; });
 }
 
 }  // namespace gort::internal

@@ -49,6 +49,9 @@ class Traceback {
 struct Frame {
   uintptr_t pc;
   std::string_view function;  // Demangled, or "?".
+  // From the debug information. Empty, and 0, where there is none.
+  std::string_view file = {};
+  int line = 0;
 };
 
 // Calls `visit` with the frame at `pc`.
@@ -70,10 +73,6 @@ struct Segment {
 
 // Calls `visit` if a segment holds `pc`.
 void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit);
-
-// Some unwinders take the loader's lock, which a paused thread may hold. It is
-// recursive, so whoever will walk while pinned takes it first, with this.
-void WithLoaderLock(absl::FunctionRef<void()> fn);
 
 }  // namespace gort::internal
 

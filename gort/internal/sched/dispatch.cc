@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "gort/internal/base/process_state.h"
-#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
@@ -13,18 +12,12 @@
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/search.h"
 #include "gort/internal/sched/spawn/task.h"
+#include "gort/internal/sched/stack/guard.h"
 
 namespace gort::internal {
 namespace {
 
 [[noreturn]] void GoroutineEntry(void* first);
-
-[[gnu::always_inline]] inline void CheckCanary(const Goroutine& goroutine) {
-  if (any_unguarded_stack.load(std::memory_order_relaxed) &&
-      Overflowed(*goroutine.stack)) [[unlikely]] {
-    ReportStackOverflow(goroutine);
-  }
-}
 
 // The books that are kept for a goroutine that is about to run.
 [[gnu::always_inline]] inline void MarkRunning(ThreadState& thread,
@@ -38,10 +31,15 @@ namespace {
   Emit(Event::kRun, thread.processor, goroutine);
 }
 
+[[gnu::always_inline]] inline void Assign(Stack& stack, Goroutine& goroutine) {
+  StartUsing(stack, goroutine.context);
+  goroutine.stack = &stack;
+  goroutine.context.fiber.Create(stack.bytes());
+}
+
 [[gnu::noinline]] void* GiveStack(Processor& processor, Goroutine& goroutine) {
   Stack& stack = processor.stacks.Take(goroutine.stack_class);
-  goroutine.stack = &stack;
-  goroutine.context.fiber.Create(stack.base, stack.size());
+  Assign(stack, goroutine);
   return gort_prepare_stack(stack.start, &GoroutineEntry, &goroutine);
 }
 
@@ -54,7 +52,7 @@ namespace {
   if (sp != nullptr) [[likely]] {
     // Relaxed: the run queues order it for the next to resume it.
     goroutine.context.sp.store(nullptr, std::memory_order_relaxed);
-    ResumptionBarrier::Pass(goroutine.context, sp);
+    ResumptionBarrier::Pass(goroutine, sp);
   } else if (goroutine.stack == nullptr) {
     sp = GiveStack(*thread.processor, goroutine);
   } else {
@@ -98,18 +96,16 @@ namespace {
 Goroutine& Exit(Goroutine& self) {
   ThreadState& thread = ThisThread();
   Pin(thread);
-  CheckCanary(self);
   RaceRelease(&kEndOfMain);
   UpdateBinding(thread, self);
   Emit(Event::kExit, thread.processor, self);
-  Goroutine* next = kSanitized ? nullptr : PickSuccessor(thread, self);
+  Goroutine* next = PickSuccessor(thread, self);
   Stack& stack = *self.stack;
   if (next != nullptr && next->stack == nullptr &&
       next->stack_class == stack.size_class) {
-    next->stack = &stack;
+    Assign(stack, *next);
     FreeGoroutine(thread.processor, self);
     MarkRunning(thread, *next);
-    gort_reset_float_control();
     return *next;
   }
   // A successor that needs a stack is of another class, and may flush the
@@ -132,6 +128,7 @@ void GoroutineEntry(void* first) {
     thread.goroutine = goroutine;
     *thread.machine->error_number = 0;
     *thread.machine->exceptions = {};
+    gort_set_float_control(goroutine->first_float_control);
     Unpin(thread);
     RunTask(*goroutine);
     goroutine = &Exit(*goroutine);
@@ -141,6 +138,7 @@ void GoroutineEntry(void* first) {
 // Runs `goroutine`, and returns when it or a successor comes back to g0.
 void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
   Machine& machine = *thread.machine;
+  thread.processor->stacks.FlushIfDue();
   void* sp = nullptr;
   for (Backoff backoff; (sp = Claim(thread, goroutine)) == nullptr;) {
     backoff.Wait();
@@ -190,7 +188,6 @@ void PassToBoundMachine(ThreadState& thread, Machine& machine) {
 }  // namespace
 
 void SwitchAway(ThreadState& thread, Goroutine& self) {
-  CheckCanary(self);
   RaceRelease(&kEndOfMain);
   Goroutine* next = PickSuccessor(thread, self);
   if (next == &self) [[unlikely]] {

@@ -5,6 +5,7 @@
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/stack/guard.h"
 
 namespace gort::internal {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constinit Depot<Goroutine> depot;
 constinit std::atomic<int64_t> next_id = kMainGoroutineId + 1;
 constinit SpinLock barrier_lock;
+constinit std::atomic<const Goroutine*> held_goroutine = nullptr;
 
 Batch<Goroutine> MapSlab() {
   auto* slab =
@@ -70,7 +72,7 @@ ResumptionBarrier::ResumptionBarrier() {
 }
 
 ResumptionBarrier::~ResumptionBarrier() {
-  state_ &= kFenced | kRaisedForGood;
+  state_ &= static_cast<uint8_t>(~kRaised);
   barrier_lock.Unlock();
   Unpin(ThisThread());
 }
@@ -81,7 +83,36 @@ void ResumptionBarrier::RaiseForGood() {
   static_cast<void>(TryHeavyFence());
 }
 
-void ResumptionBarrier::PassSlow(Context* context, void* sp) {
+ResumptionBarrier::ForOne::ForOne() {
+  state_ |= kRaisedForOne;
+  HeavyFence();
+}
+
+ResumptionBarrier::ForOne::~ForOne() {
+  state_ &= static_cast<uint8_t>(~kRaisedForOne);
+}
+
+// This names the goroutine and then reads `sp`. A resumer clears `sp`, fences,
+// and then reads the name. So either this finds null, or the resumer waits.
+void ResumptionBarrier::ForOne::IfSuspended(
+    const Goroutine& goroutine, absl::FunctionRef<void(void*)> use) {
+  held_goroutine = &goroutine;
+  if (void* sp = goroutine.context.sp) use(sp);
+  held_goroutine = nullptr;
+}
+
+void ResumptionBarrier::CheckGuards() {
+  RequireFence();
+  HeavyFence();
+}
+
+void ResumptionBarrier::PassSlow(Goroutine& goroutine, void* sp) {
+  Wait(&goroutine.context, sp);
+  for (Backoff backoff; held_goroutine == &goroutine;) backoff.Wait();
+  EnsureGuard(*goroutine.stack);
+}
+
+void ResumptionBarrier::Wait(Context* context, void* sp) {
   FullFence();
   if ((state_ & (kRaised | kRaisedForGood)) == 0) return;
   if (context != nullptr) context->sp = sp;

@@ -66,12 +66,15 @@ struct alignas(kCacheLine) Goroutine : GoroutineIdentity, Waiter {
   bool durable = false;  // See PrepareToPark.
   bool system = false;   // See SpawnOptions.
   bool in_goexit = false;
-  StackClass stack_class = StackClass::kDefault;
+  StackClass stack_class = StackClass::kThread;
   Context context;
   Stack* stack = nullptr;    // Null until it first runs.
   Machine* bound = nullptr;  // See binding.h.
   Bubble* bubble = nullptr;
-  const void* wait_object = nullptr;
+  union {
+    const void* wait_object = nullptr;
+    FloatControl first_float_control;  // Its creator's, until it starts.
+  };
   Nanos waiting_since = 0;  // By sysmon's coarse clock.
 
   Goroutine* next = nullptr;         // In a free list.
@@ -151,18 +154,36 @@ class [[nodiscard]] ResumptionBarrier {
   ResumptionBarrier& operator=(const ResumptionBarrier&) = delete;
   ~ResumptionBarrier();
 
-  // For whoever has just cleared `context.sp`, before it touches that stack.
+  // The same for one goroutine at a time, while all others go on. Only one
+  // thread may use this.
+  class [[nodiscard]] ForOne {
+   public:
+    ForOne();
+    ForOne(const ForOne&) = delete;
+    ForOne& operator=(const ForOne&) = delete;
+    ~ForOne();
+
+    // If `goroutine` is suspended, keeps it so for a call of `use(sp)`.
+    void IfSuspended(const Goroutine& goroutine,
+                     absl::FunctionRef<void(void*)> use);
+  };
+
+  // Returns once no barrier is raised.
   static void Pass() {
     if (MayBeRaised()) [[unlikely]] {
-      PassSlow();
+      Wait(nullptr, nullptr);
     }
   }
-  // The same, but puts `sp` back while it waits, so that the stack can be seen.
-  static void Pass(Context& context, void* sp) {
+  // For whoever has just taken `sp` out of `goroutine.context`, before it
+  // touches that stack. Afterwards the stack has a guard.
+  static void Pass(Goroutine& goroutine, void* sp) {
     if (MayBeRaised()) [[unlikely]] {
-      PassSlow(&context, sp);
+      PassSlow(goroutine, sp);
     }
   }
+
+  // Called before the first guard is taken from a stack; see guard.h.
+  static void CheckGuards();
 
   // Called at start-up where HeavyFence cannot stand in for Pass's fence.
   static void RequireFence() { state_ |= kFenced; }
@@ -171,7 +192,13 @@ class [[nodiscard]] ResumptionBarrier {
   static void RaiseForGood();
 
  private:
-  enum State : uint8_t { kRaised = 1, kFenced = 2, kRaisedForGood = 4 };
+  // Any bit sends Pass the slow way, which starts with a full fence.
+  enum State : uint8_t {
+    kRaised = 1,
+    kFenced = 2,
+    kRaisedForGood = 4,
+    kRaisedForOne = 8,
+  };
 
   [[gnu::always_inline]] static bool MayBeRaised() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -180,7 +207,9 @@ class [[nodiscard]] ResumptionBarrier {
     return state_.load(std::memory_order_acquire) != 0;
   }
 
-  static void PassSlow(Context* context = nullptr, void* sp = nullptr);
+  // Puts `sp` back while it waits, so that the stack can be seen.
+  static void Wait(Context* context, void* sp);
+  static void PassSlow(Goroutine& goroutine, void* sp);
 
   static std::atomic<uint8_t> state_;
 };

@@ -7,7 +7,7 @@
 #include "gort/internal/sched/preempt/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/spawn/background_task.h"
-#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/stack/scavenger.h"
 #include "gort/internal/sched/wait/poller.h"
 #include "gort/internal/sched/wake.h"
 
@@ -24,8 +24,6 @@ constexpr Nanos kTimerNeglect = 200 * kMicrosecond;
 constexpr Nanos kPollNeglect = 2 * kMillisecond;
 
 constexpr Nanos kHousekeepingPeriod = kChaos ? 20 * kMillisecond : kSecond;
-// The most time that one tick spends returning stacks' memory.
-constexpr Nanos kCoolingTime = 500 * kMicrosecond;
 
 constinit SysmonHook sysmon_hook = nullptr;
 
@@ -40,10 +38,9 @@ class Sysmon {
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
       if (now >= next_housekeeping_) Housekeep(now);
-      const bool cooling = CoolStacks(now);
       const bool quiet = ProgramIsQuiet();
       hook_due_ = sysmon_hook(now, quiet);
-      Sleep(/*deeply=*/quiet && !cooling);
+      Sleep(/*deeply=*/quiet);
     }
   }
 
@@ -83,15 +80,8 @@ class Sysmon {
         if (processor.machine == nullptr) processor.stacks.Flush();
       }
     }
-    MarkUnusedStacks();
+    WakeScavenger();
     if (BackgroundTask::AnyScheduled()) BackgroundTask::SpawnScheduled();
-  }
-
-  static bool CoolStacks(Nanos now) {
-    while (CoolUnusedStacks()) {
-      if (RealNow() - now >= kCoolingTime) return true;
-    }
-    return false;
   }
 
   // Whether no P has run since the last tick.
@@ -127,6 +117,7 @@ class Sysmon {
 
 void StartSysmon(SysmonHook hook) {
   sysmon_hook = hook;
+  StartScavenger();
   StartServiceThread([] { Sysmon().Run(); }, "gort-sysmon");
 }
 

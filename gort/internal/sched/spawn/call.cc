@@ -1,63 +1,89 @@
 #include "gort/internal/sched/spawn/call.h"
 
+#include <pthread.h>
+
 #include <cstddef>
 #include <span>
+#include <utility>
 
+#include "gort/internal/base/fatal.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/preempt/ownership.h"
 #include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/stack/guard.h"
 #include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {
 
-// Lends a goroutine, or a plain thread, another stack.
-class Excursion {
- public:
-  Excursion(StackClass size_class, absl::FunctionRef<void()> fn)
-      : fn_(fn), stack_(Borrow(size_class)) {}
-  Excursion(const Excursion&) = delete;
-  Excursion& operator=(const Excursion&) = delete;
+// Stands in for the G of a plain thread that is inside WithStack.
+struct PlainThreadStack {
+  Stack* stack = nullptr;
+  Context context;  // Never suspended.
+};
+constinit thread_local PlainThreadStack plain_thread;
 
-  ~Excursion() {
+// One call that a goroutine, or a plain thread, makes on another stack.
+class CallOnStack {
+ public:
+  CallOnStack(StackClass size_class, absl::FunctionRef<void()> fn) : fn_(fn) {
     const RaceHidden hidden;
-    fiber().Moved(home_);
-    if (goroutine_ != nullptr) goroutine_->stack = outer_;
-    ScrubStack(stack_.base, stack_.size(), stack_.start - kEntryFrames);
-    FreeStack(stack_);
+    stack_ = &TakeStack(size_class);
+    StartUsing(*stack_, context_);
+  }
+  CallOnStack(const CallOnStack&) = delete;
+  CallOnStack& operator=(const CallOnStack&) = delete;
+
+  ~CallOnStack() {
+    const RaceHidden hidden;
+    context_.fiber.Moved(outer_bytes_);
+    current_ = outer_;
+    // The outer stack may have lost its guard while the goroutine was parked.
+    if (outer_ != nullptr) StartUsing(*outer_, context_);
+    ScrubStack(stack_->bytes(), stack_->start - kEntryFrames);
+    FreeStack(*stack_);
   }
 
-  void Run() { gort_call_on_stack(stack_.start, &Arrive, this); }
+  void Run() { gort_call_on_stack(stack_->start, &Enter, this); }
 
  private:
-  // More than Arrive's own frames, which are all that unwinding leaves marked.
+  // More than Enter's own frames, which are all that unwinding leaves marked.
   static constexpr size_t kEntryFrames = 4096;
 
-  static Stack& Borrow(StackClass size_class) {
-    const RaceHidden hidden;
-    return TakeStack(size_class);
-  }
-
-  static void Arrive(void* argument) {
-    Excursion& self = *static_cast<Excursion*>(argument);
-    self.home_ = self.fiber().Moved({self.stack_.base, self.stack_.size()});
-    if (const RaceHidden hidden; self.goroutine_ != nullptr) {
-      self.goroutine_->stack = &self.stack_;
+  static void Enter(void* argument) {
+    CallOnStack& self = *static_cast<CallOnStack*>(argument);
+    if (const RaceHidden hidden; true) {
+      self.outer_bytes_ = self.context_.fiber.Moved(self.stack_->bytes());
+      self.outer_ = std::exchange(self.current_, self.stack_);
     }
     self.fn_();
   }
 
-  Fiber& fiber() {
-    return goroutine_ == nullptr ? thread_fiber_ : goroutine_->context.fiber;
-  }
-
   const absl::FunctionRef<void()> fn_;
-  Stack& stack_;
   Goroutine* const goroutine_ = ThisThread().goroutine;
-  Stack* const outer_ = goroutine_ == nullptr ? nullptr : goroutine_->stack;
-  Fiber thread_fiber_;
-  std::span<const std::byte> home_;
+  Context& context_ =
+      goroutine_ == nullptr ? plain_thread.context : goroutine_->context;
+  Stack*& current_ =
+      goroutine_ == nullptr ? plain_thread.stack : goroutine_->stack;
+  Stack* stack_ = nullptr;
+  Stack* outer_ = nullptr;
+  std::span<const std::byte> outer_bytes_;
 };
+
+// Asking is slow for the first thread: libc reads /proc/self/maps.
+std::span<std::byte> ThreadStackBounds() {
+  static constinit thread_local std::span<std::byte> bounds;
+  if (!bounds.empty()) return bounds;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
+    ThrowPanic("gort: StackBounds: libc cannot find this thread's stack");
+  }
+  void* base = nullptr;
+  size_t size = 0;
+  pthread_attr_getstack(&attributes, &base, &size);
+  pthread_attr_destroy(&attributes);
+  return bounds = {static_cast<std::byte*>(base), size};
+}
 
 }  // namespace
 
@@ -65,7 +91,16 @@ BlockingScope::BlockingScope() { EnterBlockingCall(); }
 BlockingScope::~BlockingScope() { GiveWayIfDue(); }
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn) {
-  Excursion(StackClassFor(bytes), fn).Run();
+  CallOnStack(StackClassFor(bytes), fn).Run();
+}
+
+std::span<std::byte> CurrentStackBounds() {
+  if (const RaceHidden hidden; true) {
+    const Goroutine* self = ThisThread().goroutine;
+    const Stack* stack = self == nullptr ? plain_thread.stack : self->stack;
+    if (stack != nullptr) return stack->bytes();
+  }
+  return ThreadStackBounds();
 }
 
 }  // namespace gort::internal

@@ -3,9 +3,11 @@
 #ifndef GORT_INTERNAL_SCHED_SPAWN_CALL_H_
 #define GORT_INTERNAL_SCHED_SPAWN_CALL_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -94,12 +96,17 @@ struct Bind<Fn, TypeList<Parameters...>, Args...> {
   using Type = BoundCall<Fn, typename Kept<Parameters, Args>::Type...>;
 };
 
+// Holds a copy of `fn`, and the arguments as a `go` or `defer` statement would.
+template <typename Fn, typename... Args>
+using CallWith =
+    typename Bind<std::decay_t<Fn>, decltype(ParametersOf<std::decay_t<Fn>>()),
+                  Args...>::Type;
+
 template <typename Fn, typename... Args>
 [[gnu::always_inline]] inline void SpawnCall(const SpawnOptions* options,
                                              Fn&& fn, Args&&... args) {
   using Callable = std::decay_t<Fn>;
-  using Call = typename Bind<Callable, decltype(ParametersOf<Callable>()),
-                             Args...>::Type;
+  using Call = CallWith<Fn, Args...>;
   static_assert(Call::kValid,
                 "Go: the function cannot be called with copies of these "
                 "arguments (for a reference parameter, pass std::ref)");
@@ -121,6 +128,7 @@ class [[nodiscard]] BlockingScope {
 };
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);
+std::span<std::byte> CurrentStackBounds();
 
 // Carries a result of any type, even void or a reference, out of a callback.
 template <typename Result>

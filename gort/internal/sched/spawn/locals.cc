@@ -1,13 +1,50 @@
+// Both owners hold a value's slot, and take the value out of it by an exchange,
+// so neither needs the other to be alive. The empty slot stays with the other
+// owner until its list has doubled.
+
 #include "gort/internal/sched/spawn/locals.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {
 namespace {
+
+struct Slot {
+  uint64_t key = 0;
+  std::atomic<LocalValue*> value = nullptr;
+};
+
+constexpr size_t kFewSlots = 8;
+
+// Oldest first.
+struct SlotList {
+  // Returns whether it dropped the empty ones, which takes amortized constant
+  // time.
+  bool Add(std::shared_ptr<Slot> slot) {
+    const bool sweep = slots.size() >= sweep_at;
+    if (sweep) {
+      std::erase_if(slots, [](const auto& s) { return s->value == nullptr; });
+      sweep_at = std::max(kFewSlots, 2 * slots.size());
+    }
+    slots.push_back(std::move(slot));
+    return sweep;
+  }
+
+  std::vector<std::shared_ptr<Slot>> slots;
+  size_t sweep_at = kFewSlots;
+};
 
 struct ThreadLocals {
   ~ThreadLocals() { locals.DestroyAll(); }
@@ -18,13 +55,89 @@ constinit std::atomic<uint64_t> last_key = 0;
 
 }  // namespace
 
-uint64_t LocalKey::id() const {
-  const RaceHidden hidden;
-  if (id_ == 0) {
-    uint64_t unset = 0;
-    id_.compare_exchange_strong(unset, ++last_key);
+struct LocalKey::State {
+  const uint64_t id = ++last_key;  // Unlike an address, it is never reused.
+  SpinLock lock;
+  SlotList list;  // Under `lock`.
+};
+
+// A list that is searched while it is short, and has an index after that.
+class Locals::Table {
+ public:
+  Slot* Find(uint64_t key) const {
+    if (!index_.empty()) {
+      const auto found = index_.find(key);
+      return found == index_.end() ? nullptr : found->second;
+    }
+    for (const auto& slot : list_.slots) {
+      if (slot->key == key) return slot.get();
+    }
+    return nullptr;
   }
-  return id_;
+
+  void Add(const std::shared_ptr<Slot>& added) {
+    if (list_.Add(added)) {
+      index_ = {};
+      for (const auto& slot : list_.slots) index_[slot->key] = slot.get();
+    } else if (!index_.empty()) {
+      index_[added->key] = added.get();
+    }
+  }
+
+  // Null if there is none left.
+  LocalValue* TakeNewest() {
+    LocalValue* value = nullptr;
+    for (; value == nullptr && !list_.slots.empty(); list_.slots.pop_back()) {
+      index_.erase(list_.slots.back()->key);
+      value = list_.slots.back()->value.exchange(nullptr);
+    }
+    return value;
+  }
+
+ private:
+  SlotList list_;
+  std::unordered_map<uint64_t, Slot*> index_;
+};
+
+// A global's values are left alone at exit: their goroutines never end, and may
+// still refer to them.
+LocalKey::~LocalKey() {
+  if (ProcessIsExiting()) return;
+  std::vector<LocalValue*> values;
+  if (const RaceHidden hidden; State* state = state_.exchange(nullptr)) {
+    for (const auto& slot : state->list.slots) {
+      values.push_back(slot->value.exchange(nullptr));
+    }
+    delete state;
+  }
+  for (const LocalValue* value : values) delete value;
+}
+
+LocalValue* LocalKey::Find() const {
+  const RaceHidden hidden;
+  const State* state = state_;
+  const Locals::Table* table = Locals::Current().table_;
+  if (state == nullptr || table == nullptr) return nullptr;
+  const Slot* slot = table->Find(state->id);
+  return slot == nullptr ? nullptr : slot->value.load();
+}
+
+void LocalKey::Add(LocalValue* value) const {
+  const RaceHidden hidden;
+  if (state_ == nullptr) {
+    auto* made = new State;
+    State* none = nullptr;
+    if (!state_.compare_exchange_strong(none, made)) delete made;
+  }
+  State& state = *state_;
+  auto slot = std::make_shared<Slot>();
+  slot->key = state.id;
+  slot->value = value;
+  Locals& locals = Locals::Current();
+  if (locals.table_ == nullptr) locals.table_ = new Locals::Table;
+  locals.table_->Add(slot);
+  const SpinLockHolder hold(state.lock);
+  state.list.Add(std::move(slot));
 }
 
 Locals& Locals::Current() {
@@ -38,20 +151,16 @@ Locals& Locals::Current() {
   return goroutine->extras.load()->locals;
 }
 
-LocalValue* Locals::Find(const LocalKey& key) const {
-  const uint64_t id = key.id();
-  LocalValue* value = newest_;
-  while (value != nullptr && value->key != id) value = value->next;
-  return value;
-}
-
-void Locals::Add(const LocalKey& key, LocalValue* value) {
-  value->key = key.id();
-  value->next = std::exchange(newest_, value);
-}
-
 void Locals::DestroyAll() {
-  while (newest_ != nullptr) delete std::exchange(newest_, newest_->next);
+  for (;;) {
+    LocalValue* value = nullptr;
+    if (const RaceHidden hidden; table_ != nullptr) {
+      value = table_->TakeNewest();
+      if (value == nullptr) delete std::exchange(table_, nullptr);
+    }
+    if (value == nullptr) return;
+    delete value;
+  }
 }
 
 }  // namespace gort::internal

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "gort/internal/base/fatal.h"
@@ -68,10 +69,9 @@ GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
 }
 
 [[gnu::noinline]] Goroutine& NewGoroutineWith(const SpawnOptions& options) {
-  const StackClass stack_class =
-      options.stack_size == 0
-          ? default_stack_class.load(std::memory_order_relaxed)
-          : StackClassFor(options.stack_size);
+  std::optional<StackClass> stack_class;
+  if (options.stack_size != 0) stack_class = StackClassFor(options.stack_size);
+  if (options.main) stack_class = MainStackClass();
   std::unique_ptr<GoroutineExtras> extras;
   if (!options.name.empty()) {
     extras = std::make_unique<GoroutineExtras>();
@@ -79,7 +79,7 @@ GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
   }
   Goroutine& goroutine = NewGoroutine();
   const RaceHidden hidden;
-  goroutine.stack_class = stack_class;
+  goroutine.stack_class = stack_class.value_or(goroutine.stack_class);
   goroutine.extras = extras.release();
   goroutine.system = options.system;
   if (options.system) goroutine.bubble = nullptr;
@@ -108,6 +108,7 @@ Task& NewTask(const SpawnOptions* options) {
   const Pinned pinned;
   task.act = act;
   goroutine.created_by = __builtin_return_address(0);
+  goroutine.first_float_control = gort_get_float_control();
   goroutine.spawn_edge.Capture();
   if (!goroutine.system) {
     WithCache(pinned.processor(),
@@ -157,7 +158,7 @@ void RunTask(Goroutine& goroutine) {
 void ReleaseStack(Processor* processor, Goroutine& goroutine, const void* sp) {
   Stack& stack = *goroutine.stack;
   goroutine.context.fiber.Destroy();
-  ScrubStack(stack.base, stack.size(), sp);
+  ScrubStack(stack.bytes(), sp);
   if (processor == nullptr || !processor->stacks.Keep(stack)) FreeStack(stack);
 }
 
@@ -177,12 +178,12 @@ void Abandon(Goroutine& goroutine) {
   const Pinned pinned;
   if (goroutine.stack != nullptr) {
     // It may have parked, and not yet have left its thread.
-    const void* sp = nullptr;
+    void* sp = nullptr;
     for (Backoff backoff;
          (sp = goroutine.context.sp.exchange(nullptr)) == nullptr;) {
       backoff.Wait();
     }
-    ResumptionBarrier::Pass();
+    ResumptionBarrier::Pass(goroutine, sp);
     ExcuseLeaks(sp, goroutine.stack->start);
     ReleaseStack(pinned.processor(), goroutine, sp);
   }

@@ -6,10 +6,16 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/spawn/spawn.h"
+
+namespace gort::internal {
+// The floating-point rounding, flush-to-zero and trap settings.
+enum class FloatControl : uint32_t {};
+}  // namespace gort::internal
 
 // Defined in switch_*.S.
 extern "C" {
@@ -18,8 +24,10 @@ extern "C" {
 void gort_switch(std::atomic<void*>* save, void* resume);
 // Returns a pointer at which gort_switch calls `entry(argument)`.
 void* gort_prepare_stack(void* top, void (*entry)(void*), void* argument);
-void gort_reset_float_control();
-// Exceptions and tracebacks pass through to the caller's stack.
+gort::internal::FloatControl gort_get_float_control();
+void gort_set_float_control(gort::internal::FloatControl control);
+// Exceptions and tracebacks pass through to the caller's stack, but here and in
+// gort_call_task the chain of frame pointers ends.
 void gort_call_on_stack(void* top, void (*fn)(void*), void* argument);
 // Calls `act(task, action)` from a frame whose personality is gort_personality.
 void gort_call_task(gort::internal::Task& task,
@@ -36,7 +44,7 @@ class Fiber {
  public:
 #if defined(GORT_INTERNAL_TSAN) || defined(GORT_INTERNAL_ASAN)
   void AdoptThread();
-  void Create(const std::byte* base, size_t size);
+  void Create(std::span<const std::byte> stack);
   void Destroy();
   void Switch(std::atomic<void*>& save, void* resume, Fiber& to, bool for_good);
   // The first call on a new stack.
@@ -50,7 +58,7 @@ class Fiber {
   [[maybe_unused]] size_t size_ = 0;
 #else
   void AdoptThread() {}
-  void Create(const std::byte*, size_t) {}
+  void Create(std::span<const std::byte>) {}
   void Destroy() {}
   [[gnu::always_inline]] void Switch(std::atomic<void*>& save, void* resume,
                                      Fiber&, bool) {
@@ -70,7 +78,7 @@ struct Context {
 
 // Tells the sanitizers that a stack's frames, which reach down to `sp`, are
 // gone.
-void ScrubStack(std::byte* base, size_t size, const void* sp);
+void ScrubStack(std::span<std::byte> stack, const void* sp);
 // Has the leak checker look for pointers in memory that malloc does not own.
 void AddLeakRoot(const void* begin, size_t size);
 void RemoveLeakRoot(const void* begin, size_t size);

@@ -34,7 +34,7 @@ void Fiber::AdoptThread() {
   RaceRelease(&ThisThread());
 }
 
-void Fiber::Create(const std::byte*, size_t) {
+void Fiber::Create(std::span<const std::byte>) {
   handle_ = __tsan_create_fiber(0);
 }
 
@@ -63,9 +63,9 @@ std::span<const std::byte> Fiber::Moved(std::span<const std::byte>) {
 }
 
 // Mapping memory anew is the one way to make TSan forget its accesses.
-void ScrubStack(std::byte* base, size_t size, const void*) {
+void ScrubStack(std::span<std::byte> stack, const void*) {
   static_cast<void>(
-      mmap(base, size, PROT_READ | PROT_WRITE,
+      mmap(stack.data(), stack.size(), PROT_READ | PROT_WRITE,
            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
            -1, 0));
 }
@@ -99,10 +99,10 @@ void Fiber::AdoptThread() {
   base_ = base;
 }
 
-void Fiber::Create(const std::byte* base, size_t size) {
+void Fiber::Create(std::span<const std::byte> stack) {
   handle_ = nullptr;
-  base_ = base;
-  size_ = size;
+  base_ = stack.data();
+  size_ = stack.size();
 }
 
 // Only a context that was abandoned still has a fake stack. ASan frees one when
@@ -121,6 +121,8 @@ GORT_UNCHECKED void Fiber::Destroy() {
 
 GORT_UNCHECKED void Fiber::Switch(std::atomic<void*>& save, void* resume,
                                   Fiber& to, bool for_good) {
+  // Frames that never return leave their marks for the stack's next user.
+  if (for_good) __asan_handle_no_return();
   __sanitizer_start_switch_fiber(for_good ? nullptr : &handle_, to.base_,
                                  to.size_);
   gort_switch(&save, resume);
@@ -146,10 +148,10 @@ GORT_UNCHECKED std::span<const std::byte> Fiber::Moved(
   return {static_cast<const std::byte*>(left), size};
 }
 
-void ScrubStack(std::byte* base, size_t size, const void* sp) {
+void ScrubStack(std::span<std::byte> stack, const void* sp) {
   const auto* lowest = static_cast<const std::byte*>(sp);
-  __asan_unpoison_memory_region(lowest,
-                                static_cast<size_t>(base + size - lowest));
+  __asan_unpoison_memory_region(
+      lowest, static_cast<size_t>(stack.data() + stack.size() - lowest));
 }
 
 void AddLeakRoot(const void* begin, size_t size) {
@@ -175,7 +177,7 @@ void IgnoreRacesOn(const int*) {}
 
 namespace gort::internal {
 
-void ScrubStack(std::byte*, size_t, const void*) {}
+void ScrubStack(std::span<std::byte>, const void*) {}
 void AddLeakRoot(const void*, size_t) {}
 void RemoveLeakRoot(const void*, size_t) {}
 void ExcuseLeaks(const void*, const void*) {}

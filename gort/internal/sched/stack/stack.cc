@@ -1,35 +1,50 @@
 #include "gort/internal/sched/stack/stack.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cerrno>
+#include <cstdio>
 #include <new>
 #include <string>
+#include <utility>
 
 #include "gort/internal/base/fatal.h"
-#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/valgrind.h"
-#include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/stack/address_space.h"
+#include "gort/internal/sched/stack/guard.h"
 
 namespace gort::internal {
-namespace {
 
-constexpr int kMadviseGuardInstall = 102;  // Linux 6.13.
-constexpr int kMadvisePopulateWrite = 23;
-constexpr int kThisProcess = -10000;  // PIDFD_SELF, Linux 6.15.
-constexpr size_t kSlabSize = 8 << 20;
+// One mapping, which holds up to a batch of stacks, each above its guard.
+struct StackSlab {
+  using Set = uint32_t;  // A bit for each of `stacks`.
+
+  Set all() const { return ~Set{0} >> (Stack::kBatchSize - count); }
+
+  std::span<std::byte> mapping;
+  int count = 0;
+
+  // Under `slab_lock`. It is on its pool's list while any stack is cold.
+  Set cold = 0;
+  ListLinks<StackSlab> links;
+
+  // The scavenger's alone: the stacks that it is about to cool.
+  Set cooling = 0;
+  StackSlab* next_cooling = nullptr;
+
+  std::array<Stack, Stack::kBatchSize> stacks;
+};
+
+namespace {
 
 struct Pool {
   Depot<Stack> warm;
-  Depot<Stack> cold;
-  int64_t unused = 0;  // Sysmon's alone.
+  List<StackSlab> with_cold;  // Under `slab_lock`.
 };
 
 constexpr auto kFirstClass = static_cast<size_t>(StackClass::kSmallest);
@@ -37,112 +52,179 @@ constinit std::array<Pool, static_cast<size_t>(StackClass::kLargest) -
                                kFirstClass + 1>
     pools;
 
+constinit SpinLock slab_lock;
+constinit List<StackSlab> unmapped_slabs;  // Under `slab_lock`.
+
+// Relaxed: only its changes matter.
+constinit std::atomic<uint32_t> cooling_round = 0;
+
 Pool& PoolOf(StackClass size_class) {
   return pools[static_cast<size_t>(size_class) - kFirstClass];
 }
 
-// Gives the same advice about `count` ranges, `stride` apart, in one call.
-bool AdviseEach(std::byte* first, size_t size, size_t stride, size_t count,
-                int advice) {
-  std::array<iovec, Stack::kBatchSize> ranges{};
-  for (size_t i = 0; i < count; ++i) ranges[i] = {first + i * stride, size};
-  return syscall(SYS_process_madvise, kThisProcess, ranges.data(), count,
-                 advice, 0) == static_cast<long>(count * size);
+// Where a slab's stacks go.
+//
+// A parked goroutine needs a page table for its top page, and one for the guard
+// region below its stack. To halve that cost, each guard lies just above the
+// top of the stack before it, and both lie in the middle of one table's span.
+// So a stack that is as large as that span is stretched, until the stride is a
+// multiple of it: 8 MiB become 9.75. One more page, given to the guard, keeps
+// the tops out of one another's TLB set.
+struct Layout {
+  explicit Layout(StackClass size_class) : usable(SizeOf(size_class)) {
+    const size_t table_span = page / sizeof(uint64_t) * page;
+    if (usable < table_span) return;
+    usable += table_span - kGuardSize;
+    alignment = table_span;
+  }
+
+  size_t stride() const { return page + kGuardSize + usable; }
+
+  // A multiple of the alignment, or some kernels leave gaps between slabs,
+  // which then count as a mapping each.
+  size_t MappingSize(size_t count) const {
+    if (alignment == 0) return count * stride();
+    return (count * stride() / alignment + 2) * alignment;
+  }
+
+  std::byte* FirstGuard(std::byte* mapping) const {
+    if (alignment == 0) return mapping;
+    const auto address = reinterpret_cast<uintptr_t>(mapping);
+    return mapping + (alignment / 2 - address) % alignment;
+  }
+
+  const size_t page = static_cast<size_t>(getpagesize());
+  size_t usable;
+  size_t alignment = 0;
+};
+
+[[noreturn]] void FailToReserve(StackClass size_class) {
+  std::array<char, 320> text;
+  std::snprintf(text.data(), text.size(),
+                "out of memory: no address space for another stack of %zu "
+                "bytes: lower the size with SetDefaultStackSize or "
+                "GoOptions::stack_size (the limits are ulimit -v, -d and -l, "
+                "vm.max_map_count and vm.overcommit_memory)",
+                SizeOf(size_class));
+  Fatal(text.data());
 }
 
-// A guard that costs no mapping.
-bool InstallGuardRegion(std::byte* guard) {
-  static constinit std::atomic<bool> proven = false;
-  // Valgrind and gdb's gcore expect to be able to read all of a mapping.
-  if (UnderValgrind() || DebugSetting("guardregions", 1) == 0) return false;
-  if (madvise(guard, kGuardSize, kMadviseGuardInstall) != 0) return false;
-  // Emulators accept advice that they do not follow.
-  if (!proven && access(reinterpret_cast<char*>(guard), F_OK) != 0 &&
-      errno == EFAULT) {
-    proven = true;
+StackSlab& NewSlab() {
+  constexpr size_t kAtOnce = 128;
+  const SpinLockHolder hold(slab_lock);
+  if (unmapped_slabs.empty()) {
+    std::byte* pages = MapPages(kAtOnce * sizeof(StackSlab), "stacks");
+    for (size_t i = 0; i < kAtOnce; ++i) {
+      unmapped_slabs.PushBack(*new (pages + i * sizeof(StackSlab)) StackSlab);
+    }
   }
-  return proven;
+  return *unmapped_slabs.PopFront();
 }
 
-// A guard that costs two mappings. Stacks get half of the process's limit,
-// after which only each slab's lowest, which stops a runaway recursion, has
-// one.
-bool ProtectGuard(std::byte* guard, bool lowest) {
-  static constinit std::atomic<int> budget = 0;
-  static constinit std::atomic<int> spent = 0;
-  if (budget == 0) budget = MappingLimit().value_or(65530) / 4;
-  const bool affordable = spent < budget + (lowest ? budget / 2 : 0);
-  if (affordable && mprotect(guard, kGuardSize, PROT_NONE) == 0) {
-    ++spent;
-    return true;
-  }
-  if (!any_unguarded_stack.exchange(true)) {
-    Warn(
-        "stacks beyond the first %d have a canary, not a guard page: raise "
-        "vm.max_map_count, or use Linux 6.13 or later",
-        spent.load());
-  }
-  return false;
-}
-
-std::byte* AllocateDescriptors(size_t count) {
-  constexpr size_t kChunk = 256 << 10;
-  static constinit SpinLock lock;
-  static constinit std::byte* chunk = nullptr;
-  static constinit size_t left = 0;
-  const SpinLockHolder hold(lock);
-  if (left < count * sizeof(Stack)) {
-    chunk = MapPages(kChunk, "stack descriptors");
-    left = kChunk;
-  }
-  left -= count * sizeof(Stack);
-  return chunk + left;
-}
-
-Batch<Stack> MapSlab(StackClass size_class) {
-  const ErrnoSaver saver;
-  const size_t size = SizeOf(size_class);
-  const size_t stride = kGuardSize + size;
+StackSlab& MapSlab(StackClass size_class) {
+  // Every P may hold a slab that it hardly uses, so one is a small share.
+  const size_t share = std::min<size_t>(256 << 20, AddressSpace() / 256);
   const size_t count =
-      std::clamp<size_t>(kSlabSize / size, 1, Stack::kBatchSize);
-  std::byte* slab = MapPages(count * stride, "goroutine stacks");
-  madvise(slab, count * stride, MADV_NOHUGEPAGE);
-  std::byte* descriptors = AllocateDescriptors(count);
-  // Two calls in place of a call and a page fault for each stack.
-  const bool all_guarded =
-      InstallGuardRegion(slab) &&
-      AdviseEach(slab, kGuardSize, stride, count, kMadviseGuardInstall);
-  if (all_guarded) {
-    const auto page = static_cast<size_t>(getpagesize());
-    AdviseEach(slab + stride - page, page, stride, count,
-               kMadvisePopulateWrite);
+      std::clamp<size_t>(share / SizeOf(size_class), 1, Stack::kBatchSize);
+  const Layout layout(size_class);
+  StackSlab& slab = NewSlab();
+  slab.mapping = ReserveAddressSpace(layout.MappingSize(count));
+  if (slab.mapping.empty()) FailToReserve(size_class);
+  slab.count = static_cast<int>(count);
+  std::byte* top = layout.FirstGuard(slab.mapping.data());
+  for (Stack& stack : std::span(slab.stacks).first(count)) {
+    top += layout.stride();
+    stack.base = top - layout.usable;
+    stack.start = top;
+    stack.slab = &slab;
+    stack.size_class = size_class;
+    AnnounceStack(stack.base, layout.usable);
   }
-  Batch<Stack> batch;
-  for (size_t i = 0; i < count; ++i) {
-    std::byte* guard = slab + i * stride;
-    AnnounceStack(guard + kGuardSize, size);
-    batch.Push(*new (descriptors + i * sizeof(Stack))
-                   Stack{.base = guard + kGuardSize,
-                         .start = guard + stride,
-                         .size_class = size_class,
-                         .guarded = all_guarded || InstallGuardRegion(guard) ||
-                                    ProtectGuard(guard, i == 0)});
-  }
-  return batch;
+  return slab;
+}
+
+// Under `slab_lock`.
+StackSlab::Set TakeCold(Pool& pool, StackSlab& slab) {
+  if (slab.cold != 0) pool.with_cold.Remove(slab);
+  return std::exchange(slab.cold, 0);
 }
 
 // Never empty.
 Batch<Stack> TakeBatch(StackClass size_class) {
   Pool& pool = PoolOf(size_class);
   Batch<Stack> batch = pool.warm.Take();
-  if (batch.head == nullptr) batch = pool.cold.Take();
-  return batch.head != nullptr ? batch : MapSlab(size_class);
+  if (batch.head != nullptr) return batch;
+
+  const ErrnoSaver saver;
+  StackSlab* slab = nullptr;
+  StackSlab::Set taken = 0;
+  if (const SpinLockHolder hold(slab_lock); !pool.with_cold.empty()) {
+    slab = pool.with_cold.PopFront();
+    taken = std::exchange(slab->cold, 0);
+  }
+  if (slab == nullptr) {
+    slab = &MapSlab(size_class);
+    taken = slab->all();
+  }
+  for (; taken != 0; taken &= taken - 1) {
+    batch.Push(slab->stacks[static_cast<size_t>(std::countr_zero(taken))]);
+  }
+  PrepareStacks(batch);
+  return batch;
+}
+
+// Neighbours are released together, guards and all, because the kernel frees a
+// page table only if one call empties it.
+void ReleasePages(std::span<Stack> neighbours) {
+  for (Stack& stack : neighbours) RemoveGuard(stack);
+  std::byte* begin = neighbours.front().base - kGuardSize;
+  madvise(begin, static_cast<size_t>(neighbours.back().start - begin),
+          MADV_DONTNEED);
+}
+
+void Cool(Pool& pool, StackSlab& slab) {
+  StackSlab::Set cold = std::exchange(slab.cooling, 0);
+  if (const SpinLockHolder hold(slab_lock); true) cold |= TakeCold(pool, slab);
+  const std::span<Stack> stacks = slab.stacks;
+  if (cold == slab.all()) {
+    for (Stack& stack : stacks) ForgetGuard(stack);
+    // That fails if it would split a mapping, and no more are allowed.
+    if (munmap(slab.mapping.data(), slab.mapping.size()) == 0) {
+      const SpinLockHolder hold(slab_lock);
+      unmapped_slabs.PushBack(slab);
+      return;
+    }
+  }
+  for (uint64_t rest = cold; rest != 0;) {
+    const auto first = static_cast<size_t>(std::countr_zero(rest));
+    const auto count = static_cast<size_t>(std::countr_one(rest >> first));
+    ReleasePages(stacks.subspan(first, count));
+    rest &= ~uint64_t{0} << (first + count);
+  }
+  const SpinLockHolder hold(slab_lock);
+  slab.cold = cold;
+  pool.with_cold.PushBack(slab);
+}
+
+void CoolUnused(Pool& pool) {
+  StackSlab* slabs = nullptr;
+  for (int64_t unused = pool.warm.CountUnused(); unused > 0;) {
+    Batch<Stack> batch = pool.warm.Take();
+    unused = batch.head == nullptr ? 0 : unused - batch.size;
+    while (Stack* stack = batch.Pop()) {
+      StackSlab& slab = *stack->slab;
+      if (slab.cooling == 0) slab.next_cooling = std::exchange(slabs, &slab);
+      slab.cooling |= StackSlab::Set{1} << (stack - slab.stacks.data());
+    }
+  }
+  while (slabs != nullptr) {
+    Cool(pool, *std::exchange(slabs, slabs->next_cooling));
+  }
 }
 
 }  // namespace
 
-constinit std::atomic<StackClass> default_stack_class = StackClass::kDefault;
-constinit std::atomic<bool> any_unguarded_stack = false;
+constinit std::atomic<StackClass> default_stack_class = StackClass::kThread;
 
 StackClass StackClassFor(int64_t bytes) {
   if (bytes <= 0 || static_cast<size_t>(bytes) > SizeOf(StackClass::kLargest)) {
@@ -153,6 +235,28 @@ StackClass StackClassFor(int64_t bytes) {
   return std::max(
       static_cast<StackClass>(std::bit_width(static_cast<uint64_t>(bytes - 1))),
       StackClass::kSmallest);
+}
+
+// The largest of which a million fit, with their guards.
+void ChooseDefaultStackClass() {
+  static constinit SpinLock lock;
+  static constinit bool chosen = false;
+  const SpinLockHolder hold(lock);
+  if (std::exchange(chosen, true)) return;
+  default_stack_class = StackClassFor(static_cast<int64_t>(
+      std::clamp(std::bit_floor(AddressSpace() >> 21),
+                 SizeOf(StackClass::kCompact), SizeOf(StackClass::kThread))));
+}
+
+StackClass SetDefaultStackClass(StackClass size_class) {
+  ChooseDefaultStackClass();
+  return default_stack_class.exchange(size_class);
+}
+
+StackClass MainStackClass() {
+  return AddressSpace() >= 2 * SizeOf(StackClass::kLargest)
+             ? StackClass::kLargest
+             : StackClass::kThread;
 }
 
 Stack& StackCache::TakeSlow(StackClass size_class) {
@@ -169,11 +273,17 @@ Stack& StackCache::TakeSlow(StackClass size_class) {
 
 bool StackCache::Keep(Stack& stack) {
   if (stack.size_class != size_class_) return false;
+  StopUsing(stack);
   cache_.Put(stack, PoolOf(size_class_).warm);
   return true;
 }
 
 void StackCache::Flush() { cache_.Flush(PoolOf(size_class_).warm); }
+
+void StackCache::FlushIfDue() {
+  const uint32_t round = cooling_round.load(std::memory_order_relaxed);
+  if (std::exchange(flushed_in_round_, round) != round) Flush();
+}
 
 Stack& TakeStack(StackClass size_class) {
   Batch<Stack> batch = TakeBatch(size_class);
@@ -182,33 +292,14 @@ Stack& TakeStack(StackClass size_class) {
   return stack;
 }
 
-void FreeStack(Stack& stack) { PoolOf(stack.size_class).warm.PutOne(stack); }
-
-void MarkUnusedStacks() {
-  for (Pool& pool : pools) pool.unused = pool.warm.CountUnused();
+void FreeStack(Stack& stack) {
+  StopUsing(stack);
+  PoolOf(stack.size_class).warm.PutOne(stack);
 }
 
-bool CoolUnusedStacks() {
-  for (Pool& pool : pools) {
-    if (pool.unused <= 0) continue;
-    const Batch<Stack> batch = pool.warm.Take();
-    for (Stack* stack = batch.head; stack != nullptr; stack = stack->next) {
-      madvise(stack->base, stack->size(), MADV_DONTNEED);
-    }
-    pool.cold.Put(batch);
-    pool.unused = batch.head == nullptr ? 0 : pool.unused - batch.size;
-    return true;
-  }
-  return false;
-}
-
-// Reading untouched memory commits no page.
-[[gnu::no_sanitize_address]] bool Overflowed(const Stack& stack) {
-  if (stack.guarded) return false;
-  const auto* words = reinterpret_cast<const uint64_t*>(stack.base);
-  uint64_t seen = 0;
-  for (ptrdiff_t i = 1; i <= 128; ++i) seen |= words[-i];
-  return seen != 0;
+void CoolUnusedStacks() {
+  for (Pool& pool : pools) CoolUnused(pool);
+  cooling_round.fetch_add(1, std::memory_order_relaxed);
 }
 
 }  // namespace gort::internal

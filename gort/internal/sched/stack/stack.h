@@ -1,8 +1,9 @@
 // Goroutine stacks: reserved address space, with a guard below, which the
-// kernel commits page by page. They are reused, and never unmapped.
+// kernel commits page by page. They are mapped a slab at a time.
 //
-// A free stack is warm (it may still have pages) or cold (it has none). Sysmon
-// cools those that stay unused.
+// A free stack is warm (it may have pages, and is in a P's cache or a shared
+// depot) or cold (it has none, and is back in its slab). The scavenger cools
+// those that stay unused, and unmaps a slab whose stacks are all cold.
 
 #ifndef GORT_INTERNAL_SCHED_STACK_STACK_H_
 #define GORT_INTERNAL_SCHED_STACK_STACK_H_
@@ -10,15 +11,20 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "gort/internal/base/free_list.h"
 
 namespace gort::internal {
 
+struct Context;
+struct StackSlab;
+
 // The base-two logarithm of a stack's size.
 enum class StackClass : uint8_t {
   kSmallest = 16,
-  kDefault = 18,
+  kCompact = 18,  // The default where address space is short.
+  kThread = 23,   // The default elsewhere: as much as a thread usually gets.
   kLargest = 30,
 };
 
@@ -29,21 +35,41 @@ constexpr size_t SizeOf(StackClass size_class) {
 // Rounds up. Throws Panic if `bytes` is not positive, or over the limit.
 StackClass StackClassFor(int64_t bytes);
 
+// Fits the default to the process's address space, unless the program has set
+// one. Called when the runtime starts.
+void ChooseDefaultStackClass();
+// Returns the previous one.
+StackClass SetDefaultStackClass(StackClass size_class);
 // Relaxed everywhere: any recent value will do.
 extern std::atomic<StackClass> default_stack_class;
 
-inline constexpr size_t kGuardSize = 64 << 10;
+// For goroutine 1.
+StackClass MainStackClass();
 
-// Kept apart from the stack itself, so that a cold stack costs no page.
+// The least that lies between a stack and the one below it.
+inline constexpr size_t kGuardSize = 256 << 10;
+
+// What makes the bytes below a stack fault; see guard.h.
+enum class Guard : uint8_t { kNone, kRegion, kMapping };
+
+// Kept apart from the stack itself, so that a cold stack costs no page. Never
+// freed, so a stale pointer to one can be read safely.
 struct Stack {
   static constexpr int kBatchSize = 32;
 
-  size_t size() const { return SizeOf(size_class); }
+  // At least the size of its class.
+  std::span<std::byte> bytes() const { return {base, start}; }
 
-  std::byte* base;   // The lowest usable byte.
-  std::byte* start;  // Where the first frame goes.
-  StackClass size_class;
-  bool guarded;
+  std::byte* base = nullptr;   // The lowest usable byte.
+  std::byte* start = nullptr;  // Where the first frame goes.
+  StackSlab* slab = nullptr;
+  StackClass size_class = StackClass::kThread;
+
+  // These three are guard.cc's.
+  std::atomic<Guard> guard = Guard::kNone;
+  uint32_t guard_index = 0;
+  std::atomic<const Context*> user = nullptr;
+
   Stack* next = nullptr;
   BatchLinks<Stack> batch = {};
 };
@@ -61,11 +87,15 @@ class StackCache {
   bool Keep(Stack& stack);
 
   void Flush();
+  // Flushes once for each CoolUnusedStacks, so that a P which is never idle
+  // does not hoard stacks that it no longer needs.
+  void FlushIfDue();
 
  private:
   Stack& TakeSlow(StackClass size_class);
 
-  StackClass size_class_ = StackClass::kDefault;
+  StackClass size_class_ = StackClass::kThread;
+  uint32_t flushed_in_round_ = 0;
   Cache<Stack> cache_;
 };
 
@@ -73,17 +103,9 @@ class StackCache {
 Stack& TakeStack(StackClass size_class);
 void FreeStack(Stack& stack);
 
-// For sysmon: notes which stacks have lain unused since the last call.
-void MarkUnusedStacks();
-// Returns some of those stacks' pages, and whether more remain.
-bool CoolUnusedStacks();
-
-// Set when the kernel can guard no more stacks. Relaxed: the hand-over of such
-// a stack orders it.
-extern std::atomic<bool> any_unguarded_stack;
-
-// The canary of a stack that has no guard: the bytes below it are still zero.
-bool Overflowed(const Stack& stack);
+// For the scavenger: returns the memory of the free stacks that nobody has
+// needed since the last call.
+void CoolUnusedStacks();
 
 }  // namespace gort::internal
 

@@ -134,30 +134,40 @@ FUNCTION gort_start
   brk #1
 END gort_start
 
-FUNCTION gort_reset_float_control
+FUNCTION gort_get_float_control
   mrs x0, fpcr
-  cbz x0, 1f
-  msr fpcr, xzr
+  ret
+END gort_get_float_control
+
+FUNCTION gort_set_float_control
+  mov w0, w0
+  mrs x1, fpcr
+  cmp x0, x1
+  b.eq 1f
+  msr fpcr, x0
 1:
   ret
-END gort_reset_float_control
+END gort_set_float_control
 
 FUNCTION gort_call_on_stack
-  ENTER 16
-  mov x29, sp
-  .cfi_def_cfa_register x29
+  ENTER 32
+  SAVE x19, x20, 16
+  mov x19, sp
+  .cfi_def_cfa_register x19
   mov sp, x0
   mov x0, x2
+  mov x29, xzr
   blr x1
-  mov sp, x29
+  mov sp, x19
   .cfi_def_cfa_register sp
-  RETURN 16
+  RESTORE x19, x20, 16
+  RETURN 32
 END gort_call_on_stack
 
 FUNCTION gort_call_task
   .cfi_personality 0x1b, gort_personality  // PC-relative, four bytes.
   ENTER 16
-  mov x29, sp
+  mov x29, xzr
   blr x2
   RETURN 16
 END gort_call_task

@@ -120,33 +120,49 @@ FUNCTION gort_start
   ud2
 END gort_start
 
-FUNCTION gort_reset_float_control
-  movl $0x1f80, -4(%rsp)
+// A FloatControl is MXCSR's control bits, with the x87 control word above them.
+.macro GET_FLOAT_CONTROL
   stmxcsr -8(%rsp)
-  fnstcw -10(%rsp)
+  fnstcw -4(%rsp)
   movl -8(%rsp), %eax
+  movzwl -4(%rsp), %ecx
   andl $0xffc0, %eax
-  cmpl $0x1f80, %eax
-  jne 1f
-  cmpw $0x037f, -10(%rsp)
+  shll $16, %ecx
+  orl %ecx, %eax
+.endm
+
+FUNCTION gort_get_float_control
+  GET_FLOAT_CONTROL
+  ret
+END gort_get_float_control
+
+FUNCTION gort_set_float_control
+  GET_FLOAT_CONTROL
+  cmpl %eax, %edi
   jne 1f
   ret
 1:
-  ldmxcsr -4(%rsp)
-  movw $0x037f, -10(%rsp)
-  fldcw -10(%rsp)
+  movzwl %di, %eax
+  movl %eax, -8(%rsp)
+  movl %edi, -4(%rsp)
+  ldmxcsr -8(%rsp)
+  fninit  // Drops the pending flags too.
+  fldcw -2(%rsp)
   ret
-END gort_reset_float_control
+END gort_set_float_control
 
 FUNCTION gort_call_on_stack
   SAVE %rbp
-  movq %rsp, %rbp
-  .cfi_def_cfa_register %rbp
+  SAVE %rbx
+  movq %rsp, %rbx
+  .cfi_def_cfa_register %rbx
   movq %rdi, %rsp
   movq %rdx, %rdi
+  xorl %ebp, %ebp
   callq *%rsi
-  movq %rbp, %rsp
+  movq %rbx, %rsp
   .cfi_def_cfa_register %rsp
+  RESTORE %rbx
   RESTORE %rbp
   ret
 END gort_call_on_stack
@@ -154,7 +170,7 @@ END gort_call_on_stack
 FUNCTION gort_call_task
   .cfi_personality 0x1b, gort_personality  // PC-relative, four bytes.
   SAVE %rbp
-  movq %rsp, %rbp
+  xorl %ebp, %ebp
   callq *%rdx
   RESTORE %rbp
   ret
