@@ -50,7 +50,7 @@ class PipeState {
   }
 
  private:
-  bool IsClosed() const { return Select(Recv(closed_), Default()) == 0; }
+  bool IsClosed() const { return closed_.TryRecv(); }
 
   // An end that is itself closed does not hear the other's reason.
   absl::Status ErrorFor(End end) {

@@ -4,7 +4,6 @@
 #define GORT_SYNC_ONCE_FUNC_H_
 
 #include <concepts>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,7 +12,7 @@
 #include <utility>
 
 #include "gort/internal/base/fatal.h"
-#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/report/caught_exception.h"
 #include "gort/sync/once.h"
 
 namespace gort::internal {
@@ -29,7 +28,7 @@ class Memo {
   const Result& Get() {
     once_.Do([this] { Call(); });
     if (result_) return *result_;
-    if (exception_) std::rethrow_exception(exception_);
+    if (exception_) exception_.Rethrow();
     ThrowPanic(kNoResult);
   }
 
@@ -40,19 +39,14 @@ class Memo {
   void Call() {
     Fn fn = *std::move(fn_);
     fn_.reset();
-    const bool already_exiting = InGoexit();
-    try {
-      result_.emplace(std::invoke(std::move(fn)));
-    } catch (...) {
-      if (already_exiting || !InGoexit()) exception_ = std::current_exception();
-      throw;
-    }
+    exception_ = CaughtException::From(
+        [&] { result_.emplace(std::invoke(std::move(fn))); });
   }
 
   sync::Once once_;
   std::optional<Fn> fn_;
   std::optional<Result> result_;
-  std::exception_ptr exception_;
+  CaughtException exception_;
 };
 
 }  // namespace gort::internal

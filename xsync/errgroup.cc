@@ -1,5 +1,6 @@
 #include "gort/xsync/errgroup.h"
 
+#include <chrono>
 #include <cstdint>
 #include <utility>
 
@@ -7,9 +8,21 @@
 #include "absl/strings/str_cat.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/process_state.h"
+#include "gort/internal/sched/bubble.h"
 #include "gort/panic.h"
 
 namespace gort::errgroup {
+
+Group::~Group() {
+  if (!internal::ProcessIsExiting() && !internal::InFailedBubble() &&
+      !running_.WaitFor(std::chrono::seconds(0))) {
+    internal::Fatal(
+        "errgroup: Group destroyed while goroutines that it started are "
+        "running: call Wait on every path");
+  }
+}
 
 void Group::SetLimit(int64_t n) {
   if (n < 0) {
@@ -37,7 +50,7 @@ Group::Slot Group::AwaitSlot() {
 }
 
 bool Group::TryTakeSlot() {
-  return slots_ == nullptr || Select(Send(slots_, Unit{}), Default()) == 0;
+  return slots_ == nullptr || slots_.TrySend(Unit{});
 }
 
 void Group::Record(absl::Status result) {

@@ -33,6 +33,7 @@ class Group {
       : cancel_(std::move(cancel)) {}
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
+  ~Group();
 
   // Calls `fn()`, which returns an absl::Status, on a new goroutine; first it
   // waits until the limit allows one. `fn` is destroyed before it counts as
@@ -97,7 +98,7 @@ class Group {
   Chan<Unit> slots_;  // Holds a value per goroutine. Nil without a limit.
   sync::Once failed_;
   absl::Status error_;
-  sync::WaitGroup running_;  // Last: its destructor checks that none is.
+  sync::WaitGroup running_;
 };
 
 // A group, and a child of `parent` that is canceled when one of the group's

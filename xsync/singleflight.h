@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -24,7 +25,7 @@ namespace gort::singleflight {
 
 template <typename T>
 struct Result {
-  T Val{};  // `T{}` if there is an error.
+  T Val{};  // `T{}` if the function gave only an error.
   absl::Status Err;
   bool Shared = false;  // Whether more than one caller got this result.
 };
@@ -38,9 +39,12 @@ class Group {
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
 
-  // Calls `fn()`, which returns a `T` or an absl::StatusOr<T>, unless a call
-  // for `key` is in flight: then it waits for that one's result. Results are
-  // not kept. If `fn` throws or calls Goexit, so does every waiting Do.
+  // Calls `fn()`, unless a call for `key` is in flight: then it waits for that
+  // one's result. Results are not kept. If `fn` throws or calls Goexit, so does
+  // every waiting Do.
+  //
+  // `fn` returns a `T` or an absl::StatusOr<T>. For a value with an error, it
+  // returns a Result<T> or a std::pair<T, absl::Status>.
   template <typename Fn>
   Result<T> Do(std::string_view key, Fn&& fn) {
     const auto [call, leads] = Join(key, nullptr);
@@ -73,13 +77,25 @@ class Group {
   struct Call final : internal::Flight {
     template <typename Fn>
     void Run(Fn&& fn) {
-      static_assert(std::is_invocable_r_v<absl::StatusOr<T>, Fn>,
-                    "singleflight needs a function that returns T or "
-                    "absl::StatusOr<T>");
+      constexpr bool kEither = std::is_invocable_r_v<absl::StatusOr<T>, Fn>;
+      constexpr bool kResult = std::is_invocable_r_v<Result<T>, Fn>;
+      constexpr bool kPair =
+          std::is_invocable_r_v<std::pair<T, absl::Status>, Fn>;
+      static_assert(
+          kEither || kResult || kPair,
+          "singleflight needs a function that returns T, "
+          "absl::StatusOr<T>, Result<T> or std::pair<T, absl::Status>");
       result.Shared = Fly([&] {
-        absl::StatusOr<T> outcome = std::invoke(std::forward<Fn>(fn));
-        result.Err = outcome.status();
-        if (outcome.ok()) result.Val = *std::move(outcome);
+        if constexpr (kEither) {
+          absl::StatusOr<T> outcome = std::invoke(std::forward<Fn>(fn));
+          result.Err = outcome.status();
+          if (outcome.ok()) result.Val = *std::move(outcome);
+        } else if constexpr (kResult) {
+          result = std::invoke(std::forward<Fn>(fn));
+        } else if constexpr (kPair) {
+          std::tie(result.Val, result.Err) =
+              std::pair<T, absl::Status>(std::invoke(std::forward<Fn>(fn)));
+        }
       });
       Announce();
       for (const auto& reply : replies) reply.Send(result);

@@ -1,10 +1,12 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
@@ -107,7 +109,7 @@ TEST(ErrgroupTest, GoexitCountsAsSuccessAndFreesItsSlot) {
 
 TEST(ErrgroupDeathTest, DestructionUnderItsGoroutinesIsFatal) {
   EXPECT_EXIT(errgroup::Group().Go(Behind(nullptr)), testing::ExitedWithCode(2),
-              "fatal error: .*destroyed");
+              "fatal error: errgroup: Group destroyed");
 }
 
 TEST(ErrgroupDeathTest, ExceptionEndsTheProcessBeforeWaitReturns) {
@@ -230,6 +232,21 @@ TEST_F(SingleflightTest, LoneCallsKeepNothing) {
   EXPECT_TRUE(err.ok() && !shared);
   EXPECT_EQ(group_.Do("k", [] { return absl::AbortedError("no"); }).Err,
             absl::AbortedError("no"));
+}
+
+TEST_F(SingleflightTest, AValueMayComeWithAnError) {
+  const absl::Status stale = errors::New("stale");
+  const auto later = group_.DoChan("k", [&]() -> singleflight::Result<int> {
+    gate_.Recv();
+    return {7, stale};
+  });
+  RunThree([&] {
+    const auto [value, err, shared] = group_.Do("k", Gated(0));
+    EXPECT_TRUE(value == 7 && err == stale && shared);
+  });
+  EXPECT_EQ(later.Recv().Val, 7);
+  const auto alone = group_.Do("k", [&] { return std::pair(8, stale); });
+  EXPECT_TRUE(alone.Val == 8 && alone.Err == stale && !alone.Shared);
 }
 
 TEST_F(SingleflightTest, ConcurrentCallersOfOneKeyShareOneCall) {

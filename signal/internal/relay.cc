@@ -125,7 +125,7 @@ class Relay {
   void Send(int signal) const {
     try {
       for (const SendChan<int>& channel : wishes_[signal].channels) {
-        Select(gort::Send(channel, signal), Default());
+        static_cast<void>(channel.TrySend(signal));
       }
     } catch (const Panic&) {
       Fatal("os/signal: send on closed channel: call signal::Stop first");

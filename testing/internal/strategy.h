@@ -27,6 +27,7 @@ namespace gort::internal {
 class SeededRandom {
  public:
   void Seed(uint64_t seed) { engine_.seed(seed); }
+  uint64_t Bits() { return engine_(); }
   uint32_t Below(uint32_t bound) {
     return static_cast<uint32_t>((engine_() >> 32) * bound >> 32);
   }

@@ -37,6 +37,11 @@ uint32_t TestBubble::RandomBelow(uint32_t bound) {
   return random_.Below(bound);
 }
 
+uint64_t TestBubble::RandomBits() {
+  const SpinLockHolder hold(lock_);
+  return random_.Bits();
+}
+
 void TestBubble::OnSpawn(Goroutine& goroutine,
                          std::span<const std::byte> closure) {
   const SpinLockHolder hold(lock_);

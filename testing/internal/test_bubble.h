@@ -66,6 +66,7 @@ class TestBubble final : public Bubble {
   Nanos Now() override;
   TimerHeap& timers() override { return timers_; }
   uint32_t RandomBelow(uint32_t bound) override;
+  uint64_t RandomBits() override;
   void OnSpawn(Goroutine& goroutine,
                std::span<const std::byte> closure) override;
   void OnReady(Goroutine& goroutine) override;

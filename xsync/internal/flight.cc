@@ -1,6 +1,5 @@
 #include "gort/xsync/internal/flight.h"
 
-#include <exception>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -9,35 +8,34 @@
 #include "absl/functional/function_ref.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/report/caught_exception.h"
 
 namespace gort::internal {
 
 bool Flight::Fly(absl::FunctionRef<void()> body) {
-  const bool already_exiting = InGoexit();
   try {
-    body();
+    exception_ = CaughtException::From(body);
   } catch (...) {
-    // What Goexit throws belongs to its goroutine, and must not be kept.
-    if (already_exiting || !InGoexit()) exception_ = std::current_exception();
-    exited_ = exception_ == nullptr;
+    exited_ = true;
     table_->Remove(*this);
     Announce();
-    if (!exited_ && HasListeners()) {
-      // They would wait for ever if this caller recovered.
-      Go([exception = exception_] { std::rethrow_exception(exception); });
-      Select();
-    }
     throw;
   }
   table_->Remove(*this);
-  return joined_;
+  if (!exception_) return joined_;
+  Announce();
+  if (HasListeners()) {
+    // They would wait for ever if this caller recovered.
+    Go([exception = exception_] { exception.Rethrow(); });
+    Select();
+  }
+  exception_.Rethrow();
 }
 
 void Flight::Await() {
   landed_.Recv();
   if (exited_) Goexit();
-  if (exception_ != nullptr) std::rethrow_exception(exception_);
+  if (exception_) exception_.Rethrow();
 }
 
 std::pair<std::shared_ptr<Flight>, bool> FlightTable::Join(

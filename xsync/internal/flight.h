@@ -3,7 +3,6 @@
 #ifndef GORT_XSYNC_INTERNAL_FLIGHT_H_
 #define GORT_XSYNC_INTERNAL_FLIGHT_H_
 
-#include <exception>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,6 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "gort/chan/chan.h"
+#include "gort/internal/report/caught_exception.h"
 #include "gort/sync/sync.h"
 
 namespace gort::internal {
@@ -43,7 +43,7 @@ class Flight {
   std::string key_;
   bool joined_ = false;
   bool exited_ = false;
-  std::exception_ptr exception_;
+  CaughtException exception_;
   const Chan<Unit> landed_ = MakeChan<Unit>();
 };
 

@@ -116,35 +116,68 @@ class Throws {
     Traceback traceback;
     traceback.WalkOwn();
     const SpinLockHolder hold(lock_);
-    entries_[count_++ % entries_.size()] = {goroutine.id, traceback};
-    if (goroutine.bubble == nullptr) latest_fatal_ = RealNow();
+    Entry& entry = entries_[count_++ % entries_.size()];
+    entry.goroutine = goroutine.id;
+    entry.traceback = traceback;
+    entry.fatal_at = goroutine.bubble == nullptr ? RealNow() : 0;
   }
 
   // Leaves `snapshot` alone if too many throws have come since.
   void Recall(Snapshot& snapshot) {
     const SpinLockHolder hold(lock_);
-    for (size_t age = 1; age <= std::min(count_, entries_.size()); ++age) {
-      const Entry& entry = entries_[(count_ - age) % entries_.size()];
-      if (entry.goroutine == snapshot.id) {
-        snapshot.traceback = entry.traceback;
-        return;
-      }
+    if (const Entry* entry = Find(snapshot.id, 0)) {
+      snapshot.traceback = entry->traceback;
     }
   }
 
-  // When one was last thrown outside a bubble, or 0.
-  Nanos latest_fatal() const { return latest_fatal_; }
+  bool Take(int64_t goroutine, Traceback& traceback) {
+    const SpinLockHolder hold(lock_);
+    Entry* const entry = Find(goroutine, 0);
+    if (entry == nullptr) return false;
+    traceback = entry->traceback;
+    entry->goroutine = 0;
+    entry->fatal_at = 0;
+    return true;
+  }
+
+  void Amend(int64_t goroutine, uint64_t mark, const Traceback& traceback) {
+    const SpinLockHolder hold(lock_);
+    if (Entry* entry = Find(goroutine, mark)) entry->traceback = traceback;
+  }
+
+  uint64_t count() {
+    const SpinLockHolder hold(lock_);
+    return count_;
+  }
+
+  // When one was last thrown outside a bubble, or 0. It takes no lock, since
+  // the caller may be a forked child.
+  Nanos latest_fatal() const {
+    Nanos latest = 0;
+    for (const Entry& entry : entries_)
+      latest = std::max(latest, entry.fatal_at.load());
+    return latest;
+  }
 
  private:
   struct Entry {
     int64_t goroutine = 0;
+    std::atomic<Nanos> fatal_at = 0;
     Traceback traceback;
   };
 
-  SpinLock lock_;
+  // The latest entry of `goroutine`, not counting the first `mark` throws.
+  Entry* Find(int64_t goroutine, uint64_t mark) {
+    for (uint64_t n = count_; n > mark && count_ - n < entries_.size(); --n) {
+      Entry& entry = entries_[(n - 1) % entries_.size()];
+      if (entry.goroutine == goroutine) return &entry;
+    }
+    return nullptr;
+  }
+
+  SpinLock lock_;  // Guards what follows.
   std::array<Entry, 64> entries_;
-  size_t count_ = 0;
-  std::atomic<Nanos> latest_fatal_ = 0;
+  uint64_t count_ = 0;
 };
 
 constinit Throws throws;
@@ -191,6 +224,17 @@ void Fatal(const char* text) {
 }
 
 void RecordThrow(const Goroutine& goroutine) { throws.Record(goroutine); }
+
+bool TakeThrow(const Goroutine& goroutine, Traceback& traceback) {
+  return throws.Take(goroutine.id, traceback);
+}
+
+uint64_t CountThrows() { return throws.count(); }
+
+void AmendThrow(const Goroutine& goroutine, uint64_t mark,
+                const Traceback& traceback) {
+  throws.Amend(goroutine.id, mark, traceback);
+}
 
 void ReportPanic(Goroutine& /*goroutine*/) {
   Snapshot self = SnapshotOfCaller();

@@ -4,14 +4,24 @@
 #ifndef GORT_INTERNAL_REPORT_REPORT_H_
 #define GORT_INTERNAL_REPORT_REPORT_H_
 
+#include <cstdint>
 #include <string_view>
 
+#include "gort/internal/report/traceback.h"
 #include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {
 
 // From sysmon.
 [[noreturn]] void ReportDeadlock(const char* text);
+
+// For CaughtException. TakeThrow moves out the latest stack that RecordThrow
+// kept for `goroutine`, if it still has one. AmendThrow replaces it, if it came
+// after CountThrows returned `mark`.
+bool TakeThrow(const Goroutine& goroutine, Traceback& traceback);
+uint64_t CountThrows();
+void AmendThrow(const Goroutine& goroutine, uint64_t mark,
+                const Traceback& traceback);
 
 // Makes SIGQUIT a report, unless the program has set its action.
 void ReportOnQuitSignal();

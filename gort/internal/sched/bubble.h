@@ -32,6 +32,8 @@ class Bubble {
   // The bubble fires these itself, inside a `BubbleScope`.
   virtual TimerHeap& timers() = 0;
   virtual uint32_t RandomBelow(uint32_t bound) = 0;
+  // For Rand: the program's data, and no choice of the runtime's.
+  virtual uint64_t RandomBits() = 0;
 
   // Pinned. Each must lead to one `Enqueue(goroutine)`, now or later. OnReady
   // may come before the OnPark that it answers, and from any thread. A

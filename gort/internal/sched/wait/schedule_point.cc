@@ -99,10 +99,10 @@ uint32_t CurrentBubbleId() {
 
 // A Weyl sequence, whose product with itself is folded. Abseil's generators
 // would cost a thread more state than all of ThreadState.
-uint32_t RandomBelow(uint32_t bound) {
+uint64_t RandomBits() {
   ThreadState& thread = ThisThread();
   if (thread.bubble != nullptr) [[unlikely]] {
-    return thread.bubble->RandomBelow(bound);
+    return thread.bubble->RandomBits();
   }
   const RaceHidden hidden;
   if (thread.random == 0) [[unlikely]] {
@@ -112,7 +112,14 @@ uint32_t RandomBelow(uint32_t bound) {
   thread.random += 0x9e3779b97f4a7c15;
   const __uint128_t product =
       __uint128_t{thread.random} * (thread.random ^ 0xd1342543de82ef95);
-  const auto bits = static_cast<uint32_t>((product >> 64) ^ product);
+  return static_cast<uint64_t>((product >> 64) ^ product);
+}
+
+uint32_t RandomBelow(uint32_t bound) {
+  if (Bubble* const bubble = ThisThread().bubble) [[unlikely]] {
+    return bubble->RandomBelow(bound);
+  }
+  const auto bits = static_cast<uint32_t>(RandomBits());
   return static_cast<uint32_t>((uint64_t{bits} * bound) >> 32);
 }
 

@@ -63,7 +63,8 @@ void NoteHeldSlow(const void* object, int delta, Hold hold);
 // Identifies the caller's bubble for good; 0 outside any.
 uint32_t CurrentBubbleId();
 
-// Uniform below `bound`; seeded inside a bubble.
+// Uniform, of 64 bits or below `bound`; seeded inside a bubble.
+uint64_t RandomBits();
 uint32_t RandomBelow(uint32_t bound);
 
 // Whether a short busy wait for another goroutine may pay: another P is
