@@ -1,6 +1,5 @@
 #include "gort/chan/selector.h"
 
-#include <cstddef>
 #include <utility>
 #include <vector>
 
@@ -30,8 +29,8 @@ void Selector::CheckRoom(bool is_default) const {
   }
 }
 
-int Selector::Append(EntryPtr entry, bool is_default) {
-  entries_.push_back(std::move(entry));
+int Selector::Append(EntryPtr added, bool is_default) {
+  entries_.push_back(std::move(added));
   if (is_default) default_index_ = Len() - 1;
   return Len() - 1;
 }
@@ -40,21 +39,24 @@ void Selector::Disable(int position) {
   if (position < 0 || position >= Len()) {
     internal::ThrowPanic("gort: Selector::Disable: no such case");
   }
-  entries_[static_cast<size_t>(position)]->disabled = true;
+  entry(position).disabled = true;
   if (position == default_index_) default_index_ = internal::kNoDefault;
 }
 
 int Selector::Select() {
+  const auto [index, ok] = Choose();
+  entry(index).Finish(ok);
+  return index;
+}
+
+internal::Choice Selector::Choose() {
   operations_.clear();
-  for (const EntryPtr& entry : entries_) {
-    operations_.push_back(entry->disabled ? internal::Operation{}
-                                          : entry->Describe());
+  for (const EntryPtr& each : entries_) {
+    operations_.push_back(each->disabled ? internal::Operation{}
+                                         : each->Describe());
   }
   scratch_.resize(entries_.size());
-  const internal::Choice choice =
-      internal::RunSelect(operations_, scratch_.data(), default_index_);
-  entries_[static_cast<size_t>(choice.index)]->Finish(choice.ok);
-  return choice.index;
+  return internal::RunSelect(operations_, scratch_.data(), default_index_);
 }
 
 }  // namespace gort

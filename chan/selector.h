@@ -3,6 +3,7 @@
 #ifndef GORT_CHAN_SELECTOR_H_
 #define GORT_CHAN_SELECTOR_H_
 
+#include <cstddef>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -10,6 +11,10 @@
 #include "gort/chan/internal/cases.h"
 #include "gort/chan/internal/selection.h"
 #include "gort/internal/base/ref_ptr.h"
+
+namespace gort::internal {
+class BackgroundSelect;
+}  // namespace gort::internal
 
 namespace gort {
 
@@ -59,10 +64,13 @@ class Selector {
   int Select();
 
  private:
+  friend class internal::BackgroundSelect;
+
   struct Entry {
     virtual ~Entry() = default;
     virtual internal::Operation Describe() = 0;
     virtual void Finish(bool ok) = 0;
+    virtual void Undo(bool ok) = 0;
     void Unref() { delete this; }
 
     bool disabled = false;
@@ -78,12 +86,19 @@ class Selector {
       return owned.template Describe</*kAgain=*/true>();
     }
     void Finish(bool ok) override { owned.Finish(ok); }
+    void Undo(bool ok) override { owned.Undo(ok); }
 
     Owned owned;
   };
 
+  // Select is Choose, and then Finish of the chosen entry.
+  internal::Choice Choose();
+  Entry& entry(int position) const {
+    return *entries_[static_cast<size_t>(position)].get();
+  }
+
   void CheckRoom(bool is_default) const;
-  int Append(EntryPtr entry, bool is_default);
+  int Append(EntryPtr added, bool is_default);
 
   std::vector<EntryPtr> entries_;
   std::vector<internal::Operation> operations_;

@@ -1,6 +1,5 @@
 #include "gort/context/context.h"
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -58,8 +57,8 @@ class UncanceledNode final : public ContextNode {
  public:
   explicit UncanceledNode(RefPtr<ContextNode> parent)
       : ContextNode(std::move(parent), 1) {
-    BecomeGovernor();
-    BecomeTimekeeper();
+    BecomeCancelSource();
+    BecomeDeadlineSource();
   }
 
  private:
@@ -69,35 +68,28 @@ class UncanceledNode final : public ContextNode {
   std::string Describe() const override { return ".WithoutCancel"; }
 };
 
-// A new node is born with the references of both its handles.
-constexpr uint32_t kHandles = 2;
-
-template <typename Func>
-std::pair<context::Context, Func> Publish(CancelNode* node) {
-  std::pair handles(ContextAccess::Adopt(node),
-                    Func(RefPtr<CancelNode>::Adopt(node)));
-  node->FollowParent();
-  return handles;
+// With the counts of a context and a cancel function.
+CancelNode* NewCancelNode(RefPtr<ContextNode> parent) {
+  return new CancelNode(std::move(parent), /*references=*/2, /*triggers=*/1);
 }
 
 template <typename Func>
 std::pair<context::Context, Func> MakeCancelable(context::Context& parent) {
   SchedulePoint(Op::kContextWithCancel, nullptr);
-  return Publish<Func>(
-      new CancelNode(ContextAccess::TakeParent(parent), kHandles));
+  return Publish<Func>(NewCancelNode(ContextAccess::TakeParent(parent)));
 }
 
 std::pair<context::Context, context::CancelFunc> MakeTimed(
     context::Context& parent, time::Time now, time::Time deadline,
     absl::Status cause) {
   RefPtr<ContextNode> above = ContextAccess::TakeParent(parent);
-  const std::optional<time::Time> inherited = above->timekeeper().Deadline();
+  const std::optional<time::Time> inherited =
+      above->deadline_source().Deadline();
   if (inherited.has_value() && inherited->Before(deadline)) {
-    return Publish<context::CancelFunc>(
-        new CancelNode(std::move(above), kHandles));
+    return Publish<context::CancelFunc>(NewCancelNode(std::move(above)));
   }
   auto* const node =
-      new DeadlineNode(std::move(above), kHandles, deadline, std::move(cause));
+      new DeadlineNode(std::move(above), deadline, std::move(cause));
   auto handles = Publish<context::CancelFunc>(node);
   node->Arm(now);
   return handles;
@@ -156,7 +148,7 @@ Context WithoutCancel(Context parent) {
 absl::Status Cause(const Context& ctx) {
   internal::ContextNode& node = ContextAccess::NodeOf(ctx);
   internal::SchedulePoint(internal::Op::kContextCause, &node);
-  return node.governor().Cause();
+  return node.cancel_source().Cause();
 }
 
 }  // namespace gort::context

@@ -12,9 +12,9 @@
 //   }
 //
 // Canceling a context cancels all that are derived from it. Dropping a handle
-// never cancels. A context is freed with its last handle, unless its Done
-// channel is still held or an AfterFunc is pending: then it and its ancestors
-// stay until it is canceled. So, as in Go, always call `cancel`.
+// never cancels. A context is freed with its last handle, or if its Done
+// channel is held or an AfterFunc is pending, once nobody could cancel it or
+// see that.
 //
 // Everything here is safe to call concurrently, on plain threads too. Deriving
 // from a null context panics with "cannot create context from nil parent"; any
@@ -63,19 +63,21 @@ class Context {
 
   // When it will be canceled at the latest, if that is known.
   std::optional<time::Time> Deadline() const {
-    return node().timekeeper().Deadline();
+    return node().deadline_source().Deadline();
   }
 
   // Closed upon cancellation; nil if that can never happen. Always the same.
-  RecvChan<Unit> Done() const {
+  // The reference lives as long as the context; a copy, as long as you like.
+  const RecvChan<Unit>& Done() const& {
     internal::SchedulePoint(internal::Op::kContextDone, node_.get());
-    return node().governor().Done();
+    return node().cancel_source().Done();
   }
+  RecvChan<Unit> Done() const&& { return Done(); }
 
   // OK until Done is closed, and then Canceled or DeadlineExceeded for good.
   absl::Status Err() const {
     internal::SchedulePoint(internal::Op::kContextErr, node_.get());
-    return node().governor().Err();
+    return node().cancel_source().Err();
   }
 
   // The innermost value for `key`, or null. It lives as long as this context.
@@ -228,6 +230,15 @@ struct ContextAccess {
   // Panics if `parent` is null.
   static RefPtr<ContextNode> TakeParent(context::Context& parent);
 };
+
+// Subscribes a new `node` to its parent, and returns the two handles whose
+// counts it was made with.
+template <typename Func>
+std::pair<context::Context, Func> Publish(CancelNode* node) {
+  std::pair handles(ContextAccess::Adopt(node), Func(Trigger::Adopt(*node)));
+  node->FollowParent();
+  return handles;
+}
 
 // Subscribes `node` to its parent, and returns AfterFunc's `stop`.
 std::function<bool()> RegisterCallback(RefPtr<CallbackNode> node);

@@ -12,11 +12,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
+#include "gort/testing/synctest.h"
 #include "gort/time/time.h"
 #include "gtest/gtest.h"
 
@@ -37,7 +39,10 @@ absl::Status Why(const char* text) { return absl::AbortedError(text); }
 // Gives contexts an ancestor whose destruction can be seen.
 class Lifetime {
  public:
-  Context Root() const { return WithValue(Background(), kToken, token_); }
+  Context Under(Context ctx) const {
+    return WithValue(std::move(ctx), kToken, token_);
+  }
+  Context Root() const { return Under(Background()); }
   bool freed() const { return token_.use_count() == 1; }
   void AwaitFreed() const {
     while (!freed()) Gosched();
@@ -225,6 +230,31 @@ TEST(DeadlineTest, OneInThePastHasAlreadyExpired) {
             DeadlineExceeded);
   EXPECT_EQ(Cause(WithDeadlineCause(Background(), {}, Why("late")).first),
             Why("late"));
+  EXPECT_EQ(WithTimeout(Background(), 1ns).first.Err(), DeadlineExceeded);
+  EXPECT_EQ(WithDeadline(Background(), absl::UnixEpoch()).first.Err(),
+            DeadlineExceeded);
+}
+
+TEST(DeadlineTest, ZeroTimeIsADeadlineThatHasPassed) {
+  const auto check = [] {
+    const Context ctx = WithDeadline(WithTimeout(TODO(), 1h).first, {}).first;
+    EXPECT_EQ(ctx.Err(), DeadlineExceeded);
+    EXPECT_EQ(WithTimeout(ctx, 1h).first.Deadline(), time::Time{});
+  };
+  check();
+  synctest::Test(check);
+}
+
+TEST(DeadlineTest, LongestOfEveryTypeSaturates) {
+  for (const Context& ctx :
+       {WithTimeout(TODO(), std::chrono::seconds::max()).first,
+        WithTimeout(TODO(), std::chrono::duration<double>(1e30)).first,
+        WithTimeout(TODO(), absl::InfiniteDuration()).first,
+        WithDeadline(TODO(), absl::InfiniteFuture()).first,
+        WithDeadline(TODO(), std::chrono::sys_seconds::max()).first}) {
+    EXPECT_EQ(ctx.Deadline(), time::Time::max());
+    EXPECT_TRUE(ctx.Err().ok());
+  }
 }
 
 TEST(DeadlineTest, EarliestInTheChainHolds) {
@@ -261,6 +291,89 @@ TEST(LifetimeTest, DoneChannelAloneStillSeesCancellation) {
 
   const RecvChan<Unit> timed = WithTimeout(lifetime.Root(), 1ms).first.Done();
   timed.Recv();
+  lifetime.AwaitFreed();
+}
+
+TEST(LifetimeTest, IsFreedWithItsDoneChannel) {
+  const auto [parent, cancel] = WithCancel(Background());
+  const Lifetime lifetime;
+  for (const bool timed : {false, true}) {
+    RecvChan<Unit> done = (timed ? WithTimeout(lifetime.Under(TODO()), 1h)
+                                 : WithCancel(lifetime.Under(parent)))
+                              .first.Done();
+    EXPECT_FALSE(lifetime.freed());
+    done = nullptr;
+    EXPECT_TRUE(lifetime.freed());
+  }
+}
+
+TEST(LifetimeTest, IsFreedOnceNobodyCouldCancelIt) {
+  const Lifetime lifetime;
+  auto [root, cancel] = WithCancel(Background());
+  auto [middle, cancel_middle] = WithCancel(lifetime.Under(root));
+  CancelFunc copy = cancel;
+  const RecvChan<Unit> done = WithCancel(middle).first.Done();
+  AfterFunc(WithCancel(middle).first, [middle] { ADD_FAILURE(); });
+  middle = nullptr;
+  cancel = cancel_middle = nullptr;
+  EXPECT_FALSE(lifetime.freed());
+  copy = nullptr;
+  EXPECT_TRUE(lifetime.freed());
+  AfterFunc(root, [held = lifetime.Root()] { ADD_FAILURE(); });
+  EXPECT_TRUE(lifetime.freed());
+  EXPECT_FALSE(done.TryRecv());
+}
+
+TEST(LifetimeTest, ChildKeepsItsOwnWaysToBeCanceled) {
+  auto [root, cancel] = WithCancel(Background());
+  const auto [child, cancel_child] = WithCancel(root);
+  const RecvChan<Unit> below = WithCancel(child).first.Done();
+  const RecvChan<Unit> timed =
+      WithCancel(WithTimeout(root, 1ms).first).first.Done();
+  cancel = nullptr;
+  cancel_child();
+  EXPECT_TRUE(below.TryRecv());
+  timed.Recv();
+}
+
+TEST(LifetimeTest, ReceiverNeedsNeitherTheContextNorItsChannel) {
+  const Lifetime lifetime;
+  const auto [parent, cancel] = WithCancel(Background());
+  Context ctx = WithCancel(lifetime.Under(parent)).first;
+  const auto handed_over = MakeChan<Unit>(1);
+  sync::WaitGroup wg;
+  wg.Go([&] {
+    const RecvChan<Unit>& done = ctx.Done();
+    handed_over.Send({});
+    done.Recv();
+  });
+  handed_over.Recv();
+  AwaitAllBlocked();
+  // TSan knows of no edge from a goroutine's blocking to its observer.
+  if (!internal::kRaceDetector) ctx = nullptr;
+  cancel();
+  wg.Wait();
+  ctx = nullptr;
+  EXPECT_TRUE(lifetime.freed());
+}
+
+TEST(LifetimeTest, EndsOnceHoweverDropsAndCancellationRace) {
+  const Lifetime lifetime;
+  for (int round = 0; round < 500; ++round) {
+    auto [root, cancel] = WithCancel(lifetime.Root());
+    sync::WaitGroup wg;
+    for (int g = 0; g < 2; ++g) {
+      wg.Go([root, done = WithCancel(WithCancel(root).first).first.Done()] {
+        const RecvChan<Unit> own = WithCancel(root).first.Done();
+        AfterFunc(WithCancel(root).first, [root] {});
+      });
+    }
+    wg.Go([round, cancel = std::move(cancel)] {
+      if (round % 2 == 0) cancel();
+    });
+    root = nullptr;
+    wg.Wait();
+  }
   lifetime.AwaitFreed();
 }
 

@@ -1,5 +1,6 @@
 // Contexts that users implement.
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -24,7 +25,15 @@ class CustomNode final : public ContextNode {
   explicit CustomNode(std::shared_ptr<context::Custom> custom)
       : ContextNode(1), custom_(std::move(custom)) {}
 
-  RecvChan<Unit> Done() override { return custom_->Done(); }
+  ~CustomNode() override { delete done_.load(); }
+
+  const RecvChan<Unit>& Done() override {
+    const RecvChan<Unit>* first = done_;
+    if (first != nullptr) return *first;
+    auto done = std::make_unique<RecvChan<Unit>>(custom_->Done());
+    return done_.compare_exchange_strong(first, done.get()) ? *done.release()
+                                                            : *first;
+  }
   absl::Status Err() override { return custom_->Err(); }
   std::optional<time::Time> Deadline() override { return custom_->Deadline(); }
   context::Custom* AsCustom() override { return custom_.get(); }
@@ -38,12 +47,12 @@ class CustomNode final : public ContextNode {
   }
 
   void Subscribe(CancelNode& child) override {
-    const RecvChan<Unit> done = Done();
+    const RecvChan<Unit>& done = Done();
     if (done == nullptr) return;
-    if (Select(Recv(done), Default()) == 0) return Forward(child);
+    if (done.TryRecv()) return Forward(child);
     CancelNode* const wrapped = CancelNode::Nearest(*this);
     if (wrapped != nullptr && wrapped->Done() == done) {
-      child.AttachToStranger(*wrapped);
+      child.AttachToNonAncestor(*wrapped);
     } else if (!SubscribeByAfterFunc(child)) {
       SubscribeByGoroutine(child, done);
     }
@@ -64,7 +73,7 @@ class CustomNode final : public ContextNode {
   }
 
   bool SubscribeByAfterFunc(CancelNode& child) {
-    const auto held = RefPtr<CancelNode>::Share(&child);
+    const auto held = Trigger::Add(child);
     std::function<bool()> stop =
         custom_->AfterFunc([this, held] { Forward(*held.get()); });
     if (!stop) return false;
@@ -74,12 +83,14 @@ class CustomNode final : public ContextNode {
   }
 
   void SubscribeByGoroutine(CancelNode& child, const RecvChan<Unit>& done) {
-    Spawn([this, done, held = RefPtr<CancelNode>::Share(&child)] {
-      if (Select(Recv(done), Recv(held->Done())) == 0) Forward(*held.get());
+    Spawn([this, done, held = Trigger::Add(child)] {
+      if (Select(Recv(done), Recv(held.get()->Done())) == 0)
+        Forward(*held.get());
     });
   }
 
   const std::shared_ptr<context::Custom> custom_;
+  std::atomic<const RecvChan<Unit>*> done_ = nullptr;  // Owned; set once.
 };
 
 }  // namespace

@@ -19,6 +19,7 @@
 #define GORT_TIME_TIME_H_
 
 #include <cstddef>
+#include <functional>
 #include <type_traits>
 #include <utility>
 
@@ -72,14 +73,30 @@ class Timer {
 
 // Calls `fn()` on a new goroutine after `d`, whether or not the result is kept.
 // Each Reset of an expired timer calls the same `fn` again, even while an
-// earlier call is running. An `fn` that owns its own Timer is never freed.
+// earlier call is running.
+//
+// `fn` may take its own Timer as a parameter. One that captures it instead is a
+// cycle, as with a shared_ptr.
+//
+//   time::AfterFunc(1s, [](time::Timer self) { if (Poll()) self.Reset(1s); });
 template <typename Fn>
 Timer AfterFunc(internal::AnyDuration d, Fn fn) {
-  static_assert(std::is_invocable_v<Fn&>,
-                "time::AfterFunc needs a function without parameters");
+  auto run =
+      [fn = std::move(fn)]([[maybe_unused]] internal::Alarm& alarm) mutable {
+        if constexpr (std::is_invocable_v<Fn&>) {
+          static_cast<void>(std::invoke(fn));
+        } else {
+          static_assert(
+              std::is_invocable_v<Fn&, Timer>,
+              "time::AfterFunc needs a function that takes () or (Timer)");
+          Timer self;
+          self.alarm_ = internal::RefPtr<internal::Alarm>::Share(&alarm);
+          static_cast<void>(fn(std::move(self)));
+        }
+      };
   Timer timer;
   timer.alarm_ = internal::RefPtr<internal::Alarm>::Adopt(
-      new internal::FuncAlarmOf<Fn>(std::move(fn)));
+      new internal::FuncAlarmOf<decltype(run)>(std::move(run)));
   timer.Reset(d);
   return timer;
 }

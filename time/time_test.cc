@@ -342,6 +342,33 @@ TEST(AfterFuncTest, ResetRunsItAgainAndStopFreesIt) {
   while (count.use_count() > 1) Gosched();
 }
 
+TEST(AfterFuncTest, MayTakeItsOwnTimerAndIsThenFreed) {
+  const auto finished = MakeChan<Timer>(1);
+  const auto runs = std::make_shared<std::atomic<int>>(0);
+  {
+    const Timer timer = AfterFunc(1us, [=](const Timer& self) {
+      ++*runs < 3 ? static_cast<void>(self.Reset(1us)) : finished.Send(self);
+    });
+    EXPECT_EQ(finished.Recv(), timer);
+  }
+  while (runs.use_count() > 1) Gosched();
+  EXPECT_EQ(*runs, 3);
+}
+
+TEST(AfterFuncTest, OneThatIsDueStartsWhileItsBubbleIsBusy) {
+  synctest::Test([] {
+    std::atomic<int> runs = 0;
+    const Timer timer = AfterFunc(0s, [&] { ++runs; });
+    EXPECT_FALSE(timer.Stop());
+    while (runs < 1) Gosched();
+    timer.Reset(1h);
+    EXPECT_TRUE(timer.Reset(-1s));
+    while (runs < 2) Gosched();
+    Sleep(2h);
+    EXPECT_EQ(runs, 2);
+  });
+}
+
 TEST(AfterFuncTest, EachArmingRunsOrIsWithdrawn) {
   constexpr int kGoroutines = 4;
   constexpr int kArmings = 1'000;

@@ -5,12 +5,23 @@
 #ifndef GORT_CHAN_INTERNAL_BOX_H_
 #define GORT_CHAN_INTERNAL_BOX_H_
 
+#include <new>
 #include <type_traits>
 #include <utility>
 
 #include "gort/internal/base/list.h"
 
 namespace gort::internal {
+
+// What a copy-only type with a deleted move constructor is "moved" from.
+template <typename T>
+using MoveSource =
+    std::conditional_t<std::is_move_constructible_v<T>, T&&, const T&>;
+
+template <typename T>
+MoveSource<T> Movable(T& value) {
+  return static_cast<MoveSource<T>>(value);
+}
 
 template <typename T>
 inline constexpr bool kBoxed =
@@ -23,6 +34,9 @@ class Box {
  public:
   struct Node {
     virtual ~Node() = default;
+    // Becomes a `Stored<T>` at `to`, which ends the caller's ownership.
+    virtual void Unbox(void* to) noexcept = 0;
+
     ListLinks<Node> links;
   };
 
@@ -47,6 +61,15 @@ class Box {
   struct NodeOf final : Node {
     template <typename From>
     explicit NodeOf(From&& from) : value(std::forward<From>(from)) {}
+    void Unbox(void* to) noexcept override {
+      if constexpr (kBoxed<T>) {
+        ::new (to) Box(this);
+      } else {
+        ::new (to) T(Movable(value));
+        delete this;
+      }
+    }
+
     T value;
   };
 

@@ -23,6 +23,8 @@ struct SelectCase {
 
   // From here on, the handle that the case was made from may change or die.
   void OwnChannel() {}
+  // In place of `Finish`, for a caller that no longer wants the result.
+  void Undo(bool /*ok*/) {}
 };
 
 template <typename C>
@@ -59,6 +61,10 @@ class [[nodiscard]] RecvCase : public SelectCase {
     // Only a boxed element needs its channel, and no borrowed one has those.
     ok ? sink_.Got(inbox_, kBoxed<T> ? channel_.get() : nullptr)
        : sink_.Closed();
+  }
+
+  void Undo(bool ok) {
+    if (ok) inbox_.GiveBack(channel_.get());
   }
 
   RecvCase Owning() && { return std::move(*this); }

@@ -56,6 +56,11 @@ Channel* Channel::Make(const ElementType& type, int64_t capacity) {
 }
 
 void Channel::Orphan() {
+  if (references_.load(std::memory_order_relaxed) == kKept) {
+    // Relaxed: the keeper's own count orders its later use of the channel.
+    references_.store(1, std::memory_order_relaxed);
+    return keeper_->OnOnlyReference();
+  }
   // Whoever let the last user proceed may still be on its way out.
   lock_.AwaitUnlocked();
   if (const RaceHidden hidden; !receivers_.empty() || !senders_.empty()) return;
@@ -114,7 +119,9 @@ void Channel::AwaitHolder() {
   lock_.Unlock();
 }
 
-void Channel::GiveBack(Box& element) {
+void Channel::GiveBack(Box element) {
+  // A timer may have been reset since, and must yield no stale value.
+  if (source_ != nullptr) return;
   Operation send = {this, nullptr, nullptr};
   Box::Node* const node = element.Release();
   RaceRelease(node);
@@ -122,13 +129,13 @@ void Channel::GiveBack(Box& element) {
   Lock();
   Locked locked(*this);
   if (Operation* receiver = receivers_.ClaimFirst()) {
-    ::new (receiver->data) Box(node);
+    node->Unbox(receiver->data);
     receiver->edge = send.edge;
     locked.Wake(*receiver, Outcome::kDone);
   } else if (count_ < capacity_ && given_back_.empty()) {
     head_ = Wrap(head_ + capacity_ - 1);
     ++count_;
-    ::new (buffer_ + head_ * sizeof(Box)) Box(node);
+    node->Unbox(buffer_ + head_ * type_.size);
     OrderThroughSlot(send, head_);
   } else {
     given_back_.PushFront(*node);
@@ -248,6 +255,23 @@ bool Channel::Discard() {
   if (count_ == 0) return false;
   DropFirst();
   return true;
+}
+
+bool Channel::NotifyWhenOnlyReference(ChannelKeeper& keeper) {
+  keeper_ = &keeper;
+  for (uint32_t count = references_; count > 1;) {
+    if (references_.compare_exchange_weak(count, count - 1 + kKept))
+      return true;
+  }
+  return false;
+}
+
+bool Channel::CancelNotification() {
+  for (uint32_t count = references_; count > kKept;) {
+    if (references_.compare_exchange_weak(count, count - kKept + 1))
+      return true;
+  }
+  return false;
 }
 
 bool Channel::Watched() {

@@ -44,6 +44,16 @@ class ChannelSource {
   virtual void EndWait() = 0;
 };
 
+// Holds one reference to a channel, and wants to know when it is the only one.
+class ChannelKeeper {
+ public:
+  // Runs where the last other reference is dropped.
+  virtual void OnOnlyReference() = 0;
+
+ protected:
+  ~ChannelKeeper() = default;
+};
+
 class Channel {
  public:
   // With one reference. Panics if the capacity is negative or impossible.
@@ -55,7 +65,7 @@ class Channel {
     // Each drop releases to the last one, which acquires. Nobody can add to a
     // count of one but its owner.
     if (references_.load(std::memory_order_acquire) == 1 ||
-        references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+        (references_.fetch_sub(1, std::memory_order_acq_rel) & ~kKept) == 1) {
       Orphan();
     }
   }
@@ -77,9 +87,9 @@ class Channel {
            channel->ordinary_ && !channel->IsReady(send);
   }
 
-  // Takes back an element that a receiver could not move to its caller, as the
+  // Takes back an element that a receiver could not hand to its caller, as the
   // next to be received.
-  void GiveBack(Box& element);
+  void GiveBack(Box element);
 
   // Before the channel is shared.
   void AdoptSource(ChannelSource* source) {
@@ -97,6 +107,11 @@ class Channel {
   // Whether anyone but the holder of one reference could notice a close.
   bool Watched();
 
+  // Asks for one call of OnOnlyReference. Returns false if that is so already.
+  bool NotifyWhenOnlyReference(ChannelKeeper& keeper);
+  // Returns whether it prevented such a call.
+  bool CancelNotification();
+
  private:
   friend class Selection;
   class Locked;
@@ -106,6 +121,11 @@ class Channel {
     kCanReceive = 2,
     kDrained = 4,  // Closed, with no element left.
   };
+
+  // In `references_`, stands for the reference of a keeper that is waiting. The
+  // rest then counts the others, and whoever takes that to 0 makes the call:
+  // from there nobody else changes the word, so the keeper cannot withdraw.
+  static constexpr uint32_t kKept = uint32_t{1} << 31;
 
   Channel(const ElementType& type, size_t capacity, std::byte* buffer);
   void Orphan();
@@ -206,6 +226,7 @@ class Channel {
   ChannelSource* source_ = nullptr;
   const uint32_t bubble_id_;
 
+  ChannelKeeper* keeper_ = nullptr;    // Published by `kKept`.
   Channel* next_to_delete_ = nullptr;  // Only for a channel that is dying.
 };
 
@@ -233,7 +254,8 @@ template <typename T>
   if (!IsQuick<T>(channel)) return ReceiveSlow(channel, to);
   Channel& c = *channel;
   c.lock_.Lock();
-  if (c.count_ == 0 || !c.senders_.empty() || !c.ordinary_ || c.closed_) {
+  if (c.count_ == 0 || !c.senders_.empty() || !c.ordinary_ || c.closed_ ||
+      !c.given_back_.empty()) {
     return c.ReceiveLocked(to);
   }
   std::byte* const first = c.buffer_ + c.head_ * kElementSize<T>;

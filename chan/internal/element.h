@@ -44,16 +44,6 @@ void Emplace(void* to, void* from) {
   }
 }
 
-// What a copy-only type with a deleted move constructor is "moved" from.
-template <typename T>
-using MoveSource =
-    std::conditional_t<std::is_move_constructible_v<T>, T&&, const T&>;
-
-template <typename T>
-MoveSource<T> Movable(T& value) {
-  return static_cast<MoveSource<T>>(value);
-}
-
 template <typename T>
 void Destroy(void* element) {
   static_cast<T*>(element)->~T();

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <new>
+#include <utility>
 
 #include "gort/chan/internal/box.h"
 #include "gort/chan/internal/channel.h"
@@ -32,7 +33,7 @@ class Inbox {
       try {
         return store(Movable(ElementOf<T>(contents.stored)));
       } catch (...) {
-        channel->GiveBack(contents.stored);
+        channel->GiveBack(std::move(contents.stored));
         throw;
       }
     } else {
@@ -45,6 +46,15 @@ class Inbox {
   void Consume(Use use) {
     const Contents contents(*this);
     use(Movable(ElementOf<T>(contents.stored)));
+  }
+
+  void GiveBack(Channel* channel) {
+    const Contents contents(*this);
+    if constexpr (kBoxed<T>) {
+      channel->GiveBack(std::move(contents.stored));
+    } else {
+      channel->GiveBack(Box::Of<T>(Movable(contents.stored)));
+    }
   }
 
  private:

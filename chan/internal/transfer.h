@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <new>
 #include <utility>
 
 #include "gort/chan/internal/channel.h"
@@ -123,7 +122,7 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
                                                           Locked& locked) {
   if (Box::Node* node = given_back_.PopFront()) [[unlikely]] {
     RaceAcquire(node);
-    ::new (receive.data) Box(node);
+    node->Unbox(receive.data);
     receive.edge = {};
     return Outcome::kDone;
   }

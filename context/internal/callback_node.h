@@ -26,7 +26,7 @@ class CallbackNode : public CancelNode {
 
  protected:
   explicit CallbackNode(RefPtr<ContextNode> parent)
-      : CancelNode(std::move(parent), 1) {
+      : CancelNode(std::move(parent), /*references=*/1, /*triggers=*/0) {
     has_callback_ = true;
   }
 

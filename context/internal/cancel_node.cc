@@ -34,14 +34,15 @@ absl::Status CancelReason::Err() const {
                                  : context::DeadlineExceeded;
 }
 
-CancelNode::CancelNode(RefPtr<ContextNode> parent, uint32_t references)
-    : ContextNode(std::move(parent), references) {
-  BecomeGovernor();
+CancelNode::CancelNode(RefPtr<ContextNode> parent, uint32_t references,
+                       uint32_t triggers)
+    : ContextNode(std::move(parent), references), triggers_(triggers) {
+  BecomeCancelSource();
 }
 
 CancelNode* CancelNode::Nearest(ContextNode& node) {
   context::Lookup lookup(kCancelNodeKey);
-  node.governor().Search(lookup);
+  node.cancel_source().Search(lookup);
   // No node is const; lookups only hand out const values.
   return const_cast<CancelNode*>(lookup.Found(kCancelNodeKey));
 }
@@ -54,7 +55,7 @@ bool CancelNode::IsSought(const context::Lookup& lookup) {
   return lookup.Seeks(kCancelNodeKey);
 }
 
-RecvChan<Unit> CancelNode::Done() {
+const RecvChan<Unit>& CancelNode::Done() {
   // Acquire: pairs with the release below.
   if (has_done_.load(std::memory_order_acquire)) return done_;
   RecvChan<Unit> fresh = MakeChan<Unit>();
@@ -65,7 +66,7 @@ RecvChan<Unit> CancelNode::Done() {
     RaceAcquire(&has_done_);
     return done_;
   }
-  done_ = fresh;
+  done_ = std::move(fresh);
   if (canceled()) {
     RaceAcquire(&reason_);
     ChannelOf(done_)->CloseOpen();
@@ -73,7 +74,7 @@ RecvChan<Unit> CancelNode::Done() {
   RaceRelease(&has_done_);
   // Release: pairs with the acquire above, and publishes `done_`.
   has_done_.store(true, std::memory_order_release);
-  return fresh;
+  return done_;
 }
 
 absl::Status CancelNode::Err() {
@@ -100,14 +101,20 @@ bool CancelNode::AwaitCanceler() {
 }
 
 void CancelNode::AttachTo(CancelNode& upstream) {
-  upstream_ = &upstream;
   {
     SpinLockHolder hold(upstream.lock_);
     if (!upstream.canceled()) {
+      // Whoever drops its last trigger takes the lock next, and finds this
+      // node.
+      if (upstream.triggers_ == 0) return;
+      upstream_ = &upstream;
       // Relaxed: others reach the node through this lock, or a later handle.
+      triggers_.store(triggers_.load(std::memory_order_relaxed) + 1,
+                      std::memory_order_relaxed);
       detached_.store(false, std::memory_order_relaxed);
       RaceRelease(&links);
-      upstream.children_.PushBack(*this);
+      goes_first_ ? upstream.children_.PushFront(*this)
+                  : upstream.children_.PushBack(*this);
       return;
     }
     RaceAcquire(&upstream.reason_);
@@ -154,10 +161,7 @@ bool CancelNode::MarkLocked(const CancelReason& reason) {
   ChaosPoint();
   StopTimer();
   if (done_ != nullptr) ChannelOf(done_)->CloseOpen();
-  if (std::exchange(owns_itself_, false)) {
-    RaceAcquire(&owns_itself_);
-    Unref();
-  }
+  if (TakeBackLastReference()) Unref();
   return true;
 }
 
@@ -199,11 +203,51 @@ bool CancelNode::IsObserved() const {
   return done_ != nullptr && ChannelOf(done_)->Watched();
 }
 
-void CancelNode::StopOwningItself() {
-  lock_.Lock();
-  const bool owned = std::exchange(owns_itself_, false);
-  lock_.Unlock();
-  if (!owned) return;
+// As CancelDescendants, for a node that can never be canceled. A child that has
+// other triggers keeps its own children.
+void CancelNode::ReleaseDescendants() {
+  CancelNode* node = this;
+  for (;;) {
+    ChaosPoint();
+    if (CancelNode* const child = node->RefFirstChild()) {
+      child->Detach();
+      if (child->LoseTrigger()) {
+        node = child;
+      } else {
+        child->Unref();
+      }
+      continue;
+    }
+    node->lock_.Lock();
+    if (node->TakeBackLastReference()) node->Unref();  // We have another.
+    node->lock_.Unlock();
+    if (node == this) return;
+    std::exchange(node, node->upstream_)->Unref();
+  }
+}
+
+// Under the lock. The Done channel's other holders get the reference if there
+// are any, so that the last of them drops it.
+bool CancelNode::KeepLastReference() {
+  if (triggers_ == 0) return false;
+  RaceRelease(&owns_itself_);
+  if (done_ != nullptr && ChannelOf(done_)->NotifyWhenOnlyReference(*this)) {
+    return true;
+  }
+  return owns_itself_ = IsObserved();
+}
+
+// Under the lock. Returns whether the caller must drop the kept reference.
+bool CancelNode::TakeBackLastReference() {
+  if (!std::exchange(owns_itself_, false) &&
+      (done_ == nullptr || !ChannelOf(done_)->CancelNotification())) {
+    return false;
+  }
+  RaceAcquire(&owns_itself_);
+  return true;
+}
+
+void CancelNode::OnOnlyReference() {
   RaceAcquire(&owns_itself_);
   Unref();
 }
@@ -213,11 +257,7 @@ bool CancelNode::Retire() {
   if (!AwaitCanceler()) {
     SpinLockHolder hold(lock_);
     if (!canceled()) {
-      if (HasTrigger() && IsObserved()) {
-        RaceRelease(&owns_itself_);
-        owns_itself_ = true;
-        return false;
-      }
+      if (KeepLastReference()) return false;
       StopTimer();
     }
   }

@@ -12,7 +12,6 @@
 
 #include "gort/context/internal/cancel_node.h"
 #include "gort/internal/base/fatal.h"
-#include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
@@ -28,16 +27,16 @@ class Canceler {
  public:
   Canceler() = default;
   Canceler(std::nullptr_t) {}
-  explicit Canceler(RefPtr<CancelNode> node) : node_(std::move(node)) {}
+  explicit Canceler(Trigger trigger) : trigger_(std::move(trigger)) {}
 
   template <typename Fn>
     requires(!std::same_as<Fn, Canceler> && std::invocable<Fn&, Cause...>)
   Canceler(Fn fn) : other_(std::move(fn)) {}
 
   void operator()(Cause... cause) const {
-    SchedulePoint(Op::kContextCancelFunc, node_.get());
-    if (node_) {
-      node_->Cancel({CancelReason::Kind::kCanceled, std::move(cause)...});
+    SchedulePoint(Op::kContextCancelFunc, trigger_.get());
+    if (CancelNode* const node = trigger_.get()) {
+      node->Cancel({CancelReason::Kind::kCanceled, std::move(cause)...});
     } else if (other_) {
       other_(std::move(cause)...);
     } else {
@@ -45,11 +44,11 @@ class Canceler {
     }
   }
 
-  explicit operator bool() const { return node_ || other_; }
+  explicit operator bool() const { return trigger_.get() != nullptr || other_; }
   bool operator==(std::nullptr_t) const { return !*this; }
 
  private:
-  RefPtr<CancelNode> node_;
+  Trigger trigger_;
   std::function<void(Cause...)> other_;
 };
 

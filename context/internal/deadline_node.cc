@@ -1,7 +1,6 @@
 #include "gort/context/internal/deadline_node.h"
 
 #include <algorithm>
-#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -18,16 +17,19 @@
 
 namespace gort::internal {
 
-DeadlineNode::DeadlineNode(RefPtr<ContextNode> parent, uint32_t references,
-                           time::Time deadline, absl::Status cause)
-    : CancelNode(std::move(parent), references),
+DeadlineNode::DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
+                           absl::Status cause)
+    : CancelNode(std::move(parent), /*references=*/2, /*triggers=*/2),
       deadline_(deadline),
       cause_(std::move(cause)) {
-  BecomeTimekeeper();
+  BecomeDeadlineSource();
 }
 
 void DeadlineNode::Arm(time::Time now) {
-  if (deadline_ <= now) return Expire();
+  // So short a time may have run out since `now` was read.
+  if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
+    return Expire();
+  }
   // kNever would be no timer at all; see ExpiryAfter.
   const Nanos when = std::min(deadline_.time_since_epoch().count(), kNever - 1);
   RaceRelease(&deadline_);
@@ -43,6 +45,11 @@ Nanos DeadlineNode::Fire(Nanos /*now*/) noexcept {
     self->Expire();
   });
   return kNever;
+}
+
+void DeadlineNode::Dropped() noexcept {
+  Ref();
+  static_cast<void>(Trigger::Adopt(*this));
 }
 
 void DeadlineNode::Expire() {

@@ -6,7 +6,6 @@
 #ifndef GORT_CONTEXT_INTERNAL_DEADLINE_NODE_H_
 #define GORT_CONTEXT_INTERNAL_DEADLINE_NODE_H_
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -22,8 +21,9 @@ namespace gort::internal {
 
 class DeadlineNode final : public CancelNode, private Timer {
  public:
-  DeadlineNode(RefPtr<ContextNode> parent, uint32_t references,
-               time::Time deadline, absl::Status cause);
+  // With the counts of a context and a cancel function.
+  DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
+               absl::Status cause);
 
   // Once, after the node is attached. If `now` is too late it cancels instead.
   void Arm(time::Time now);
@@ -31,11 +31,10 @@ class DeadlineNode final : public CancelNode, private Timer {
   std::optional<time::Time> Deadline() override { return deadline_; }
 
  private:
-  bool HasTrigger() const override { return true; }
   void StopTimer() override { Stop(); }
   std::string Describe() const override;
   Nanos Fire(Nanos now) noexcept override;
-  void Dropped() noexcept override { StopOwningItself(); }
+  void Dropped() noexcept override;
 
   void Expire();
 

@@ -10,6 +10,11 @@
 
 namespace gort::internal {
 
+const RecvChan<Unit>& ContextNode::Done() {
+  static constexpr RecvChan<Unit> kNil;
+  return kNil;
+}
+
 void ContextNode::Search(context::Lookup& lookup) {
   ContextNode* node = this;
   while (node != nullptr && !node->Answer(lookup)) node = node->parent_.get();

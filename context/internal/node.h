@@ -44,16 +44,17 @@ class ContextNode {
   }
 
   // The nearest node, this one included, that decides Done, Err and Cause.
-  ContextNode& governor() const { return *governor_; }
+  ContextNode& cancel_source() const { return *cancel_source_; }
   // The same for Deadline.
-  ContextNode& timekeeper() const { return *timekeeper_; }
+  ContextNode& deadline_source() const { return *deadline_source_; }
 
-  virtual RecvChan<Unit> Done() { return nullptr; }
+  // The result lives as long as the node.
+  virtual const RecvChan<Unit>& Done();
   virtual absl::Status Err() { return absl::OkStatus(); }
   virtual absl::Status Cause() { return absl::OkStatus(); }
   virtual std::optional<time::Time> Deadline() { return std::nullopt; }
 
-  // Sees to it that `child`, a new descendant, is canceled with this governor.
+  // Sees to it that `child`, a new descendant, is canceled with this node.
   virtual void Subscribe(CancelNode& /*child*/) {}
 
   virtual context::Custom* AsCustom() { return nullptr; }
@@ -66,19 +67,19 @@ class ContextNode {
   // For constants, which all Ps use: nobody ever writes such a count.
   static constexpr uint32_t kImmortal = 0;
 
-  // A root: its own governor and timekeeper.
+  // A root: its own source of cancellation and of the deadline.
   constexpr explicit ContextNode(uint32_t references)
       : references_(references) {}
   // A child, which inherits both.
   ContextNode(RefPtr<ContextNode> parent, uint32_t references)
       : references_(references),
-        governor_(parent->governor_),
-        timekeeper_(parent->timekeeper_),
+        cancel_source_(parent->cancel_source_),
+        deadline_source_(parent->deadline_source_),
         parent_(std::move(parent)) {}
   virtual ~ContextNode() = default;
 
-  void BecomeGovernor() { governor_ = this; }
-  void BecomeTimekeeper() { timekeeper_ = this; }
+  void BecomeCancelSource() { cancel_source_ = this; }
+  void BecomeDeadlineSource() { deadline_source_ = this; }
   ContextNode& parent() const { return *parent_.get(); }
 
   // Returns whether the search ends here.
@@ -105,8 +106,8 @@ class ContextNode {
   static void DropLast(ContextNode* node);
 
   std::atomic<uint32_t> references_;
-  ContextNode* governor_ = this;
-  ContextNode* timekeeper_ = this;
+  ContextNode* cancel_source_ = this;
+  ContextNode* deadline_source_ = this;
   RefPtr<ContextNode> parent_;
 };
 

@@ -49,7 +49,7 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
   SpinLock lock_;
   std::atomic<Nanos> when_;  // Of the next value, or kNever.
   Nanos period_;
-  int receivers_ = 0;
+  int receivers_ = 0;  // Guarded by `lock_`.
 };
 
 }  // namespace gort::internal

@@ -8,6 +8,8 @@
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 
@@ -26,16 +28,21 @@ void FuncAlarm::Unref() {
 }
 
 bool FuncAlarm::Reschedule(Nanos when, Nanos /*period*/) {
-  SpinLockHolder hold(lock_);
+  // A bubble fires timers only when all its goroutines are blocked, and as in
+  // Go a function that is already due does not wait for that.
+  const bool at_once = InBubble() && when <= Now();
+  lock_.Lock();
   const bool pending = Stop();
   ChaosPoint();
   if (when != kNever) {
     if (!pending) Ref();
     RaceRelease(this);
-    Start(when);
+    if (!at_once) Start(when);
   } else if (pending) {
     Unref();  // Not the last: the caller has a handle.
   }
+  lock_.Unlock();
+  if (at_once) Fire(when);
   return pending;
 }
 

@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <utility>
 
 #include "gort/internal/base/clock.h"
@@ -33,17 +32,18 @@ class FuncAlarm : public Alarm, private Timer {
   Nanos Fire(Nanos now) noexcept final;
   void Dropped() noexcept final { Unref(); }
 
-  SpinLock lock_;
+  SpinLock lock_;  // Serializes Start and Stop.
   std::atomic<uint32_t> references_ = 1;
 };
 
+// `fn` takes the alarm.
 template <typename Fn>
 class FuncAlarmOf final : public FuncAlarm {
  public:
   explicit FuncAlarmOf(Fn fn) : fn_(std::move(fn)) {}
 
  private:
-  void Run() override { static_cast<void>(std::invoke(fn_)); }
+  void Run() override { fn_(*this); }
 
   Fn fn_;
 };
