@@ -24,10 +24,7 @@ void Gosched() { internal::Yield(); }
 void Goexit() { internal::ThrowGoexit(); }
 
 int GOMAXPROCS(int n) {
-  if (n > 0) return internal::SetProcs(n);
-  internal::EnsureStarted();
-  const RaceHidden hidden;
-  return internal::sched.procs;
+  return n > 0 ? internal::SetProcs(n) : internal::CurrentProcs();
 }
 
 void SetDefaultGOMAXPROCS() { internal::SetDefaultProcs(); }

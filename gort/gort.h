@@ -70,13 +70,12 @@ template <typename Fn, typename... Args>
 }
 
 // Runs `fn`, which returns `void` or `int`, as goroutine 1 with a 1 GiB stack,
-// under Go's rules for a program: a deadlock is a fatal error, and once `fn`
-// has returned no goroutine is resumed. Returns `fn`'s value, or 0.
+// under Go's rules for a program: a deadlock is a fatal error, and the other
+// goroutines stop when `fn` returns. Returns `fn`'s value, or 0.
 //
-// If a goroutine is still computing or in a system call some 20 ms later, Main
-// does not return: it flushes the standard streams and exits with that value,
-// destroying no global. `fn`'s own locals die before any of this, so goroutines
-// that outlive `fn` must not use them.
+// They stop as at any exit, and go on only while the caller waits for them: see
+// docs/embedding.md. `fn`'s own locals die before that, so goroutines that
+// outlive `fn` must not use them.
 //
 // Main is optional. A second call, or one from a goroutine, is a fatal error.
 template <typename Fn>

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "gort/internal/base/process_state.h"
 #include "gort/net/internal/failure.h"
 #include "gort/net/internal/socket_address.h"
 
@@ -41,6 +42,7 @@ absl::Status Socket::Close() {
 }
 
 void Socket::RemovePath() {
+  if (gort::internal::ProcessIsForked()) return;  // The parent still listens.
   if (owns_path.exchange(false)) ::unlink(local.path.c_str());
 }
 

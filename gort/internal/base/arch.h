@@ -13,6 +13,11 @@
 
 #include <cstddef>
 
+#ifndef __GLIBC__
+#error "gort needs glibc: it does not support musl or any other C library"
+#include "gort needs glibc"  // Stops the compiler after that one error.
+#endif
+
 namespace gort::internal {
 
 inline constexpr std::size_t kCacheLine = 64;
@@ -45,6 +50,49 @@ std::size_t ProgramCounterOf(const Context& context) {
 #else
   return context.uc_mcontext.pc;
 #endif
+}
+
+// A system call, as procfs shows one that is in progress.
+struct SystemCall {
+  long number = -1;  // Negative for none.
+  std::size_t first_argument = 0;
+  std::size_t sp = 0;
+  std::size_t pc = 0;  // Just after the instruction that made it.
+};
+
+// Whether a signal interrupted a system call that was blocked. If that was
+// `call`, it is made again when the handler returns, also where the kernel
+// would have it fail with `eintr`.
+template <typename Context>
+bool RestartInterruptedCall(Context& context, const SystemCall& call,
+                            int eintr) {
+#if defined(__x86_64__)
+  constexpr int kRax = 13, kRip = 16;
+  constexpr unsigned char kInstruction[] = {0x0f, 0x05};
+  auto& pc = context.uc_mcontext.gregs[kRip];
+  auto& result = context.uc_mcontext.gregs[kRax];
+  const auto overwritten = call.number;
+#else
+  constexpr unsigned char kInstruction[] = {0x01, 0x00, 0x00, 0xd4};
+  auto& pc = context.uc_mcontext.pc;
+  auto& result = context.uc_mcontext.regs[0];
+  const auto overwritten = call.first_argument;
+#endif
+  // The kernel either fails the call, or steps back to make it again.
+  const bool failed = static_cast<long>(result) == -eintr;
+  if (failed && ProgramCounterOf(context) == call.pc &&
+      StackPointerOf(context) == call.sp) {
+    pc -= sizeof kInstruction;
+    result = overwritten;
+    return true;
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto* code = reinterpret_cast<const unsigned char*>(pc) -
+                     (failed ? sizeof kInstruction : 0);
+  for (const unsigned char byte : kInstruction) {
+    if (*code++ != byte) return false;
+  }
+  return true;
 }
 
 // The address of this thread's `gort_thread_state`. A compiler assumes that a

@@ -1,8 +1,10 @@
 #include "gort/internal/base/os.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,35 +23,53 @@ namespace {
 
 using Buffer = std::array<char, 512>;
 
+// glibc keeps this count for debuggers. Looking it up takes the loader's lock,
+// which sysmon must not.
+const auto* const glibc_thread_count =
+    static_cast<const unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
+
+std::optional<int> LeadingNumber(std::string_view text) {
+  int number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec !=
+      std::errc()) {
+    return std::nullopt;
+  }
+  return number;
+}
+
+// The raw calls are no cancellation points, and no sanitizer watches them.
 std::string_view ReadStart(const char* path, Buffer& buffer) {
   const ErrnoSaver saver;
-  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  const int fd = MoveAboveStandardStreams(static_cast<int>(
+      syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)));
   if (fd < 0) return {};
-  const ssize_t size = read(fd, buffer.data(), buffer.size());
-  close(fd);
-  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+  const long size = syscall(SYS_read, fd, buffer.data(), buffer.size());
+  syscall(SYS_close, fd);
+  return {buffer.data(), static_cast<size_t>(std::max(size, 0L))};
+}
+
+// Another PID namespace's procfs knows the threads by other numbers, or not at
+// all.
+bool ProcfsIsOurs() {
+  const ErrnoSaver saver;
+  std::array<char, 16> self = {};
+  return readlink("/proc/self", self.data(), self.size()) > 0 &&
+         LeadingNumber({self.data(), self.size()}) == getpid();
 }
 
 std::string_view ReadThreadFile(pid_t tid, const char* name, Buffer& buffer) {
+  if (!ProcfsIsOurs()) return {};
   std::array<char, 48> path;
   std::snprintf(path.data(), path.size(), "/proc/self/task/%d/%s", tid, name);
   return ReadStart(path.data(), buffer);
 }
 
-// The text of a stat file from field `number` on, as proc(5) counts. The second
-// field is a name, which may hold spaces and parentheses.
-std::string_view StatField(std::string_view stat, int number) {
-  size_t at = stat.rfind(')');
-  for (int field = 2; field < number && at != stat.npos; ++field) {
-    at = stat.find(' ', at + 1);
-  }
-  return at == stat.npos ? std::string_view() : stat.substr(at + 1);
-}
-
-std::optional<int> LeadingNumber(std::string_view text) {
-  int number = 0;
-  if (std::from_chars(text.begin(), text.end(), number).ec != std::errc()) {
-    return std::nullopt;
+// The first hexadecimal number in `text`.
+size_t FirstHex(std::string_view text) {
+  size_t number = 0;
+  if (const size_t at = text.find("0x"); at != text.npos) {
+    std::from_chars(text.data() + at + 2, text.data() + text.size(), number,
+                    16);
   }
   return number;
 }
@@ -122,28 +142,65 @@ void StartSignalTimer(int timer, Nanos delay) {
   syscall(SYS_timer_settime, timer, 0, &once, nullptr);
 }
 
+int MoveAboveStandardStreams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const ErrnoSaver saver;
+  close(fd);
+  return moved;
+}
+
+// The id is the one that pthread_getcpuclockid makes.
+Nanos ThreadCpuTime(pid_t tid) {
+  constexpr unsigned kThreadRuntimeClock = 6;
+  const ErrnoSaver saver;
+  return ReadClock(static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 |
+                                          kThreadRuntimeClock));
+}
+
+// A running thread's clock moves between any two readings. In the stat file the
+// state follows the thread's name, which may itself hold parentheses.
 bool ThreadIsAsleep(pid_t tid) {
+  const Nanos cpu = ThreadCpuTime(tid);
   Buffer buffer;
-  const std::string_view state =
-      StatField(ReadThreadFile(tid, "stat", buffer), 3);
-  return state.starts_with('S') || state.starts_with('D');
+  const std::string_view stat = ReadThreadFile(tid, "stat", buffer);
+  const size_t name_end = stat.rfind(')');
+  if (name_end == stat.npos) return cpu != 0 && ThreadCpuTime(tid) == cpu;
+  const std::string_view state = stat.substr(name_end);
+  return state.starts_with(") S") || state.starts_with(") D");
 }
 
-// The file says "running", or has the call's number (-1 for none) first and the
-// address last.
+// The file says "running"; or has the call's number (-1 for none), its
+// arguments if there is one, the stack pointer and the address.
+std::optional<SystemCall> BlockedCall(pid_t tid) {
+  Buffer buffer;
+  const std::string_view text = ReadThreadFile(tid, "syscall", buffer);
+  if (text.empty()) return std::nullopt;
+  const int number = LeadingNumber(text).value_or(-1);
+  if (number < 0) return SystemCall();
+  const std::string_view before_pc = text.substr(0, text.rfind(' '));
+  return SystemCall{.number = number,
+                    .first_argument = FirstHex(text),
+                    .sp = FirstHex(text.substr(before_pc.rfind(' ') + 1)),
+                    .pc = FirstHex(text.substr(before_pc.size()))};
+}
+
 std::optional<uintptr_t> BlockedThreadPc(pid_t tid) {
-  Buffer buffer;
-  const std::string_view call = ReadThreadFile(tid, "syscall", buffer);
-  const size_t last = call.rfind("0x");
-  if (last == call.npos || call.starts_with('-')) return std::nullopt;
-  uintptr_t pc = 0;
-  std::from_chars(call.begin() + last + 2, call.end(), pc, 16);
-  return pc;
+  const SystemCall call = BlockedCall(tid).value_or(SystemCall());
+  if (call.number < 0) return std::nullopt;
+  return call.pc;
 }
 
+// The directory has a link for each thread, and two more.
 std::optional<int> ProcessThreadCount() {
-  Buffer buffer;
-  return LeadingNumber(StatField(ReadStart("/proc/self/stat", buffer), 20));
+  const ErrnoSaver saver;
+  if (struct stat tasks = {};
+      stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2) {
+    return static_cast<int>(tasks.st_nlink - 2);
+  }
+  if (glibc_thread_count == nullptr) return std::nullopt;
+  return static_cast<int>(
+      __atomic_load_n(glibc_thread_count, __ATOMIC_SEQ_CST));
 }
 
 std::optional<int> MappingLimit() {

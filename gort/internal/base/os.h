@@ -13,6 +13,7 @@
 #include <ctime>
 #include <optional>
 
+#include "gort/internal/base/arch.h"
 #include "gort/internal/base/clock.h"
 
 namespace gort::internal {
@@ -62,11 +63,29 @@ int CreateSignalTimer(clockid_t clock, int signal, void* tag);
 // It fires once, `delay` from now.
 void StartSignalTimer(int timer, Nanos delay);
 
-// These read procfs, and know nothing where that is not mounted.
+// Takes over `fd`, and returns a descriptor for the same file that is above 2
+// and closes on exec. A program that has closed a standard stream will reuse
+// its number. Passes -1 on; unlike the rest, sets errno if it fails.
+int MoveAboveStandardStreams(int fd);
+
+// The CPU time of one of the process's threads, or 0 if it has ended.
+Nanos ThreadCpuTime(pid_t tid);
+
+// Whether the thread is blocked in the kernel. Where procfs cannot say (it is
+// absent or another namespace's, or no descriptor is free), a thread that is
+// waiting for a CPU also passes for one.
 bool ThreadIsAsleep(pid_t tid);
+
+// The call that the thread is blocked in, if it is. Unknown where procfs cannot
+// say, as it also will not once the process has changed its user.
+std::optional<SystemCall> BlockedCall(pid_t tid);
 // Where a thread that is blocked in a system call will go on.
 std::optional<uintptr_t> BlockedThreadPc(pid_t tid);
+
+// Needs neither a descriptor nor procfs.
 std::optional<int> ProcessThreadCount();
+
+// vm.max_map_count.
 std::optional<int> MappingLimit();
 
 // Writes "gort: ", the text and a newline to standard error.

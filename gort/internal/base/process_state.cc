@@ -1,6 +1,7 @@
 #include "gort/internal/base/process_state.h"
 
-#include <unistd.h>
+#include <cstdlib>
+#include <optional>
 
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
@@ -12,16 +13,8 @@ namespace {
 constinit std::atomic<bool> forked = false;
 constinit std::atomic<bool> exiting = false;
 
-// exit destroys the calling thread's thread-locals before any static.
-struct ExitWatch {
-  ~ExitWatch() {
-    const RaceHidden hidden;
-    if (ThisThread().goroutine != nullptr || gettid() == getpid())
-      exiting = true;
-  }
-};
-
-[[maybe_unused]] const bool main_thread_watched = (WatchForExitCall(), true);
+// The child's one thread alone uses it.
+constinit std::optional<int> child_exit_status;
 
 }  // namespace
 
@@ -29,16 +22,15 @@ constinit std::atomic<MainState> main_state = MainState::kUnused;
 
 void CheckNotForked() {
   // Relaxed: set before the child has a second thread.
-  if (forked.load(std::memory_order_relaxed)) {
-    Fatal(
-        "gort cannot be used in the child of a fork: call exec there, or fork "
-        "before the first use of gort");
-  }
+  if (!forked.load(std::memory_order_relaxed)) return;
+  // glibc lets a handler call exit: that runs the handlers which are left.
+  if (child_exit_status.has_value()) std::exit(*child_exit_status);
+  Fatal(
+      "gort cannot be used in the child of a fork: call exec there, or fork "
+      "before the first use of gort");
 }
 
-void WatchForExitCall() {
-  [[maybe_unused]] static thread_local ExitWatch watch;
-}
+void MarkChildExiting(int status) { child_exit_status = status; }
 
 bool ProcessIsExiting() {
   const RaceHidden hidden;
@@ -51,6 +43,7 @@ bool ProcessIsForked() { return forked; }
 
 void MarkForked() {
   forked = true;
+  exiting = false;
   ThisThread().attention |= kForked;
 }
 

@@ -10,23 +10,23 @@
 namespace gort::internal {
 
 // Fatal in the child of a fork that came after the runtime had started: its
-// threads are gone, and may have held locks.
+// threads are gone, and may have held locks. If that child is exiting, this
+// only abandons the exit handler that is running, and goes on with the others.
 void CheckNotForked();
 bool ProcessIsForked();
 void MarkForked();
+// For such a child, as its exit begins.
+void MarkChildExiting(int status);
 
 // Whether the process is running its exit handlers, or Main has returned.
 bool ProcessIsExiting();
 void MarkExiting();
 
-// Makes `ProcessIsExiting` true as soon as the calling thread calls exit.
-void WatchForExitCall();
-
 enum class MainState { kUnused, kRunning, kGoexited, kReturned };
 extern std::atomic<MainState> main_state;
 
 // For TSan: whatever a goroutine did before its last switch happens before Main
-// returns.
+// returns, and before the exit handlers run.
 inline constexpr char kEndOfMain = 0;
 
 }  // namespace gort::internal

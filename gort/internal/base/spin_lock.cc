@@ -35,13 +35,13 @@ bool Backoff::spinning() const { return round_ < kSpinRounds; }
 
 bool SpinLock::Contend(bool patient) {
   ThreadState& thread = ThisThread();
+  CheckNotForked();
   // Relaxed: hints, and `TryAs` decides.
   if (holder_.load(std::memory_order_relaxed) == &thread) {
     Fatal("an element's constructor or destructor used its own channel");
   }
   ++thread.collisions;
   for (Backoff backoff; patient || backoff.spinning();) {
-    CheckNotForked();
     backoff.Wait();
     if (holder_.load(std::memory_order_relaxed) == nullptr && TryAs(thread)) {
       return true;

@@ -6,6 +6,8 @@
 
 #include "gort/internal/base/arch.h"
 
+struct ucontext_t;
+
 namespace gort::internal {
 
 struct Goroutine;
@@ -13,6 +15,17 @@ struct ThreadState;
 
 // In process/. Starts the runtime, unless it has started.
 void EnsureStarted();
+
+// In process/. Round a plain thread's wait, once the process is exiting. If
+// that is the exiting thread, goroutines go on meanwhile, unless it only
+// sleeps.
+void BeginWaitAtExit(bool only_sleeps);
+void EndWaitAtExit();
+
+// In process/. For the pause signal's handler, outside the runtime's code, once
+// the process is exiting. Holds the thread while goroutines are stopped.
+// Returns false if this is no place to pause it.
+bool StopForExit(ThreadState& thread, ucontext_t& interrupted);
 
 // In report/. Prints `fatal error: `, the text and the stacks that GOTRACEBACK
 // asks for, and exits with 2. In a bubble that takes failures it ends only the

@@ -12,9 +12,11 @@
 namespace gort::internal {
 namespace {
 
-// TSan has one of its own.
-constexpr int kForeignHelperThreads = kRaceDetector ? 1 : 0;
+// TSan starts a thread of its own.
+constexpr int kSanitizerThreads = kRaceDetector ? 1 : 0;
 
+// A moment at which no goroutine runs, is runnable, or waits for a timer or a
+// socket.
 struct Standstill {
   uint64_t wake_ups;
   int runtime_threads;
@@ -22,11 +24,10 @@ struct Standstill {
   bool operator==(const Standstill&) const = default;
 };
 
-// After Main, goroutines that are or become runnable can wake nobody.
 std::optional<Standstill> ObserveStandstill() {
   const SchedulerLock lock;
-  if (sched.awake > 0 || EarliestTimer() != kNever ||
-      (!sched.stopped && (sched.HasSharedWork() || AnyPollWaiters()))) {
+  if (sched.stopped || sched.awake > 0 || EarliestTimer() != kNever ||
+      sched.HasSharedWork() || AnyPollWaiters()) {
     return std::nullopt;
   }
   return Standstill{sched.wake_ups, sched.threads + sched.service_threads,
@@ -35,13 +36,15 @@ std::optional<Standstill> ObserveStandstill() {
 
 // Any thread that is neither the runtime's nor parked might yet wake someone.
 // One that is starting or ending counts as such, which errs on the safe side.
+// The kernel's count cannot be taken under the lock, so it is taken between two
+// observations. If those are equal, no P was taken and no thread parked or woke
+// in between, and so all three describe one state.
 bool IsDeadlocked() {
   if (main_state == MainState::kUnused) return false;
   const std::optional<Standstill> before = ObserveStandstill();
   return before.has_value() &&
          ProcessThreadCount() == before->runtime_threads +
-                                     before->parked.count +
-                                     kForeignHelperThreads &&
+                                     before->parked.count + kSanitizerThreads &&
          ObserveStandstill() == before;
 }
 
@@ -49,16 +52,9 @@ bool IsDeadlocked() {
 
 void CheckForDeadlock() {
   if (!IsDeadlocked()) return;
-  const MainState state = main_state;
-  const char* text = "all goroutines are asleep - deadlock!";
-  if (state == MainState::kReturned) {
-    text =
-        "a thread waits after Main has returned, when no goroutine runs - "
-        "deadlock!";
-  } else if (state == MainState::kGoexited && CountGoroutines() == 0) {
-    text = "no goroutines (main called runtime.Goexit) - deadlock!";
-  }
-  ReportDeadlock(text);
+  ReportDeadlock(main_state == MainState::kGoexited && CountGoroutines() == 0
+                     ? "no goroutines (main called runtime.Goexit) - deadlock!"
+                     : "all goroutines are asleep - deadlock!");
 }
 
 }  // namespace gort::internal

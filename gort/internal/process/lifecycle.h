@@ -1,5 +1,5 @@
-// The runtime's beginning, and the ways in which a process ends or splits. The
-// runtime starts on first use, and is never destroyed.
+// Starting the runtime, and Main. The runtime starts on first use, and is never
+// destroyed.
 
 #ifndef GORT_INTERNAL_PROCESS_LIFECYCLE_H_
 #define GORT_INTERNAL_PROCESS_LIFECYCLE_H_

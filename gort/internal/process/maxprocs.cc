@@ -1,6 +1,7 @@
 #include "gort/internal/process/maxprocs.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/base/godebug.h"
@@ -11,7 +12,9 @@
 namespace gort::internal {
 namespace {
 
-// Under the scheduler's lock.
+// Written under the scheduler's lock. An exit zeroes `sched.procs`, but not the
+// setting.
+constinit std::atomic<int> procs_setting = 0;
 constinit bool procs_chosen = false;
 
 int DefaultProcs() {
@@ -20,18 +23,19 @@ int DefaultProcs() {
 
 int Apply(int procs, bool chosen) {
   SchedulerLock lock;
-  const int previous = sched.procs;
   procs_chosen = chosen;
-  if (!sched.stopped) Resize(lock, std::min(procs, kMaxProcessors));
+  const int previous = procs_setting.exchange(std::min(procs, kMaxProcessors));
+  UpdateProcessors(lock);
   return previous;
 }
 
 bool SurplusStillRuns() {
   const SchedulerLock lock;
-  return std::ranges::any_of(AllProcessors(), [](const Processor& processor) {
-    return IsSurplus(processor) &&
-           processor.status == ProcessorStatus::kRunning;
-  });
+  return !sched.stopped &&
+         std::ranges::any_of(AllProcessors(), [](const Processor& processor) {
+           return IsSurplus(processor) &&
+                  processor.status == ProcessorStatus::kRunning;
+         });
 }
 
 int ApplyAndWait(int procs, bool chosen) {
@@ -50,6 +54,16 @@ void InitProcs() {
   Apply(procs > 0 ? procs : fallback, /*chosen=*/procs > 0);
 }
 
+int CurrentProcs() {
+  EnsureStarted();
+  const RaceHidden hidden;
+  return procs_setting;
+}
+
+void UpdateProcessors(SchedulerLock& lock) {
+  Resize(lock, sched.stopped ? 0 : procs_setting.load());
+}
+
 int SetProcs(int procs) { return ApplyAndWait(procs, /*chosen=*/true); }
 
 void SetDefaultProcs() { ApplyAndWait(DefaultProcs(), /*chosen=*/false); }
@@ -59,8 +73,8 @@ void RefreshDefaultProcs() {
   if (const SchedulerLock lock; procs_chosen) return;
   const int procs = std::min(DefaultProcs(), kMaxProcessors);
   SchedulerLock lock;
-  if (!procs_chosen && !sched.stopped && procs != sched.procs) {
-    Resize(lock, procs);
+  if (!procs_chosen && procs_setting.exchange(procs) != procs) {
+    UpdateProcessors(lock);
   }
 }
 

@@ -5,8 +5,15 @@
 
 namespace gort::internal {
 
+class SchedulerLock;
+
 // At start-up: from GOMAXPROCS in the environment, or else the default.
 void InitProcs();
+
+int CurrentProcs();
+
+// Makes the number of Ps the setting, or none while `sched.stopped`.
+void UpdateProcessors(SchedulerLock& lock);
 
 // Returns the previous number, once no more than `procs` Ps run.
 int SetProcs(int procs);

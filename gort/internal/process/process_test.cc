@@ -1,14 +1,10 @@
-// What needs a process of its own: start-up, exit, fork, limits, and kernels
+// What needs a process of its own: start-up, limits, and kernels
 // that refuse things. This process itself never starts the runtime.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,14 +16,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <functional>
-#include <iostream>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
+#include "gort/internal/process/test_program.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/sync/sync.h"
@@ -42,68 +37,6 @@ namespace {
 using namespace std::chrono_literals;
 using internal::kRaceDetector;
 using internal::kSanitized;
-
-// Runs `program` as the main function of a child. Returns its output, and then
-// "[exit code]" or "[signal n]".
-std::string RunProgram(const std::function<int()>& program) {
-  std::array<int, 2> ends{};
-  EXPECT_EQ(pipe(ends.data()), 0);
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(ends[1], STDOUT_FILENO);
-    dup2(ends[1], STDERR_FILENO);
-    setenv("GOMAXPROCS", "2", 1);
-    std::exit(program());
-  }
-  close(ends[1]);
-  std::string output;
-  std::array<char, 4096> buffer{};
-  for (ssize_t n = 0; (n = read(ends[0], buffer.data(), buffer.size())) > 0;) {
-    output.append(buffer.data(), static_cast<size_t>(n));
-  }
-  close(ends[0]);
-  int status = 0;
-  waitpid(child, &status, 0);
-  return output + (WIFEXITED(status)
-                       ? "[" + std::to_string(WEXITSTATUS(status)) + "]"
-                       : "[signal " + std::to_string(WTERMSIG(status)) + "]");
-}
-
-testing::AssertionResult Has(const std::string& output,
-                             const std::vector<std::string>& parts) {
-  for (const std::string& part : parts) {
-    if (output.find(part) == std::string::npos) {
-      return testing::AssertionFailure()
-             << "no \"" << part << "\" in " << output;
-    }
-  }
-  return testing::AssertionSuccess();
-}
-
-// Makes a system call fail, if given only when its third argument matches.
-void Refuse(uint32_t call, uint32_t error, uint32_t third = 0) {
-  std::array<sock_filter, 6> filter = {{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, third, 0, uint8_t{third != 0}),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog program = {filter.size(), filter.data()};
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-              &program) != 0) {
-    std::abort();
-  }
-}
-
-void Spin() {
-  for (const std::atomic<bool> never = false; !never;) {
-  }
-}
 
 // Returns once `count` goroutines have stacks, and are waiting on the result.
 Chan<Unit> ParkMany(int count, int64_t stack_use = 0) {
@@ -171,92 +104,6 @@ TEST(StartTest, DefaultProcsFollowAffinityUnlessChosen) {
         return GOMAXPROCS(0);
       }),
       "3[1]");
-}
-
-TEST(MainTest, ReturnsItsValueAndResumesNobody) {
-  EXPECT_EQ(RunProgram([] {
-              static std::atomic<int64_t> steps = 0;
-              const int code = Main([] {
-                UseStack(kSanitized ? 8 << 20 : 64 << 20, [] {});
-                for (int i = 0; i < 4; ++i) {
-                  Go([] {
-                    for (;; ++steps) Gosched();
-                  });
-                }
-                Await([] { return steps > 100; });
-                return static_cast<int>(6 + GoroutineId());
-              });
-              const int64_t at_return = steps;
-              Go([] { ++steps; });
-              time::Sleep(5ms);
-              std::printf("%s", steps == at_return ? "still" : "moving");
-              return code;
-            }),
-            "still[7]");
-}
-
-TEST(MainDeathTest, WaitingForAGoroutineAfterwardsIsReported) {
-  EXPECT_EXIT((Main([] {}), OnGoroutine([] {})), testing::ExitedWithCode(2),
-              "fatal error: a thread waits after Main has returned");
-}
-
-// GORT_EXIT_RUNS asks for more runs.
-TEST(ExitTest, IsCleanWhateverGoroutinesAreDoing) {
-  const char* wanted = std::getenv("GORT_EXIT_RUNS");
-  const int runs = wanted != nullptr ? std::stoi(wanted) : kSanitized ? 4 : 40;
-  for (int run = 0; run < runs; ++run) {
-    ASSERT_EQ(RunProgram([run] {
-                const auto body = [run] {
-                  Go([] { Select(); });
-                  Go([] { pause(); });
-                  Go(Spin);
-                  Go([] {
-                    for (;;) OnGoroutine([] { time::Sleep(10us); });
-                  });
-                  time::Sleep(run % 7 * 100us);
-                  std::printf("printf ");
-                  std::cout << "cout";
-                  if (run % 4 == 1) std::exit(5);
-                  if (run % 4 == 2) OnGoroutine([] { std::exit(5); });
-                  return 5;
-                };
-                return run % 4 == 3 ? body() : Main(body);
-              }),
-              "printf cout[5]")
-        << "run " << run;
-  }
-}
-
-TEST(ForkTest, ExecWorksWhenBusyAndInheritsNoDescriptor) {
-  const auto list = [] {
-    return std::system("ls /proc/self/fd");  // NOLINT(cert-env33-c)
-  };
-  EXPECT_EQ(RunProgram([&] {
-              return Main([&] {
-                for (int i = 0; i < 3; ++i) Go(Spin);
-                if (fork() == 0) execlp("ls", "ls", "/proc/self/fd", nullptr);
-                wait(nullptr);
-              });
-            }),
-            RunProgram(list));
-}
-
-TEST(ForkTest, UseInALaterChildIsFatal) {
-  for (void (*use)() : std::to_array<void (*)()>(
-           {[] { Go([] {}); }, [] { MakeChan<int>().Recv(); },
-            [] { time::Sleep(1ms); }})) {
-    EXPECT_TRUE(Has(RunProgram([=] {
-                      OnThreadAndGoroutine([=] {
-                        GOMAXPROCS(0);
-                        if (fork() == 0) use(), _exit(0);
-                        int status = 0;
-                        wait(&status);
-                        std::printf("<%d>", WEXITSTATUS(status));
-                      });
-                      return 0;
-                    }),
-                    {"cannot be used in the child of a fork", "<2><2>[0]"}));
-  }
 }
 
 int64_t SleepsOfAllThreads() {

@@ -127,7 +127,7 @@ void FinishDying() {
 
 void StopIfDying() {
   const RaceHidden hidden;
-  if (dying_process == getpid()) Stop();
+  if (dying_process == getpid() && dying_thread != gettid()) Stop();
 }
 
 }  // namespace gort::internal

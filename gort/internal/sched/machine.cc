@@ -1,9 +1,12 @@
 // The making and ending of threads. Creating one allocates, and so may wait for
 // a paused thread; only the spawner does it, and nobody waits for the spawner.
+//
+// No thread of the runtime's takes the loader's lock, to start or to run:
+// dlopen holds it across initializers, which may wait for goroutines. So they
+// use no dlsym, and no thread_local that has a destructor.
 
 #include "gort/internal/sched/machine.h"
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -15,13 +18,18 @@
 
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/base/process_state.h"
+#include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
+#include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {
+
+// Every C++ runtime defines it, but libc++abi's header does not declare it.
+ExceptionState* ThreadExceptionState() noexcept asm("__cxa_get_globals");
+
 namespace {
 
 constexpr size_t kSignalStackSize = 256 << 10;
@@ -88,15 +96,24 @@ void BindToThread(Machine& machine, ThreadState& thread) {
   machine.thread = &thread;
   machine.tid = gettid();
   machine.error_number = &errno;
-  machine.exceptions =
-      reinterpret_cast<ExceptionState*>(abi::__cxa_get_globals());
+  machine.exceptions = ThreadExceptionState();
   machine.g0.fiber.AdoptThread();
   pthread_getcpuclockid(pthread_self(), &machine.cpu_clock);
   pthread_setname_np(pthread_self(), "gort-m");
   IgnoreRacesOn(machine.error_number);
-  WatchForExitCall();
   CreatePauseTimer(machine);
   AcceptSignals(machine);
+}
+
+// The reverse of BindToThread.
+void Retire(SchedulerLock& lock, ThreadState& thread) {
+  Machine& machine = *std::exchange(thread.machine, nullptr);
+  thread.attention = 0;
+  machine.alive = false;
+  --sched.threads;
+  --sched.awake;
+  DeletePauseTimer(machine);
+  lock.WakeSpawner();
 }
 
 void* RunMachine(void* argument) {
@@ -115,15 +132,9 @@ void* RunMachine(void* argument) {
   RefuseSignals(machine);
   {
     SchedulerLock lock;
-    machine.alive = false;
-    --sched.threads;
-    --sched.awake;
-    DeletePauseTimer(machine);
+    Retire(lock, thread);
     sched.unused_machines.PushBack(machine);
-    lock.WakeSpawner();
   }
-  thread.machine = nullptr;
-  thread.attention = 0;
   Unpin(thread);
   return nullptr;
 }
@@ -192,6 +203,18 @@ int AddMachine() {
 }
 
 }  // namespace
+
+// The Machine is not reused, since the thread keeps its signal stack.
+void BecomePlainThread() {
+  const Pinned pinned;
+  ThreadState& thread = pinned.thread();
+  SetBubble(thread, nullptr);
+  SchedulerLock lock;
+  if (thread.processor != nullptr) HandOff(lock, Detach(thread));
+  std::exchange(thread.goroutine, nullptr)->set_status(GoroutineStatus::kDead);
+  thread.machine->running = nullptr;
+  Retire(lock, thread);
+}
 
 void StartServiceThread(void (*run)(), const char* name) {
   struct Service {

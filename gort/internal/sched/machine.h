@@ -5,6 +5,7 @@
 #define GORT_INTERNAL_SCHED_MACHINE_H_
 
 #include <sys/types.h>
+#include <ucontext.h>
 
 #include <atomic>
 #include <cstddef>
@@ -65,10 +66,25 @@ struct alignas(kCacheLine) Machine {
   Note note;
 
   std::atomic<StackRequest*> stack_request = nullptr;  // See snapshot.h.
+
+  // Marks a pause signal that no timer sent as the runtime's. Its siginfo
+  // cannot: the kernel drops that when the user has too many signals queued.
+  std::atomic<bool> signalled = false;
+
+  // Under the scheduler's lock. See process/stragglers.h.
+  struct AtExit {
+    SystemCall blocked_in;  // When it was last signalled.
+    int refusals = 0;
+    const ucontext_t* stopped_at = nullptr;
+  } at_exit;
 };
 
 // Starts the thread that makes Ms, and the first M.
 void StartMachines();
+
+// For a goroutine that has called exit, and so will never return. It ends for
+// the scheduler, and its thread goes on as a plain one, on the same stack.
+void BecomePlainThread();
 
 // Starts a detached thread with every signal blocked. Fatal if refused.
 void StartServiceThread(void (*run)(), const char* name);

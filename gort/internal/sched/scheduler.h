@@ -87,7 +87,7 @@ struct Scheduler {
   int service_threads = 0;
   int max_threads = 10'000;
   bool starved = false;               // Work found no M.
-  std::atomic<bool> stopped = false;  // Main has returned.
+  std::atomic<bool> stopped = false;  // By an exit; see process/exit.h.
   bool sysmon_asleep = false;
   int64_t handoffs = 0;
   int64_t preemptions = 0;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "gort/internal/base/godebug.h"
+#include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/binding.h"
@@ -35,18 +36,12 @@ bool ShouldPause(const ThreadState& thread) {
   return NeedsAttention(thread, kDetached) && !thread.machine->in_blocking_call;
 }
 
-bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted) {
-  return HoldsThreadLock(thread) ||
-         InSystemLibrary(ProgramCounterOf(interrupted));
-}
-
-// Returns false if it left the queue because its stack is wanted.
+// Returns false if it left the queue because its stack is wanted, or for an
+// exit.
 bool Pause(ThreadState& thread) {
   const Pinned pinned;
   Machine& machine = *thread.machine;
-  if (SchedulerLock lock; sched.stopped) {
-    return true;
-  } else if (!AcquireIdleProcessor(lock, thread)) {
+  if (SchedulerLock lock; !AcquireIdleProcessor(lock, thread)) {
     thread.goroutine->set_status(GoroutineStatus::kRunnable);
     sched.paused.PushBack(machine);
     ++sched.paused_count;
@@ -56,7 +51,7 @@ bool Pause(ThreadState& thread) {
       machine.note.SleepUntil(kNever);
     } else if (const SchedulerLock lock; machine.given == nullptr) {
       if (sched.paused.Remove(machine)) --sched.paused_count;
-      return sched.stopped;
+      return false;
     }
   }
   MarkAttached(thread);
@@ -66,7 +61,10 @@ bool Pause(ThreadState& thread) {
 void OnSignal(int signal, siginfo_t* info, void* context) {
   const ErrnoSaver saver;
   ThreadState& thread = ThisThread();
-  if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &outer_action) {
+  const bool sent =
+      thread.machine != nullptr && thread.machine->signalled.exchange(false);
+  if (!sent && (info->si_code != SI_TIMER ||
+                info->si_value.sival_ptr != &outer_action)) {
     // The program's handler may in turn call the one that it replaced.
     if (!std::exchange(thread.forwarding_signal, true)) {
       ForwardSignal(outer_action, signal, info, context);
@@ -82,21 +80,28 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
     return;
   }
   Machine& machine = *thread.machine;
-  if (ShouldPause(thread) &&
-      MayHoldLock(thread, *static_cast<ucontext_t*>(context)) &&
-      machine.pauses_deferred++ < kMostDeferrals) {
-    AnswerStackRequest(thread);
-    return StartTimer(machine);
-  }
-  machine.pauses_deferred = 0;
+  auto& interrupted = *static_cast<ucontext_t*>(context);
   // Walking the stack may wait for a paused thread, so it is done unpinned, and
   // out of the queue in which a P could be handed to us.
   do {
     AnswerStackRequest(thread);
+    if (ProcessIsExiting() && !StopForExit(thread, interrupted)) {
+      return StartTimer(machine);
+    }
+    if (ShouldPause(thread) && MayHoldLock(thread, interrupted) &&
+        machine.pauses_deferred++ < kMostDeferrals) {
+      return StartTimer(machine);
+    }
   } while (ShouldPause(thread) && !Pause(thread));
+  machine.pauses_deferred = 0;
 }
 
 }  // namespace
+
+bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted) {
+  return HoldsThreadLock(thread) ||
+         InSystemLibrary(ProgramCounterOf(interrupted));
+}
 
 // TSan holds signals back until the thread next calls into it.
 void CreatePauseTimer(Machine& machine) {
@@ -127,9 +132,11 @@ bool ResumePaused(SchedulerLock& lock, Processor& processor) {
   return true;
 }
 
-void ReleasePaused(SchedulerLock& lock) {
-  while (Machine* machine = sched.paused.PopFront()) lock.Wake(*machine);
-  sched.paused_count = 0;
+void SendPauseSignal(Machine& machine) {
+  InterceptSignal(kPauseSignal, &OnSignal, outer_action);
+  machine.signalled = true;
+  const ErrnoSaver saver;
+  tgkill(getpid(), machine.tid, kPauseSignal);
 }
 
 }  // namespace gort::internal

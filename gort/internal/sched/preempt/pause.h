@@ -20,6 +20,9 @@ namespace gort::internal {
 
 inline constexpr int kPauseSignal = SIGURG;
 
+// Whether the code that the signal interrupted may hold a lock.
+bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted);
+
 // On the M's own thread. An M that gets no timer is never paused.
 void CreatePauseTimer(Machine& machine);
 void DeletePauseTimer(Machine& machine);
@@ -30,8 +33,9 @@ void ArmPauseTimer(Machine& machine);
 // Gives the P to the thread that has been paused longest, if there is one.
 bool ResumePaused(SchedulerLock& lock, Processor& processor);
 
-// Lets all paused threads go on without Ps, once `sched.stopped` is set.
-void ReleasePaused(SchedulerLock& lock);
+// Without the timer, so it may interrupt a system call. Under the scheduler's
+// lock.
+void SendPauseSignal(Machine& machine);
 
 }  // namespace gort::internal
 

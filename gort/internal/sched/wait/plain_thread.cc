@@ -2,6 +2,7 @@
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/preempt/pin.h"
 
 namespace gort::internal {
@@ -26,8 +27,11 @@ PlainThread& PlainThread::Prepare(WaitReason reason) {
 }
 
 bool PlainThread::Sleep(Nanos deadline, Withdraw withdraw) {
+  if (ProcessIsExiting())
+    BeginWaitAtExit(this_thread.reason_ == WaitReason::kSleep);
   bool woken = this_thread.AwaitWake(deadline);
   if (!woken && !withdraw()) woken = this_thread.AwaitWake(kNever);
+  if (ProcessIsExiting()) EndWaitAtExit();
   Unpin(ThisThread());
   return woken;
 }

@@ -65,8 +65,11 @@ int WaitUntil(std::span<epoll_event> events, Nanos deadline) {
 }  // namespace
 
 void InitPoller() {
-  epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-  if (epoll_fd >= 0) interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  epoll_fd = MoveAboveStandardStreams(epoll_create1(EPOLL_CLOEXEC));
+  if (epoll_fd >= 0) {
+    interrupt_fd =
+        MoveAboveStandardStreams(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  }
   // Level-triggered: a CollectNow that sees the interrupt must not use it up.
   if (interrupt_fd < 0 ||
       Control(EPOLL_CTL_ADD, interrupt_fd, EPOLLIN, nullptr) != 0) {
@@ -83,7 +86,7 @@ int PollerAdd(int fd, uint32_t events, Pollable& pollable) {
 }
 
 void PollerRemove(int fd) {
-  CheckNotForked();  // The epoll instance is the parent's too.
+  if (ProcessIsForked()) return;  // The epoll instance is the parent's too.
   const RaceHidden hidden;
   Control(EPOLL_CTL_DEL, fd, 0, nullptr);
 }

@@ -1,0 +1,153 @@
+#include "gort/internal/process/stragglers.h"
+
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <cerrno>
+#include <ctime>
+#include <utility>
+
+#include "gort/internal/base/os.h"
+#include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/binding.h"
+#include "gort/internal/sched/preempt/pause.h"
+
+namespace gort::internal {
+namespace {
+
+// How long a thread that may have a lock is left asleep, and how many signals
+// one that is running may decline.
+constexpr Nanos kTimeToUnlock = 10 * kMillisecond;
+constexpr int kMostRefusals = 500;
+
+// A straggler is out of the signal's reach if it is still asleep after
+// `kShortestWait`, or still runs when the process has had `kMostCpu`. The last
+// limit is for a machine that is too busy to run it at all.
+constexpr Nanos kShortestWait = 2 * kTimeToUnlock;
+constexpr Nanos kMostCpu = 200 * kMillisecond;
+constexpr Nanos kLongestWait = 5 * kSecond;
+
+constexpr Nanos kSignalInterval = 20 * kMicrosecond;
+
+// Under the scheduler's lock.
+constinit int stopped_count = 0;
+// Changes when a straggler declines a signal, and so shows that it gets them.
+constinit std::atomic<int> all_refusals = 0;
+
+// The list only grows, at its head.
+Machine* AllMachines() {
+  const SchedulerLock lock;
+  return sched.all_machines;
+}
+
+// A pinned M is in the runtime's code, which it soon leaves.
+bool IsStraggler(const SchedulerLock&, const Machine& machine) {
+  return sched.stopped && machine.alive && machine.running != nullptr &&
+         machine.at_exit.stopped_at == nullptr &&
+         machine.thread->pins.IsZeroFromAfar();
+}
+
+// Returns whether it is a straggler, and asleep.
+bool Signal(Machine& machine, bool insist) {
+  pid_t tid = 0;
+  if (const SchedulerLock lock; IsStraggler(lock, machine)) tid = machine.tid;
+  if (tid == 0) return false;
+  const bool asleep = ThreadIsAsleep(tid);
+  const SystemCall call =
+      asleep ? BlockedCall(tid).value_or(SystemCall()) : SystemCall();
+  const SchedulerLock lock;
+  if (!IsStraggler(lock, machine)) return false;
+  // One that waits for a lock may have another.
+  if (asleep && !insist &&
+      (call.number == SYS_futex || HoldsThreadLock(*machine.thread))) {
+    return true;
+  }
+  // Otherwise an earlier signal may just have woken it, and needs the record.
+  if (call.number >= 0) machine.at_exit.blocked_in = call;
+  SendPauseSignal(machine);
+  return asleep;
+}
+
+}  // namespace
+
+// With no Ps left, an M that is not awake cannot come to run a goroutine, and
+// neither can one that is stopped. So "none" stays true.
+Stragglers SignalStragglers(Nanos stopped_at) {
+  int left = 0;
+  if (const SchedulerLock lock; sched.stopped) {
+    left = sched.awake + sched.starting - stopped_count;
+  }
+  if (left == 0) return Stragglers::kNone;
+  const bool insist = RealNow() - stopped_at >= kTimeToUnlock;
+  for (Machine* m = AllMachines(); m != nullptr; m = m->next_of_all) {
+    left -= int{Signal(*m, insist)};
+  }
+  return left > 0 ? Stragglers::kSomeRunning : Stragglers::kAllAsleep;
+}
+
+void AwaitStragglers(Nanos stopped_at) {
+  Nanos running_at = RealNow();
+  Nanos cpu_at_refusal = 0;
+  for (int refusals = -1;; Note().SleepUntil(RealNow() + kSignalInterval)) {
+    const Stragglers left = SignalStragglers(stopped_at);
+    if (left == Stragglers::kNone) return;
+    const Nanos now = RealNow();
+    const Nanos cpu = ReadClock(CLOCK_PROCESS_CPUTIME_ID);
+    if (left == Stragglers::kSomeRunning) running_at = now;
+    if (std::exchange(refusals, all_refusals) != refusals) cpu_at_refusal = cpu;
+    if (now - running_at >= kShortestWait || now - stopped_at >= kLongestWait ||
+        (now - stopped_at >= kShortestWait &&
+         cpu - cpu_at_refusal >= kMostCpu)) {
+      return;
+    }
+  }
+}
+
+bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
+  Machine& machine = *thread.machine;
+  Machine::AtExit& at_exit = machine.at_exit;
+  const RaceHidden hidden;
+  bool blocked = false;
+  if (const SchedulerLock lock; true) {
+    blocked = RestartInterruptedCall(interrupted, at_exit.blocked_in, EINTR);
+    if (!sched.stopped) return !blocked;
+    if (!blocked && MayHoldLock(thread, interrupted) &&
+        at_exit.refusals++ < kMostRefusals) {
+      ++all_refusals;
+      return false;
+    }
+    at_exit.stopped_at = &interrupted;
+    ++stopped_count;
+    RaceRelease(&kEndOfMain);
+  }
+  for (;; machine.note.SleepUntil(kNever)) {
+    if (const SchedulerLock lock; at_exit.stopped_at == nullptr)
+      return !blocked;
+  }
+}
+
+void WakePausedStragglers(SchedulerLock& lock) {
+  for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    if (m->running != nullptr) lock.Wake(*m);
+  }
+}
+
+void ReleaseStragglers(SchedulerLock& lock) {
+  for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    if (m->at_exit.stopped_at != nullptr) lock.Wake(*m);
+    m->at_exit.stopped_at = nullptr;
+    m->at_exit.refusals = 0;
+  }
+  stopped_count = 0;
+}
+
+void ForEachStragglerContext(absl::FunctionRef<void(const ucontext_t&)> visit) {
+  for (Machine* m = AllMachines(); m != nullptr; m = m->next_of_all) {
+    const ucontext_t* context = nullptr;
+    if (const SchedulerLock lock; true) context = m->at_exit.stopped_at;
+    if (context != nullptr) visit(*context);
+  }
+}
+
+}  // namespace gort::internal
