@@ -273,10 +273,17 @@ TEST_F(DebugTest, AProfilersWalkEndsAtTheEntryEvenInMidSwitch) {
   EXPECT_LE(counts.size(), 1U) << testing::PrintToString(counts);
 }
 
+void BlockUntilHandOff() {
+  const int64_t before = debug::ReadSchedulerStats().handoffs;
+  Blocking([&] {
+    while (debug::ReadSchedulerStats().handoffs == before) usleep(1000);
+  });
+}
+
 TEST_F(DebugTest, StatsCountWhatHappened) {
   const debug::SchedulerStats before = debug::ReadSchedulerStats();
   for (int i = 0; i < 10; ++i) subject::StartReceiver(gate_);
-  OnGoroutine([] { Blocking([] {}); });
+  OnGoroutine(BlockUntilHandOff);
   AwaitAllBlocked();
   const debug::SchedulerStats after = debug::ReadSchedulerStats();
   EXPECT_EQ(after.goroutines, 10);
@@ -305,7 +312,7 @@ TEST_F(DebugTest, ATraceSaysWhoWokeWhomAndWhyTheyWaited) {
     OnGoroutine([&] {
       waker = std::to_string(GoroutineId());
       gate_.Send(1);
-      Blocking([] {});
+      BlockUntilHandOff();
     });
     AwaitAllEnded();
   });

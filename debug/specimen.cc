@@ -113,7 +113,9 @@ int Trace() {
   absl::Status status = debug::StartTrace(file);
   StartService(kAwkwardName);
   Rally(100);
-  Blocking([] { usleep(100); });
+  Blocking([] {
+    while (debug::ReadSchedulerStats().handoffs == 0) usleep(1000);
+  });
   status.Update(debug::StopTrace());
   return Check(status);
 }

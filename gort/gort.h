@@ -133,9 +133,11 @@ class [[nodiscard]] LockedOSThread {
   ~LockedOSThread() { UnlockOSThread(); }
 };
 
-// Returns `fn()`, letting other goroutines have the processor meanwhile. Any
-// call may block without this, but then it takes gort some milliseconds to
-// notice.
+// Returns `fn()`, a call that may block its thread. As with a system call in
+// Go, a short one keeps the processor, and a longer one lets other goroutines
+// have it. Any call may block without this. With it, gort need not ask the
+// kernel what the thread is doing, and never pauses it, however long it
+// computes.
 //
 //   const ssize_t n = Blocking([&] { return read(fd, buffer, size); });
 template <typename Fn>
@@ -171,7 +173,9 @@ int64_t SetDefaultStackSize(int64_t bytes);
 // Limits the threads that run goroutines, and returns the previous limit,
 // initially 10,000. Each blocked or preempted goroutine holds one. At the limit
 // gort warns once, and other goroutines wait; if every thread is locked to a
-// waiting goroutine, that is a fatal error. Panics unless `n` is positive.
+// waiting goroutine, that is a fatal error. Only threads that may be waiting
+// for a parked goroutine's std::mutex or the like can exceed it. Panics unless
+// `n` is positive.
 int SetMaxThreads(int n);
 
 }  // namespace gort

@@ -1,13 +1,16 @@
 /* Ms that sleep and are woken.
  *
- * Mirrors gort/internal/sched/idle.cc (Sleeper, StartSpinner, BeginSpinning and
- * EndSpinning), PushShared in scheduler.cc, Search in search.cc and the
+ * Mirrors gort/internal/sched/idle.cc (IdleMachine, StartSpinner, BeginSpinning and
+ * EndSpinning), PushShared in scheduler.cc, Search in search.cc, GiveToPaused in policy.cc and the
  * backstop in preempt.cc. Whatever happens under one hold of the scheduler's
  * lock is one step. A hint read without the lock may miss anything.
  *
  * A plain thread starts two goroutines, and one of them may start the other
  * instead. Neither ends until both run, and there is no preemption here, so a
  * goroutine that stays runnable beside an idle P is an invalid end state.
+ *
+ * The second may also be a paused thread, which the M that picks it passes its
+ * P to, and goes to sleep without one.
  *
  * With -DBROKEN a spinner that finds work does not pass the search on.
  */
@@ -19,7 +22,7 @@
 byte idle_ps = PS, spinners, global, own, started;
 byte watcher = NOBODY;
 bool asleep[MS], spinning[MS], given[MS];
-bool by_goroutine;
+bool by_goroutine, one_is_paused;
 
 inline wake(m) {
   asleep[m] = false;
@@ -102,6 +105,15 @@ search:
     :: else
     fi
   }
+  if
+  :: atomic { one_is_paused && !by_goroutine ->
+      one_is_paused = false;
+      has_p = false;
+      started++
+    }
+    goto lie_down
+  :: skip
+  fi;
   /* The goroutine. */
   if
   :: atomic { by_goroutine -> by_goroutine = false; own++ }
@@ -115,6 +127,7 @@ search:
 }
 
 active proctype plain_thread() {
+  if :: one_is_paused = true :: skip fi;
   if
   :: by_goroutine = true
   :: atomic { global++; start_spinner() }

@@ -1,5 +1,7 @@
 #include "gort/verification/stress/scenarios.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -283,6 +285,44 @@ void Sockets(Dice& dice) {
   });
 }
 
+// Holders of a thread's lock do all that any goroutine does.
+void ThreadLocks(Dice& dice) {
+  std::recursive_mutex mutex;
+  std::once_flag once;
+  int count = 0;
+  const int actors = 2 + dice.Below(6);
+  RunActors(dice, actors, [&](int, Dice& own) {
+    std::call_once(once, [&] { time::Sleep(Brief(own)); });
+    for (int i = 0; i < 5; ++i) {
+      const std::lock_guard hold(mutex);
+      const int seen = count;
+      Disturb(own);
+      count = seen + 1;
+    }
+  });
+  Check(count == 5 * actors, "a recursive mutex is exclusive");
+}
+
+// Timers start, all at once, goroutines that spin, call gort in a loop, or
+// block.
+void Overload(Dice& dice) {
+  const int count = 4 + dice.Below(30);
+  std::atomic<int> begun = 0;
+  sync::WaitGroup group;
+  group.Add(count);
+  for (int i = 0; i < count; ++i) {
+    time::AfterFunc(Brief(dice), [&, kind = dice.Below(4)] {
+      for (++begun; begun < count;) {
+        if (kind == 1) Chan<int>().Len();
+        if (kind == 2) usleep(100);
+        if (kind == 3) Blocking([] { usleep(100); });
+      }
+      group.Done();
+    });
+  }
+  group.Wait();
+}
+
 constexpr std::array kScenarios = std::to_array<Scenario>({
     {"channels", Channels},
     {"ring", Ring},
@@ -293,6 +333,8 @@ constexpr std::array kScenarios = std::to_array<Scenario>({
     {"cancellation", Cancellation},
     {"spawns", Spawns},
     {"sockets", Sockets},
+    {"thread locks", ThreadLocks},
+    {"overload", Overload},
 });
 
 }  // namespace

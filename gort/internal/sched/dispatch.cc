@@ -8,6 +8,7 @@
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/search.h"
@@ -147,8 +148,6 @@ void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
                           /*for_good=*/false);
   thread.goroutine = nullptr;
   machine.running.store(nullptr, std::memory_order_relaxed);
-  // Relaxed: only this thread and its signal handler use it.
-  machine.in_blocking_call.store(false, std::memory_order_relaxed);
   if (NeedsAttention(thread, kDetached | kYieldRequested | kInBubble)) {
     thread.attention &= ~(kDetached | kYieldRequested);
     SetBubble(thread, nullptr);

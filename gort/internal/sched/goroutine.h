@@ -67,6 +67,9 @@ struct alignas(kCacheLine) Goroutine : GoroutineIdentity, Waiter {
   bool system = false;   // See SpawnOptions.
   bool in_goexit = false;
   StackClass stack_class = StackClass::kThread;
+  // Inside `Blocking`. Relaxed: for sysmon a hint, and otherwise its own
+  // thread's.
+  std::atomic<bool> in_blocking_call = false;
   Context context;
   Stack* stack = nullptr;    // Null until it first runs.
   Machine* bound = nullptr;  // See binding.h.

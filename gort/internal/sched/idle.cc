@@ -17,7 +17,8 @@ Processor& PopIdleProcessor(SchedulerLock& lock) {
   Processor& processor = *sched.idle_processors;
   sched.idle_processors = processor.next_idle;
   processor.status = ProcessorStatus::kRunning;
-  processor.slices.Add();
+  processor.debt = 0;
+  processor.BeginSlice(Turn::kQueued);
   ++sched.running_processors;
   ++sched.wake_ups;
   if (std::exchange(sched.sysmon_asleep, false)) lock.WakeSysmon();
@@ -31,7 +32,7 @@ void ReleaseProcessor(SchedulerLock& lock, Processor& processor) {
     sched.global.PushBack(*next);
   }
   if (--sched.running_processors == 0 && sched.starved) lock.WakeSpawner();
-  ShelveProcessor(lock, processor);
+  MakeProcessorIdle(lock, processor);
 }
 
 void SetSpinning(Machine& machine, bool spinning) {
@@ -68,13 +69,13 @@ void Adopt(ThreadState& thread, Processor& processor) {
 }
 
 // One call of Sleep.
-class Sleeper {
+class IdleMachine {
  public:
-  Sleeper(ThreadState& thread, Rest rest)
+  IdleMachine(ThreadState& thread, Rest rest)
       : thread_(thread), machine_(*thread.machine), rest_(rest) {}
 
   // Returns false if there is work to do instead, and the M has a P for it.
-  bool LieDown() {
+  bool BeginSleep() {
     SchedulerLock lock;
     if (thread_.processor != nullptr) ReleaseProcessor(lock, Detach(thread_));
     SetSpinning(machine_, false);
@@ -98,7 +99,7 @@ class Sleeper {
 
   enum class Outcome { kWork, kSleepAgain, kEnd };
 
-  Outcome GetUp(bool has_events) {
+  Outcome EndSleep(bool has_events) {
     if (!polling_ && AdoptGiven(thread_)) return Outcome::kWork;
     const Nanos now = RealNow();
     SchedulerLock lock;
@@ -156,7 +157,7 @@ class Sleeper {
 
 }  // namespace
 
-void ShelveProcessor(SchedulerLock& /*lock*/, Processor& processor) {
+void MakeProcessorIdle(SchedulerLock& /*lock*/, Processor& processor) {
   processor.machine = nullptr;
   if (IsSurplus(processor)) {
     processor.status = ProcessorStatus::kDead;
@@ -186,7 +187,7 @@ void HandOff(SchedulerLock& lock, Processor& processor) {
       Give(lock, processor, *machine);
       return;
     }
-    if (ResumePaused(lock, processor)) return;
+    if (ResumePaused(lock, processor, Turn::kPaused)) return;
   }
   ReleaseProcessor(lock, processor);
   if (sched.HasSharedWork() || AnyLocalWork()) StartSpinner(lock);
@@ -254,13 +255,13 @@ void EndSpinning(Machine& machine) {
 
 bool Sleep(ThreadState& thread, Rest rest) {
   PollBatch events;
-  Sleeper sleeper(thread, rest);
-  while (sleeper.LieDown()) {
-    const bool has_events = sleeper.Wait(events);
-    const Sleeper::Outcome outcome = sleeper.GetUp(has_events);
+  IdleMachine idle(thread, rest);
+  while (idle.BeginSleep()) {
+    const bool has_events = idle.Wait(events);
+    const IdleMachine::Outcome outcome = idle.EndSleep(has_events);
     if (has_events) DeliverEvents(thread, events);
-    if (outcome != Sleeper::Outcome::kSleepAgain) {
-      return outcome == Sleeper::Outcome::kWork;
+    if (outcome != IdleMachine::Outcome::kSleepAgain) {
+      return outcome == IdleMachine::Outcome::kWork;
     }
   }
   return true;

@@ -14,7 +14,7 @@
 namespace gort::internal {
 
 // Puts a P that has no M on the idle list, or marks it dead if it is surplus.
-void ShelveProcessor(SchedulerLock& lock, Processor& processor);
+void MakeProcessorIdle(SchedulerLock& lock, Processor& processor);
 
 // Makes an idle P the calling M's. Returns false if there is none.
 bool AcquireIdleProcessor(SchedulerLock& lock, ThreadState& thread);
@@ -22,7 +22,7 @@ bool AcquireIdleProcessor(SchedulerLock& lock, ThreadState& thread);
 // Takes the calling M's P from it, for `HandOff` or `Give`.
 Processor& Detach(ThreadState& thread);
 
-// Finds an M for a P that has just lost its own, or else shelves it.
+// Finds an M for a P that has just lost its own, or else makes it idle.
 void HandOff(SchedulerLock& lock, Processor& processor);
 
 // Hands a P to an M that is in `AwaitProcessor`, or will be.

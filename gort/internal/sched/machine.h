@@ -37,8 +37,7 @@ struct alignas(kCacheLine) Machine {
   Goroutine* bound = nullptr;   // See binding.h.
   int bind_depth = 0;           // Calls of LockOSThread.
   int pauses_deferred = 0;
-  std::atomic<bool> in_blocking_call = false;  // Read by its signal handler.
-  std::atomic<void*> last_sp = nullptr;        // Of a goroutine that ended.
+  std::atomic<void*> last_sp = nullptr;  // Of a goroutine that ended.
   Nanos stint_began = 0;  // When it last found work as a thief, or 0.
   int64_t stint_switches = 0;
   Nanos sampled_at = 0;  // When it last checked that stint for collisions.
@@ -59,6 +58,7 @@ struct alignas(kCacheLine) Machine {
   bool alive = false;
   bool spinning = false;
   ListLinks<Machine> links;  // Idle, paused or unused.
+  int64_t ticket = 0;        // While paused: its place in the global queue.
   Machine* next_of_all = nullptr;
 
   // A sleeping M is handed a P here, and then woken.

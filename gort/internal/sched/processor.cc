@@ -1,6 +1,7 @@
 #include "gort/internal/sched/processor.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <new>
 
@@ -20,6 +21,7 @@ std::span<Processor> AllProcessors() {
 void GrowProcessors(int count) {
   for (size_t id = constructed; id < static_cast<size_t>(count); ++id) {
     auto* processor = new (storage + id * sizeof(Processor)) Processor;
+    assert(reinterpret_cast<ProcessorIdentity*>(processor) == processor);
     processor->id = static_cast<int>(id);
     constructed = id + 1;
   }

@@ -37,39 +37,61 @@ enum class ProcessorStatus : uint8_t {
   kRunning,  // _Prunning: an M owns it.
 };
 
-// What sysmon saw at its last look.
+// What a slice was begun for; see policy.h.
+enum class Turn : uint8_t {
+  kQueued,      // A goroutine from a ring or the global queue.
+  kUrgent,      // Urgent work.
+  kPaused,      // A paused thread.
+  kOutOfOrder,  // A paused thread, briefly: it may hold a lock that is wanted.
+};
+
+// Why sysmon takes a P.
+enum class RetakeReason : uint8_t {
+  kNone,
+  kComputing,
+  kBlocked,
+  kBlockedOnLock
+};
+
+// What sysmon saw at its last look. Sysmon's alone.
 struct Observation {
   Machine* machine = nullptr;  // Null unless the P was running.
   pid_t tid = 0;
   clockid_t cpu_clock = 0;
   int64_t switches = -1;
   int64_t slices = -1;
+  int64_t blocking_calls = -1;
   Nanos switched_at = 0;
   Nanos slice_began = 0;
-  Nanos sampled_at = 0;  // When `cpu` was read; 0 if not since the last switch.
+  Nanos sampled_at = 0;  // When `cpu` was read; 0 if not at the last look.
   Nanos cpu = 0;
+  Nanos cpu_in_slice = 0;
   Nanos cpu_when_asked = kNever;  // To yield.
+  RetakeReason verdict = RetakeReason::kNone;
 };
 
-// A Processor is reached from its identity by a cast; see Pinned::slot.
 struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
-  // How many switches may pass between looks at the shared queues. A prime, so
-  // that it does not fall into step with a program's own cycle.
-  static constexpr int kReviewInterval = 61;
+  // Relaxed: the owner writes it, and for sysmon it is a hint.
+  Turn turn() const { return turn_word.load(std::memory_order_relaxed); }
+  void BeginSlice(Turn turn) {
+    turn_word.store(turn, std::memory_order_relaxed);
+    slices.Add();
+  }
 
   // The owner's alone.
-  int until_review = kReviewInterval;
-  uint32_t reviews = 0;
-  uint32_t urgent_picks = 0;
-  bool admitted = false;  // May start goroutines although threads are many.
+  int until_global = 0;  // Slices before the global queue's turn.
+  Nanos debt = 0;        // Time given to urgent work, and not yet repaid.
+  Nanos settled_at = 0;
   GoroutineCache goroutines;
   StackCache stacks;
   TimerHeap timers;
 
   // What thieves and sysmon watch.
   alignas(kCacheLine) Tally switches;
-  std::atomic<bool> slice_over = false;  // Set by sysmon.
-  Tally slices;  // A goroutine from `runnext` continues its waker's slice.
+  Tally slices;
+  std::atomic<int64_t> expired_slice = -1;  // Set by sysmon.
+  std::atomic<Turn> turn_word = Turn::kQueued;
+  Tally blocking_calls;
   RunQueue queue;
 
   // Under the scheduler's lock.

@@ -14,7 +14,7 @@ uint32_t Summarize() {
   return bit(!sched.global.empty(), kGlobalWork) |
          bit(!sched.urgent.empty(), kUrgentWork) |
          bit(!sched.paused.empty(), kPausedWork) |
-         bit(sched.paused_count >= Scheduler::kCrowd, kCrowded) |
+         bit(sched.paused_count >= Scheduler::kPausedLimit, kAtPausedLimit) |
          bit(sched.idle_processors != nullptr && sched.spinning == 0 &&
                  sched.watcher == nullptr && !sched.starved,
              kThiefWanted) |
@@ -66,20 +66,6 @@ void PushShared(SharedQueue& queue, Goroutine& goroutine) {
   StartSpinner(lock);
 }
 
-Goroutine* PopShared(SharedQueue& queue, Processor& processor) {
-  const SchedulerLock lock;
-  Goroutine* first = queue.PopFront();
-  // With threads paused, a P's queue may stand still for many slices.
-  if (processor.queue.empty() && sched.paused.empty()) {
-    const int64_t share = queue.size() / std::max(sched.running_processors, 1);
-    for (auto n = std::min<int64_t>(share, RunQueue::kCapacity / 2); n > 0;
-         --n) {
-      static_cast<void>(processor.queue.PushBack(*queue.PopFront()));
-    }
-  }
-  return first;
-}
-
 void Resize(SchedulerLock& lock, int procs) {
   GrowProcessors(procs);
   sched.procs = procs;
@@ -87,7 +73,7 @@ void Resize(SchedulerLock& lock, int procs) {
   const std::span<Processor> all = AllProcessors();
   for (auto processor = all.rbegin(); processor != all.rend(); ++processor) {
     if (processor->status != ProcessorStatus::kRunning) {
-      ShelveProcessor(lock, *processor);
+      MakeProcessorIdle(lock, *processor);
     } else if (IsSurplus(*processor)) {
       processor->machine->thread->attention |= kYieldRequested;
     }

@@ -26,8 +26,8 @@ enum Hint : uint32_t {
   kUrgentWork = 1 << 1,
   kPausedWork = 1 << 2,
   kSharedWork = kGlobalWork | kUrgentWork | kPausedWork,
-  kCrowded = 1 << 3,      // Too many threads are paused.
-  kThiefWanted = 1 << 4,  // A P is idle, and no M is spinning or watching.
+  kAtPausedLimit = 1 << 3,  // Too many threads are paused.
+  kThiefWanted = 1 << 4,    // A P is idle, and no M is spinning or watching.
   kPollerAsleep = 1 << 5,
   kOthersRunning = 1 << 6,  // At least two Ps have Ms.
   kOthersWorking = 1 << 7,  // At least two have Ms that are not spinning.
@@ -35,7 +35,7 @@ enum Hint : uint32_t {
 
 struct Scheduler {
   static constexpr int kSpareMachines = 2;
-  static constexpr int kCrowd = 128;
+  static constexpr int kPausedLimit = 128;
 
   // All other threads may be blocked on the lock of a holder that has parked.
   // It cannot go on without one more, so then the limit gives way.
@@ -58,17 +58,20 @@ struct Scheduler {
   std::atomic<int> procs = 0;         // Ps from this id up are surplus.
   std::atomic<Nanos> coarse_now = 0;  // As of sysmon's last tick.
 
+  // Guards every field below, but the notes; `stopped` may be read without it.
   alignas(2 * kCacheLine) SpinLock lock;
 
+  // Work that waits for any P.
   SharedQueue global;
-  SharedQueue urgent;    // Woken by a timer or a socket while Ps were held up.
+  SharedQueue urgent;    // See policy.h.
   List<Machine> paused;  // Stopped in mid-goroutine, each waiting for a P.
   int paused_count = 0;
-  Nanos last_admission = 0;
 
+  // The Ps.
   Processor* idle_processors = nullptr;
   int running_processors = 0;
 
+  // What the Ms are doing; see idle.h.
   List<Machine> idle_machines;  // Most recently used first.
   int idle_machine_count = 0;
   int spinning = 0;            // Ms that hold a P and look for work.
@@ -76,8 +79,9 @@ struct Scheduler {
   Machine* poller = nullptr;   // Asleep in epoll.
   Nanos poll_until = 0;
   int awake = 0;  // Ms that are not idle, polling, or bound to a parked G.
-  uint64_t wake_ups = 0;
+  uint64_t wake_ups = 0;  // How often an idle P was taken.
 
+  // Their threads; see machine.cc.
   Machine* all_machines = nullptr;
   List<Machine> unused_machines;  // Their threads have ended.
   int threads = 0;                // Ms.
@@ -137,10 +141,6 @@ inline void PushLocal(Processor& processor, Goroutine& goroutine) {
 
 // Makes it runnable on `sched.global` or `sched.urgent`, and finds it an M.
 void PushShared(SharedQueue& queue, Goroutine& goroutine);
-
-// Returns the first of `queue`, and moves a fair share of the rest to the P if
-// that has nothing else.
-Goroutine* PopShared(SharedQueue& queue, Processor& processor);
 
 // Changes the number of Ps. Surplus ones retire at their next switch.
 void Resize(SchedulerLock& lock, int procs);

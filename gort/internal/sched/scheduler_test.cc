@@ -1,5 +1,5 @@
-// Nothing stalls the scheduler: fairness, hand-off and preemption. Where one of
-// these fails, it hangs.
+// Nothing stalls the scheduler: fairness, hand-off and preemption. A stall ends
+// in the dump that testing/support/main.cc arranges.
 
 #include "gort/internal/sched/scheduler.h"
 
@@ -18,6 +18,7 @@
 #include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -25,6 +26,7 @@
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/test_support.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"
@@ -37,29 +39,6 @@ namespace {
 using namespace std::chrono_literals;
 using internal::kRaceDetector;
 
-// Goroutines that repeat `step` until the end of the scope.
-class Loopers {
- public:
-  Loopers(int count, const std::function<void()>& step) {
-    for (int i = 0; i < count; ++i) {
-      group_.Go([this, step] {
-        ++started_;
-        while (!stop_) step();
-      });
-    }
-    Await([&] { return started_ == count; });
-  }
-  ~Loopers() {
-    stop_ = true;
-    group_.Wait();
-  }
-
- private:
-  std::atomic<int> started_ = 0;
-  std::atomic<bool> stop_ = false;
-  sync::WaitGroup group_;
-};
-
 int MoreThanProcs() { return GOMAXPROCS(0) + 2; }
 
 void ExpectTimersAndChannelsAreServed() {
@@ -71,11 +50,6 @@ void ExpectTimersAndChannelsAreServed() {
       EXPECT_GE(woke.Recv() - began, 1ms);
     }
   });
-}
-
-int PausedThreads() {
-  const internal::SchedulerLock lock;
-  return internal::sched.paused_count;
 }
 
 int64_t Preemptions() {
@@ -187,15 +161,17 @@ TEST(WakeTest, WorkNeverWaitsWhileAllThreadsSleep) {
 
 TEST(WakeTest, EarlierTimerReachesThePoller) {
   using internal::sched;
+  const auto poller_until = []() -> std::optional<internal::Nanos> {
+    const internal::SchedulerLock lock;
+    if (sched.poller == nullptr) return std::nullopt;
+    return sched.poll_until;
+  };
   OnGoroutine([] {});
-  AwaitAllBlocked();
+  while (poller_until() != internal::kNever) std::this_thread::yield();
   const time::Timer timer = time::AfterFunc(1h, [] {});
-  bool overslept = false;
-  if (const internal::SchedulerLock lock; sched.poller != nullptr) {
-    overslept = sched.idle_processors != nullptr &&
-                sched.poll_until > internal::EarliestTimer();
-  }
-  EXPECT_FALSE(overslept);
+  // Told already, or awake and yet to choose its next time.
+  EXPECT_NE(poller_until(), internal::kNever);
+  while (poller_until() != internal::EarliestTimer()) std::this_thread::yield();
   timer.Stop();
 }
 
@@ -300,11 +276,19 @@ TEST(HandOffTest, PlainBlockingCallsStallNobody) {
       [&] { stop = true; });
 }
 
-TEST(HandOffTest, BlockingGivesUpTheProcessorAtOnce) {
+TEST(HandOffTest, BlockingLosesTheProcessorEvenIfItComputes) {
+  const WithProcs one(1);
   OnGoroutine([] {
-    const auto has_processor = [] { return internal::Pinned().slot() >= 0; };
-    EXPECT_FALSE(Blocking(has_processor));
+    std::atomic<bool> ran = false;
+    const int64_t handoffs = internal::ReadSchedulerCounts().handoffs;
+    Blocking([&] {
+      Blocking([&] { Go([&] { ran = true; }); });
+      while (!ran) {
+      }
+    });
+    EXPECT_GT(internal::ReadSchedulerCounts().handoffs, handoffs);
     EXPECT_EQ(PanicOf([] { Blocking([] { throw Panic("out"); }); }), "out");
+    EXPECT_FALSE(internal::ThisThread().goroutine->in_blocking_call);
   });
 }
 
@@ -337,7 +321,7 @@ TEST(PreemptTest, LoopsInsideLibcStallNobody) {
 }
 
 TEST(PreemptTest, SpinBarrierOpensPastTheCapOnPausedThreads) {
-  const int count = kRaceDetector ? 12 : internal::Scheduler::kCrowd + 12;
+  const int count = kRaceDetector ? 12 : internal::Scheduler::kPausedLimit + 16;
   const WithProcs several(kRaceDetector ? 1 : 4);
   std::atomic<int> arrived = 0;
   sync::WaitGroup group;
@@ -347,8 +331,14 @@ TEST(PreemptTest, SpinBarrierOpensPastTheCapOnPausedThreads) {
       }
     });
   }
+  int most_paused = 0;
+  Await([&] {
+    most_paused = std::max(most_paused, PausedThreads());
+    return arrived == count;
+  });
   group.Wait();
-  EXPECT_EQ(arrived, count);
+  EXPECT_GE(most_paused, kRaceDetector ? 0 : internal::Scheduler::kPausedLimit)
+      << "the limit was never met";
 }
 
 TEST(PreemptTest, SurplusSpinnersArePaused) {

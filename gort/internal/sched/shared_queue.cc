@@ -13,13 +13,11 @@ void SharedQueue::Grow() {
   const size_t capacity = std::max<size_t>(2 * capacity_, 512);
   auto** slots = reinterpret_cast<Goroutine**>(
       MapPages(capacity * sizeof(Goroutine*), "the run queue"));
-  size_t count = 0;
-  while (!empty()) slots[count++] = PopFront();
+  for (size_t at = head_; at != tail_; ++at)
+    slots[at & (capacity - 1)] = slot(at);
   if (slots_ != nullptr) munmap(slots_, capacity_ * sizeof(Goroutine*));
   slots_ = slots;
   capacity_ = capacity;
-  head_ = 0;
-  tail_ = count;
 }
 
 }  // namespace gort::internal

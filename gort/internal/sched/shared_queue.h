@@ -17,6 +17,10 @@ class SharedQueue {
   bool empty() const { return head_ == tail_; }
   int64_t size() const { return static_cast<int64_t>(tail_ - head_); }
 
+  // How many have ever left it, and have ever joined it.
+  int64_t popped() const { return static_cast<int64_t>(head_); }
+  int64_t pushed() const { return static_cast<int64_t>(tail_); }
+
   void PushBack(Goroutine& goroutine) {
     if (tail_ - head_ == capacity_) [[unlikely]] {
       Grow();

@@ -1,6 +1,7 @@
 #include "gort/internal/sched/wake.h"
 
 #include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/pin.h"
 
 namespace gort::internal {
@@ -34,18 +35,16 @@ class [[nodiscard]] BatchScope {
 void MakeRunnableSlow(ThreadState& thread, Goroutine& goroutine) {
   if (thread.delivery == Delivery::kDirect) {
     PushShared(sched.global, goroutine);
-  } else if (thread.processor == nullptr || Hinted(kPausedWork)) {
-    // Where threads are paused, a P's own queue may stand still for long.
-    PushShared(sched.urgent, goroutine);
-  } else if (thread.delivery == Delivery::kFirstOfBatch) {
-    thread.delivery = Delivery::kRestOfBatch;
-    PushNext(*thread.processor, goroutine);
   } else {
-    PushLocal(*thread.processor, goroutine);
+    PlaceWoken(thread, goroutine);
   }
 }
 
-void FireTimers(ThreadState& thread, TimerHeap& timers, Nanos now) {
+void FireDueTimers(ThreadState& thread, TimerHeap& timers) {
+  const Nanos next = timers.next();
+  if (next == kNever) return;
+  const Nanos now = RealNow();
+  if (next > now) return;
   const BatchScope batch(thread);
   timers.FireDue(now, kTimersPerBatch);
 }

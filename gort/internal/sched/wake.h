@@ -33,7 +33,7 @@ void MakeRunnableSlow(ThreadState& thread, Goroutine& goroutine);
 }
 
 // For g0 and sysmon. `timers` may be any P's.
-void FireTimers(ThreadState& thread, TimerHeap& timers, Nanos now);
+void FireDueTimers(ThreadState& thread, TimerHeap& timers);
 void DeliverEvents(ThreadState& thread, PollBatch& events);
 
 }  // namespace gort::internal

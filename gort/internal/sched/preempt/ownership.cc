@@ -1,10 +1,14 @@
 #include "gort/internal/sched/preempt/ownership.h"
 
+#include <utility>
+
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
@@ -37,6 +41,38 @@ void NoteLoss(Processor& processor, Goroutine& goroutine, RetakeReason reason) {
                                                 GoroutineStatus::kSyscall);
 }
 
+bool BeginRetake(Processor& processor) {
+  Observation& seen = processor.observed;
+  if (seen.verdict == RetakeReason::kNone) return false;
+  const SchedulerLock lock;
+  if (processor.machine == seen.machine) {
+    seen.machine->thread->attention |= kRetaking;
+    return true;
+  }
+  seen.verdict = RetakeReason::kNone;
+  return false;
+}
+
+bool FinishRetake(Processor& processor, RetakeReason reason, Nanos now) {
+  Machine& machine = *processor.observed.machine;
+  SchedulerLock lock;
+  if (processor.machine != &machine) return false;
+  Goroutine* goroutine = machine.running;
+  if (!TryDetach(*machine.thread)) return false;
+  if (goroutine != nullptr) NoteLoss(processor, *goroutine, reason);
+  if (reason == RetakeReason::kComputing) NotePreemption(lock, processor, now);
+  // A blocked goroutine needs the timer too: it will wake, and compute.
+  ArmPauseTimer(machine);
+  // The lock may be a paused thread's. Any other goroutine that ran now could
+  // block on it too, and cost one more thread; this way, a chain of them is no
+  // longer than the list of paused threads.
+  if (reason != RetakeReason::kBlockedOnLock || IsSurplus(processor) ||
+      !ResumePaused(lock, processor, Turn::kOutOfOrder)) {
+    HandOff(lock, processor);
+  }
+  return true;
+}
+
 }  // namespace
 
 void SettleOwnership(ThreadState& thread) {
@@ -48,30 +84,29 @@ void SettleOwnership(ThreadState& thread) {
   if ((seen & kDetached) != 0 && thread.processor != nullptr) Detach(thread);
 }
 
-void RequestYield(Processor& processor, Machine& machine) {
+void RequestYield(Processor& processor) {
+  const Observation& seen = processor.observed;
+  processor.expired_slice.store(seen.slices, std::memory_order_relaxed);
   const SchedulerLock lock;
-  if (processor.machine != &machine) return;
-  processor.slice_over = true;
-  machine.thread->attention |= kYieldRequested;
+  if (processor.machine == seen.machine)
+    seen.machine->thread->attention |= kYieldRequested;
 }
 
-bool Retake(Processor& processor, Machine& machine, RetakeReason reason) {
-  if (const SchedulerLock lock; processor.machine == &machine) {
-    machine.thread->attention |= kRetaking;
-  } else {
-    return false;
-  }
+bool RetakeProcessors(Nanos now) {
+  bool any = false;
+  for (Processor& processor : AllProcessors()) any |= BeginRetake(processor);
+  if (!any) return false;
   HeavyFence();
   ChaosPoint();
-  SchedulerLock lock;
-  if (processor.machine != &machine) return false;
-  Goroutine* goroutine = machine.running;
-  if (!TryDetach(*machine.thread)) return false;
-  if (goroutine != nullptr) NoteLoss(processor, *goroutine, reason);
-  // A blocked goroutine needs the timer too: it will wake, and compute.
-  ArmPauseTimer(machine);
-  HandOff(lock, processor);
-  return true;
+  bool any_blocked = false;
+  for (Processor& processor : AllProcessors()) {
+    const RetakeReason reason =
+        std::exchange(processor.observed.verdict, RetakeReason::kNone);
+    any_blocked |= reason != RetakeReason::kNone &&
+                   FinishRetake(processor, reason, now) &&
+                   reason != RetakeReason::kComputing;
+  }
+  return any_blocked;
 }
 
 bool Reattach(ThreadState& thread) {
@@ -82,21 +117,24 @@ bool Reattach(ThreadState& thread) {
 
 void MarkAttached(ThreadState& thread) {
   thread.attention &= ~(kDetached | kYieldRequested);
-  thread.machine->in_blocking_call = false;
   thread.goroutine->set_status(GoroutineStatus::kRunning);
   Emit(Event::kRun, thread.processor, *thread.goroutine);
 }
 
-void EnterBlockingCall() {
+bool SetInBlockingCall(bool inside) {
   const Pinned pinned;
-  ThreadState& thread = pinned.thread();
-  if (thread.goroutine == nullptr) return;
-  thread.machine->in_blocking_call = true;
-  if (thread.processor == nullptr) return;
-  SchedulerLock lock;
-  NoteLoss(*thread.processor, *thread.goroutine, RetakeReason::kBlocked);
-  thread.attention |= kDetached;
-  HandOff(lock, Detach(thread));
+  Goroutine* self = pinned.thread().goroutine;
+  if (self == nullptr) return false;
+  if (pinned.processor() != nullptr) pinned.processor()->blocking_calls.Add();
+  const bool before = self->in_blocking_call.load(std::memory_order_relaxed);
+  self->in_blocking_call.store(inside, std::memory_order_relaxed);
+  // The pause signal passed it over while it was inside.
+  if (!inside && pinned.processor() == nullptr &&
+      HoldsThreadLock(pinned.thread())) {
+    const SchedulerLock lock;
+    ArmPauseTimer(*pinned.thread().machine);
+  }
+  return before;
 }
 
 }  // namespace gort::internal

@@ -14,20 +14,21 @@
 
 namespace gort::internal {
 
-enum class RetakeReason { kBlocked, kComputing };
+// For sysmon: ends the slice that it has observed, if that still runs.
+void RequestYield(Processor& processor);
 
-// For sysmon. Each does nothing unless `machine` still has the P.
-void RequestYield(Processor& processor, Machine& machine);
-bool Retake(Processor& processor, Machine& machine, RetakeReason reason);
+// For sysmon: takes every P that has a verdict, unless its thread is pinned.
+// One fence serves them all. Returns whether any was blocked.
+bool RetakeProcessors(Nanos now);
 
 // For a pinned goroutine without a P: takes an idle one, if there is any.
 bool Reattach(ThreadState& thread);
 // Records that such a goroutine has a P again.
 void MarkAttached(ThreadState& thread);
 
-// Gives up the P at once, ahead of a call that will block. The next schedule
-// point gets one again.
-void EnterBlockingCall();
+// Says whether the caller is inside `Blocking`, and returns whether it was. It
+// keeps its P until sysmon finds it in the same call twice.
+bool SetInBlockingCall(bool inside);
 
 }  // namespace gort::internal
 

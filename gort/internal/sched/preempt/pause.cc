@@ -33,7 +33,8 @@ void StartTimer(const Machine& machine) {
 }
 
 bool ShouldPause(const ThreadState& thread) {
-  return NeedsAttention(thread, kDetached) && !thread.machine->in_blocking_call;
+  return NeedsAttention(thread, kDetached) && thread.goroutine != nullptr &&
+         !thread.goroutine->in_blocking_call;
 }
 
 // Returns false if it left the queue because its stack is wanted, or for an
@@ -43,6 +44,7 @@ bool Pause(ThreadState& thread) {
   Machine& machine = *thread.machine;
   if (SchedulerLock lock; !AcquireIdleProcessor(lock, thread)) {
     thread.goroutine->set_status(GoroutineStatus::kRunnable);
+    machine.ticket = sched.global.pushed();
     sched.paused.PushBack(machine);
     ++sched.paused_count;
   }
@@ -122,12 +124,11 @@ void ArmPauseTimer(Machine& machine) {
   StartTimer(machine);
 }
 
-bool ResumePaused(SchedulerLock& lock, Processor& processor) {
+bool ResumePaused(SchedulerLock& lock, Processor& processor, Turn turn) {
   Machine* machine = sched.paused.PopFront();
   if (machine == nullptr) return false;
   --sched.paused_count;
-  processor.admitted = false;
-  processor.slices.Add();
+  processor.BeginSlice(turn);
   Give(lock, processor, *machine);
   return true;
 }

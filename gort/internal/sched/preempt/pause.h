@@ -30,8 +30,9 @@ void DeletePauseTimer(Machine& machine);
 // For sysmon, under the scheduler's lock.
 void ArmPauseTimer(Machine& machine);
 
-// Gives the P to the thread that has been paused longest, if there is one.
-bool ResumePaused(SchedulerLock& lock, Processor& processor);
+// Gives the P, for a `turn`, to the thread that has been paused longest.
+// Returns false if there is none.
+bool ResumePaused(SchedulerLock& lock, Processor& processor, Turn turn);
 
 // Without the timer, so it may interrupt a system call. Under the scheduler's
 // lock.

@@ -50,7 +50,8 @@ class [[nodiscard]] Pinned {
 
   // The P's id, or -1 for a caller without one, such as a plain thread.
   int slot() const {
-    // A Processor starts with its identity; processor.h asserts it.
+    // It is Processor's only base, which the ABI puts at offset 0.
+    // GrowProcessors checks that.
     const auto* identity = reinterpret_cast<ProcessorIdentity*>(processor());
     return identity == nullptr ? -1 : identity->id;
   }

@@ -1,17 +1,21 @@
 #include "gort/internal/sched/preempt/preempt.h"
 
-#include "gort/internal/base/chaos.h"
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/ownership.h"
 #include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/wait/poller.h"
 
 namespace gort::internal {
 namespace {
 
-constexpr Nanos kSlice = kChaos ? 200 * kMicrosecond : 10 * kMillisecond;
-// The slice while a timer's or a socket's goroutine waits.
-constexpr Nanos kSliceIfUrgent = kSlice * 3 / 10;
 // The CPU time in which a goroutine that was asked to yield must make a gort
 // call. A thread that the kernel is not running keeps its P for longer.
 constexpr Nanos kTimeToComply = kSlice / 50;
@@ -27,6 +31,8 @@ Demand Survey() {
   for (Processor& processor : AllProcessors()) {
     Observation& seen = processor.observed;
     seen.machine = processor.machine;
+    if (seen.machine == nullptr || seen.tid != seen.machine->tid)
+      seen.sampled_at = 0;
     if (seen.machine == nullptr) continue;
     seen.tid = seen.machine->tid;
     seen.cpu_clock = seen.machine->cpu_clock;
@@ -41,32 +47,43 @@ bool Observe(Processor& processor, Nanos now) {
   if (const int64_t slices = processor.slices.get(); slices != seen.slices) {
     seen.slices = slices;
     seen.slice_began = now;
+    seen.cpu_in_slice = 0;
   }
   const int64_t switches = processor.switches.get();
   if (switches == seen.switches) return true;
   seen.switches = switches;
   seen.switched_at = now;
-  seen.sampled_at = 0;
   seen.cpu_when_asked = kNever;
   return false;
 }
 
-// A stalled CPU clock alone may only mean a busy machine, and a sleeping state
-// alone only a brief call.
-bool SampleIsBlocked(Observation& seen, Nanos now) {
+// Whether the thread has had less than half of a core since the last look,
+// whichever goroutines it ran: a series of short calls is as bad as a long one.
+bool SampleIsStalled(Observation& seen, Nanos now) {
   const Nanos cpu = ReadClock(seen.cpu_clock);
   const bool stalled =
       seen.sampled_at != 0 && cpu - seen.cpu < (now - seen.sampled_at) / 2;
+  if (seen.sampled_at != 0 && seen.slice_began != now)
+    seen.cpu_in_slice += cpu - seen.cpu;
   seen.sampled_at = now;
   seen.cpu = cpu;
-  return stalled && ThreadIsAsleep(seen.tid);
+  return stalled;
 }
 
-bool SliceIsOver(const Processor& processor, Nanos now) {
-  const Nanos used = now - processor.observed.slice_began;
-  if (IsSurplus(processor)) return true;
-  if (Hinted(kUrgentWork)) return used >= kSliceIfUrgent;
-  return used >= kSlice && (Hinted(kSharedWork) || !processor.queue.empty());
+// Gs are never freed, so a stale `running` is only a wrong hint.
+bool InSameBlockingCall(Processor& processor) {
+  Observation& seen = processor.observed;
+  const int64_t calls = processor.blocking_calls.get();
+  const Goroutine* running =
+      seen.machine->running.load(std::memory_order_relaxed);
+  return std::exchange(seen.blocking_calls, calls) == calls &&
+         running != nullptr &&
+         running->in_blocking_call.load(std::memory_order_relaxed);
+}
+
+bool MayWaitForLock(pid_t tid) {
+  const std::optional<SystemCall> call = BlockedCall(tid);
+  return !call.has_value() || call->number == SYS_futex;
 }
 
 bool IgnoredRequest(const Observation& seen, Nanos now) {
@@ -75,37 +92,42 @@ bool IgnoredRequest(const Observation& seen, Nanos now) {
           now - seen.switched_at >= kLongestHold);
 }
 
-bool Supervise(Processor& processor, Demand demand, Nanos now) {
+RetakeReason Supervise(Processor& processor, Demand demand, Nanos now) {
   Observation& seen = processor.observed;
   const bool same_goroutine = Observe(processor, now);
-  const bool needed =
-      IsSurplus(processor) || (demand.anywhere && !demand.idle_processor);
-  if (same_goroutine && SampleIsBlocked(seen, now) &&
-      (needed || now - seen.switched_at >= kSlice)) {
-    return Retake(processor, *seen.machine, RetakeReason::kBlocked) && needed;
+  const bool announced = InSameBlockingCall(processor) && same_goroutine;
+  const bool stalled = SampleIsStalled(seen, now);
+  const bool wanted = demand.anywhere || processor.timers.next() <= now;
+  const bool needed = IsSurplus(processor) ||
+                      (!demand.idle_processor && (wanted || AnyPollWaiters()));
+  // A stalled CPU clock alone may only mean a busy machine, and a sleeping
+  // state alone only a brief call.
+  if ((needed || now - seen.switched_at >= kSlice) &&
+      (announced || (stalled && ThreadIsAsleep(seen.tid)))) {
+    return Hinted(kPausedWork) && MayWaitForLock(seen.tid)
+               ? RetakeReason::kBlockedOnLock
+               : RetakeReason::kBlocked;
   }
-  if (!SliceIsOver(processor, now)) return false;
-  if (needed && IgnoredRequest(seen, now)) {
-    processor.slice_over = true;
-    Retake(processor, *seen.machine, RetakeReason::kComputing);
-    return false;
-  }
-  RequestYield(processor, *seen.machine);
-  if (same_goroutine && seen.cpu_when_asked == kNever) {
+  // On a busy machine a goroutine is not charged for its thread's wait for a
+  // core, up to a point.
+  const Nanos used = std::max(seen.cpu_in_slice, (now - seen.slice_began) / 10);
+  if (!SliceShouldEnd(processor, used, now)) return RetakeReason::kNone;
+  RequestYield(processor);
+  if (needed && IgnoredRequest(seen, now)) return RetakeReason::kComputing;
+  if (same_goroutine && seen.cpu_when_asked == kNever)
     seen.cpu_when_asked = seen.cpu;
-  }
-  return false;
+  return RetakeReason::kNone;
 }
 
 }  // namespace
 
 bool SuperviseProcessors(Nanos now) {
   const Demand demand = Survey();
-  bool handed_off = false;
   for (Processor& processor : AllProcessors()) {
     if (processor.observed.machine == nullptr) continue;
-    handed_off |= Supervise(processor, demand, now);
+    processor.observed.verdict = Supervise(processor, demand, now);
   }
+  const bool handed_off = RetakeProcessors(now) && demand.anywhere;
   // The backstop for a wake-up that an unfenced push missed.
   if (demand.anywhere) WakeThief();
   return handed_off;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/spawn/background_task.h"
@@ -19,8 +20,7 @@ constexpr Nanos kShortestPeriod = 20 * kMicrosecond;
 constexpr Nanos kLongestPeriod = kChaos ? 100 * kMicrosecond : kMillisecond;
 constexpr int kEagerTicks = 50;
 
-// How late a timer, or a look at the sockets, may be before sysmon steps in.
-constexpr Nanos kTimerNeglect = 200 * kMicrosecond;
+// How late a look at the sockets may be before sysmon steps in.
 constexpr Nanos kPollNeglect = 2 * kMillisecond;
 
 constexpr Nanos kHousekeepingPeriod = kChaos ? 20 * kMillisecond : kSecond;
@@ -33,7 +33,6 @@ class Sysmon {
     for (;;) {
       const Nanos now = RealNow();
       sched.coarse_now.store(now, std::memory_order_relaxed);
-      // Timers come first, so that they run before paused threads resume.
       FireNeglectedTimers(now);
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
@@ -45,11 +44,14 @@ class Sysmon {
   }
 
  private:
+  // A running P is made to fire its own, whose goroutines then run next. Sysmon
+  // does it only if that fails, as when no thread is left.
   void FireNeglectedTimers(Nanos now) {
     for (Processor& processor : AllProcessors()) {
-      if (processor.timers.next() <= now - kTimerNeglect) {
-        FireTimers(thread_, processor.timers, now);
-      }
+      const Nanos neglect =
+          processor.observed.machine == nullptr ? kTimerNeglect : 2 * kSlice;
+      if (processor.timers.next() <= now - neglect)
+        FireDueTimers(thread_, processor.timers);
     }
   }
 

@@ -87,8 +87,12 @@ std::span<std::byte> ThreadStackBounds() {
 
 }  // namespace
 
-BlockingScope::BlockingScope() { EnterBlockingCall(); }
-BlockingScope::~BlockingScope() { GiveWayIfDue(); }
+BlockingScope::BlockingScope() : nested_(SetInBlockingCall(true)) {}
+
+BlockingScope::~BlockingScope() {
+  SetInBlockingCall(nested_);
+  if (SchedulePointPending()) GiveWayIfDue();
+}
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn) {
   CallOnStack(StackClassFor(bytes), fn).Run();

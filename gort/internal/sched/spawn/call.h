@@ -125,6 +125,9 @@ class [[nodiscard]] BlockingScope {
   BlockingScope(const BlockingScope&) = delete;
   BlockingScope& operator=(const BlockingScope&) = delete;
   ~BlockingScope();
+
+ private:
+  const bool nested_;
 };
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);

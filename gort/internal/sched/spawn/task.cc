@@ -90,6 +90,7 @@ GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
 void Recycle(GoroutineCache& cache, Goroutine& goroutine) {
   goroutine.set_status(GoroutineStatus::kDead);
   goroutine.in_goexit = false;
+  goroutine.in_blocking_call.store(false, std::memory_order_relaxed);
   goroutine.stack = nullptr;
   goroutine.bound = nullptr;
   cache.Put(goroutine);

@@ -9,6 +9,7 @@
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt/ownership.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
@@ -49,9 +50,14 @@ void GiveWayIfDue() {
     if (!Reattach(thread) && may_wait)
       return Requeue(thread, /*globally=*/true);
   } else if (NeedsAttention(thread, kYieldRequested) && may_wait) {
-    thread.processor->yields_on_request.Add();
-    Emit(Event::kPreempt, thread.processor, *thread.goroutine);
-    return Requeue(thread, /*globally=*/true);
+    // Cleared first, so that a request for the present slice is not lost.
+    thread.attention &= ~kYieldRequested;
+    if (SliceHasExpired(*thread.processor) || IsSurplus(*thread.processor)) {
+      thread.attention |= kYieldRequested;  // The switch must go by way of g0.
+      thread.processor->yields_on_request.Add();
+      Emit(Event::kPreempt, thread.processor, *thread.goroutine);
+      return Requeue(thread, /*globally=*/true);
+    }
   }
   Unpin(thread);
 }
@@ -74,7 +80,8 @@ void Yield() {
     sched_yield();
   } else {
     Pin(thread);
-    Requeue(thread, thread.processor == nullptr || Hinted(kGlobalWork));
+    Requeue(thread,
+            thread.processor == nullptr || Hinted(kGlobalWork | kPausedWork));
   }
 }
 

@@ -1,0 +1,170 @@
+#include "gort/internal/sched/policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/preempt/pause.h"
+#include "gort/internal/sched/wake.h"
+
+namespace gort::internal {
+namespace {
+
+// A prime, so that it does not fall into step with a program's own cycle.
+constexpr int kGlobalInterval = 61;
+// The slice while urgent work or a timer waits.
+constexpr Nanos kShortSlice = kSlice * 3 / 10;
+// The debt below which urgent work comes first.
+constexpr Nanos kCredit = kSlice / 10;
+constexpr Nanos kBarTime = 5 * kSlice;
+
+// Relaxed: sysmon writes them, and a P that misses that admits one more.
+std::atomic<Nanos>& BarredUntil(Turn turn) {
+  static constinit std::atomic<Nanos> queued = 0;
+  static constinit std::atomic<Nanos> urgent = 0;
+  return turn == Turn::kUrgent ? urgent : queued;
+}
+
+bool IsBarred(Turn turn) {
+  return Hinted(kAtPausedLimit) &&
+         RealNow() < BarredUntil(turn).load(std::memory_order_relaxed);
+}
+
+// Charges the time since the last call to the slice that has been running.
+void SettleDebt(Processor& processor) {
+  const bool urgent = processor.turn() == Turn::kUrgent;
+  if (!urgent && processor.debt == 0) return;
+  const Nanos now = RealNow();
+  const Nanos used = now - std::exchange(processor.settled_at, now);
+  processor.debt =
+      std::clamp<Nanos>(processor.debt + (urgent ? used : -used), 0, kSlice);
+}
+
+bool UrgentComesFirst(const Processor& processor) {
+  return processor.debt < kCredit && !IsBarred(Turn::kUrgent);
+}
+
+Goroutine* BeginSlice(Processor& processor, Turn turn, Goroutine* goroutine) {
+  if (goroutine == nullptr) return nullptr;
+  if (turn == Turn::kUrgent) processor.settled_at = RealNow();
+  processor.BeginSlice(turn);
+  return goroutine;
+}
+
+Goroutine* TakeUrgent(Processor& processor) {
+  if (!Hinted(kUrgentWork)) return nullptr;
+  Goroutine* next = nullptr;
+  if (const SchedulerLock lock; true) next = sched.urgent.PopFront();
+  return BeginSlice(processor, Turn::kUrgent, next);
+}
+
+// Returns false if no thread is paused after all.
+bool GiveToPaused(ThreadState& thread) {
+  if (thread.machine->spinning) EndSpinning(*thread.machine);
+  SchedulerLock lock;
+  return !sched.paused.empty() &&
+         ResumePaused(lock, Detach(thread), Turn::kPaused);
+}
+
+// A paused thread stands in the global queue by its ticket. A P that has
+// nothing else also takes its share of the goroutines that follow the first.
+Goroutine* TakeGlobal(ThreadState& thread) {
+  if (!Hinted(kGlobalWork | kPausedWork)) return nullptr;
+  Processor& processor = *thread.processor;
+  if (const SchedulerLock lock; true) {
+    const int64_t ahead = sched.paused.empty() ? sched.global.size()
+                                               : sched.paused.front()->ticket -
+                                                     sched.global.popped();
+    if (ahead > 0) {
+      Goroutine* first = sched.global.PopFront();
+      const int64_t share = (ahead - 1) / std::max(sched.running_processors, 1);
+      for (auto n = processor.queue.empty()
+                        ? std::min<int64_t>(share, RunQueue::kCapacity / 2)
+                        : 0;
+           n > 0; --n) {
+        static_cast<void>(processor.queue.PushBack(*sched.global.PopFront()));
+      }
+      return BeginSlice(processor, Turn::kQueued, first);
+    }
+  }
+  GiveToPaused(thread);
+  return nullptr;
+}
+
+}  // namespace
+
+Goroutine* Choose(ThreadState& thread) {
+  Processor& processor = *thread.processor;
+  SettleDebt(processor);
+  FireDueTimers(thread, processor.timers);
+  if (Goroutine* next = processor.queue.TakeNext()) {
+    if (!SliceHasExpired(processor)) return next;
+    if (UrgentComesFirst(processor))
+      return BeginSlice(processor, Turn::kUrgent, next);
+    PushShared(sched.urgent, *next);
+  }
+  if (UrgentComesFirst(processor)) {
+    if (Goroutine* next = TakeUrgent(processor)) return next;
+  }
+  if (IsBarred(Turn::kQueued) && GiveToPaused(thread)) return nullptr;
+  if (processor.until_global-- <= 0) {
+    processor.until_global = kGlobalInterval;
+    if (Goroutine* next = TakeGlobal(thread);
+        next != nullptr || thread.processor == nullptr)
+      return next;
+  }
+  // Even if the ring is empty: whatever the search finds starts a slice.
+  processor.BeginSlice(Turn::kQueued);
+  return processor.queue.PopFront();
+}
+
+Goroutine* ChooseShared(ThreadState& thread) {
+  if (Goroutine* next = TakeGlobal(thread);
+      next != nullptr || thread.processor == nullptr)
+    return next;
+  thread.processor->debt = 0;  // Nobody is owed anything.
+  return TakeUrgent(*thread.processor);
+}
+
+// The first of a batch runs next. The rest, and what the first displaces, would
+// stand behind long slices in a ring that has just had one.
+void PlaceWoken(ThreadState& thread, Goroutine& goroutine) {
+  Processor* processor = thread.processor;
+  Goroutine* later = &goroutine;
+  if (processor != nullptr &&
+      std::exchange(thread.delivery, Delivery::kRestOfBatch) ==
+          Delivery::kFirstOfBatch) {
+    later = processor->queue.SetNext(goroutine);
+  }
+  if (later == nullptr) return;
+  if (processor == nullptr || SliceHasExpired(*processor) ||
+      Hinted(kAtPausedLimit)) {
+    PushShared(sched.urgent, *later);
+  } else {
+    PushLocal(*processor, *later);
+  }
+}
+
+bool SliceShouldEnd(const Processor& processor, Nanos used, Nanos now) {
+  if (IsSurplus(processor) || processor.turn() == Turn::kOutOfOrder)
+    return true;
+  const bool urgent =
+      Hinted(kUrgentWork) || processor.timers.next() <= now - kTimerNeglect;
+  if (urgent && !IsBarred(Turn::kUrgent)) return used >= kShortSlice;
+  return used >= kSlice &&
+         (urgent || Hinted(kSharedWork) || !processor.queue.empty());
+}
+
+// A thread that was paused before adds nothing.
+void NotePreemption(SchedulerLock& /*lock*/, const Processor& processor,
+                    Nanos now) {
+  const Turn turn = processor.turn();
+  if (sched.paused_count < Scheduler::kPausedLimit || turn == Turn::kPaused ||
+      turn == Turn::kOutOfOrder)
+    return;
+  std::atomic<Nanos>& until = BarredUntil(turn);
+  until.store(std::max(until.load(std::memory_order_relaxed), now) + kBarTime,
+              std::memory_order_relaxed);
+}
+
+}  // namespace gort::internal
