@@ -29,7 +29,7 @@ class Addr {
   Addr(std::nullptr_t) {}
   explicit Addr(internal::Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
-  // "tcp", "udp", "unix", "unixgram" or "unixpacket".
+  // "tcp", "udp", "unix", "unixgram", "unixpacket" or "pipe".
   std::string_view Network() const;
 
   // "127.0.0.1:80", "[fe80::1%eth0]:80", a path, or "@" for an unnamed socket.

@@ -4,32 +4,41 @@
 //   const auto [n, err] = conn.Read(buffer);
 //   if (net::IsTimeout(err)) ...  // The connection is still usable.
 //
-// Each type here is a copyable handle, null by default; a method of a null one
-// panics. Any number of goroutines may call any methods at once. A blocked call
-// keeps its socket alive, and dropping the last handle closes it.
+// A Conn is a copyable handle, null by default; a method of a null one panics.
+// Any number of goroutines may call any methods at once. A blocked call keeps
+// its connection alive, and dropping the last handle closes it. It is an
+// io::Reader, Writer and Closer, and may hold a connection of your own: see
+// custom.h.
 
 #ifndef GORT_NET_CONN_H_
 #define GORT_NET_CONN_H_
 
+#include <concepts>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "gort/io/internal/result.h"
 #include "gort/net/addr.h"
 #include "gort/net/internal/handle.h"
 #include "gort/time/time.h"
 
 namespace gort::net {
 
-// Go's `(n int, err error)`. A failed Write may have written some bytes.
-struct [[nodiscard]] IoResult {
-  size_t n = 0;
-  absl::Status err = {};
-};
+namespace internal {
+struct Socket;
+}
+
+class CustomConn;
+
+// Go's `(n int, err error)`: `{size_t n; absl::Status err;}`, the same type as
+// io::Result. A failed Write may have written some bytes.
+using IoResult = gort::internal::IoResult;
 
 struct [[nodiscard]] ReadFromResult {
   size_t n = 0;
@@ -47,10 +56,12 @@ struct [[nodiscard]] ReadFromResult {
 //
 // The descriptor is valid only during the callback, which must not close it or
 // make it blocking. Close waits for callbacks, so one that calls it deadlocks.
+// A connection that has no descriptor gives ENOTSOCK.
 class RawConn {
  public:
   RawConn() = default;
-  explicit RawConn(internal::Handle handle) : handle_(std::move(handle)) {}
+  explicit RawConn(std::shared_ptr<internal::Socket> socket)
+      : socket_(std::move(socket)) {}
 
   absl::Status Control(absl::FunctionRef<void(int fd)> use) const;
 
@@ -60,7 +71,11 @@ class RawConn {
   absl::Status Write(absl::FunctionRef<bool(int fd)> attempt) const;
 
  private:
-  internal::Handle handle_;
+  friend class Conn;
+  friend class Listener;
+  friend class PacketConn;
+
+  std::shared_ptr<internal::Socket> socket_;
 };
 
 // Go's Conn, with the methods of TCPConn and UnixConn. One that does not apply
@@ -69,21 +84,23 @@ class Conn {
  public:
   Conn() = default;
   Conn(std::nullptr_t) {}
-  explicit Conn(internal::Handle handle) : handle_(std::move(handle)) {}
+  template <std::derived_from<CustomConn> T>
+  Conn(std::shared_ptr<T> custom) : handle_(std::move(custom)) {}
 
-  // Waits for some bytes, or one datagram, whose excess is dropped. The result
-  // has a count or an error, never both. An empty buffer returns at once.
-  IoResult Read(std::span<char> buffer) const {
-    return Read(buffer.data(), buffer.size());
+  // Waits for some bytes, or one datagram, whose excess is dropped. From a
+  // socket, the result has a count or an error, never both, and an empty buffer
+  // returns at once.
+  IoResult Read(std::span<char> buffer) const;
+  IoResult Read(void* buffer, size_t size) const {
+    return Read(std::span(static_cast<char*>(buffer), size));
   }
-  IoResult Read(void* buffer, size_t size) const;
 
   // Writes everything, or fails. Concurrent Writes never interleave. A peer
   // that has gone gives EPIPE or ECONNRESET, and never SIGPIPE.
-  IoResult Write(std::string_view data) const {
-    return Write(data.data(), data.size());
+  IoResult Write(std::string_view data) const;
+  IoResult Write(const void* data, size_t size) const {
+    return Write(std::string_view(static_cast<const char*>(data), size));
   }
-  IoResult Write(const void* data, size_t size) const;
 
   // Fails all blocked and later calls, a second Close included, with an error
   // that IsClosed. The descriptor is closed by the time it returns.
@@ -93,12 +110,13 @@ class Conn {
   absl::Status CloseRead() const;
   absl::Status CloseWrite() const;
 
-  // Null where there is none, as for a pipe. Valid after Close.
+  // Null where there is none, as for a terminal. Valid after Close.
   Addr LocalAddr() const;
   Addr RemoteAddr() const;
 
   // From `deadline` on, blocked and later calls fail with an error that
-  // IsTimeout, until it is moved. `time::Time{}` removes it.
+  // IsTimeout, until it is moved. `time::Time{}` removes it. In a synctest
+  // bubble, a socket's deadline comes after that much real time.
   absl::Status SetDeadline(time::Time deadline) const;
   absl::Status SetReadDeadline(time::Time deadline) const;
   absl::Status SetWriteDeadline(time::Time deadline) const;
@@ -107,23 +125,32 @@ class Conn {
   absl::Status SetNoDelay(bool no_delay) const;
   absl::Status SetKeepAlive(bool keep_alive) const;
   // Rounds up to seconds. Zero means 15; a negative period changes nothing.
-  absl::Status SetKeepAlivePeriod(time::Duration period) const;
+  absl::Status SetKeepAlivePeriod(gort::internal::DurationField period) const;
   // What Close does with unsent data: sends it in the background if `seconds`
   // is negative (the default), drops it if zero, and else waits that long.
   absl::Status SetLinger(int seconds) const;
   absl::Status SetReadBuffer(int bytes) const;
   absl::Status SetWriteBuffer(int bytes) const;
 
-  RawConn SyscallConn() const { return RawConn(handle_); }
+  RawConn SyscallConn() const;
+
+  // Go's `conn.(*T)`: the CustomConn that this handle was made from, if it is a
+  // `T`, or else null.
+  template <std::derived_from<CustomConn> T>
+  T* As() const {
+    return dynamic_cast<T*>(handle_.get());
+  }
 
   explicit operator bool() const { return *this != nullptr; }
   bool operator==(const Conn&) const = default;
 
  private:
-  friend class PacketConn;
   friend struct std::hash<Conn>;
 
-  internal::Handle handle_;
+  template <typename Value>
+  absl::Status SetOption(int level, int name, Value value) const;
+
+  internal::Handle<CustomConn> handle_;
 };
 
 // Go's PacketConn and UDPConn: a datagram socket that talks to any peer.

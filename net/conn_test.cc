@@ -1,31 +1,29 @@
-#include <fcntl.h>
+// What every Conn does, whether a socket, a pipe or a wrapper; and custom.h.
+
 #include <gtest/gtest.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <csignal>
-#include <stdexcept>
+#include <memory>
+#include <span>
 #include <string>
 #include <thread>
-#include <unordered_set>
-#include <vector>
 
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
+#include "gort/context/context.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
-#include "gort/net/internal/owned_fd.h"
-#include "gort/net/internal/poll_descriptor.h"
+#include "gort/io/bufio.h"
+#include "gort/io/io.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
-#include "gort/panic.h"
 #include "gort/sync/sync.h"
+#include "gort/testing/explore.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/synctest.h"
 #include "gort/time/time.h"
@@ -35,26 +33,62 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Pair NarrowPair() {
-  const Pair pair = MakePair();
-  Must(pair.client.SetWriteBuffer(64 << 10));
-  Must(pair.server.SetReadBuffer(128 << 10));
-  return pair;
+struct Counting : CustomConn {
+  using CustomConn::CustomConn;
+
+  IoResult Read(std::span<char> buffer) override {
+    IoResult result = CustomConn::Read(buffer);
+    bytes += result.n;
+    return result;
+  }
+
+  std::atomic<size_t> bytes = 0;
+};
+
+struct CountingListener : CustomListener {
+  using CustomListener::CustomListener;
+
+  absl::StatusOr<Conn> Accept() override {
+    absl::StatusOr<Conn> conn = CustomListener::Accept();
+    if (!conn.ok()) return conn;
+    return std::make_shared<Counting>(*conn);
+  }
+};
+
+class AnyConn : public testing::TestWithParam<std::string> {
+ protected:
+  // It holds less than kFlood.
+  static Pair Connect() {
+    if (GetParam() == "Pipe") {
+      const auto [near, far] = Pipe();
+      return {near, far};
+    }
+    Listener listener =
+        Must(GetParam() == "Unix" ? Listen("unix", "")
+                                  : Listen("tcp", "127.0.0.1:0"));
+    if (GetParam() == "Wrapped") {
+      listener = std::make_shared<CountingListener>(listener);
+    }
+    const Pair pair = MakePair(listener);
+    Must(pair.client.SetWriteBuffer(64 << 10));
+    Must(pair.server.SetReadBuffer(128 << 10));
+    return pair;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, AnyConn,
+                         testing::Values("Tcp", "Unix", "Pipe", "Wrapped"),
+                         [](const auto& run) { return run.param; });
+
+void ExpectToCarry(const Conn& from, const Conn& to) {
+  sync::WaitGroup wg;
+  wg.Go([&] { Must(from.Write("ping").err); });
+  EXPECT_EQ(ReadExactly(to, 4), "ping");
+  wg.Wait();
 }
 
-std::string Route(const Conn& conn) {
-  return conn.LocalAddr().String() + "->" + conn.RemoteAddr().String();
-}
-
-int Option(const Conn& conn, int level, int name) {
-  int value = -1;
-  socklen_t size = sizeof value;
-  EXPECT_EQ(getsockopt(NumberOf(conn), level, name, &value, &size), 0);
-  return value;
-}
-
-TEST(Conn, LargeWriteArrivesWholeThroughPartialWrites) {
-  const auto [client, server] = NarrowPair();
+TEST_P(AnyConn, LargeWriteArrivesWholeThroughPartialWrites) {
+  const auto [client, server] = Connect();
   const std::string data = Pattern(kFlood);
   sync::WaitGroup wg;
   wg.Go([&] {
@@ -67,8 +101,8 @@ TEST(Conn, LargeWriteArrivesWholeThroughPartialWrites) {
   wg.Wait();
 }
 
-TEST(Conn, ConcurrentWritesDoNotInterleave) {
-  const auto [client, server] = NarrowPair();
+TEST_P(AnyConn, ConcurrentWritesDoNotInterleave) {
+  const auto [client, server] = Connect();
   sync::WaitGroup wg;
   for (const char c : {'a', 'b', 'c'}) {
     wg.Go([&, c] { Must(client.Write(std::string(kFlood, c)).err); });
@@ -81,8 +115,8 @@ TEST(Conn, ConcurrentWritesDoNotInterleave) {
   wg.Wait();
 }
 
-TEST(Conn, ConcurrentReadersEachGetAByte) {
-  const auto [client, server] = MakePair();
+TEST_P(AnyConn, ConcurrentReadersEachGetAByte) {
+  const auto [client, server] = Connect();
   std::string got(8, '?');
   sync::WaitGroup wg;
   for (char& byte : got) wg.Go([&] { byte = ReadExactly(server, 1)[0]; });
@@ -94,7 +128,7 @@ TEST(Conn, ConcurrentReadersEachGetAByte) {
 }
 
 // The counter also shows the race detector that a write orders its read.
-TEST(Conn, GoroutinesAndThreadsTakeTurnsWithoutLosingAWakeUp) {
+TEST_P(AnyConn, GoroutinesAndThreadsTakeTurnsWithoutLosingAWakeUp) {
   constexpr int kRounds = 300;
   const auto play = [](const Conn& conn, int& counter, bool first) {
     char buffer[8];
@@ -103,9 +137,10 @@ TEST(Conn, GoroutinesAndThreadsTakeTurnsWithoutLosingAWakeUp) {
       ++counter;
       Must(conn.Write("x").err);
     }
+    if (first) Must(conn.Read(buffer).err);
   };
   for (const int threads : {0, 1, 2}) {
-    const Pair pair = MakePair();
+    const Pair pair = Connect();
     int counter = 0;
     sync::WaitGroup wg;
     for (const int side : {0, 1}) {
@@ -121,134 +156,9 @@ TEST(Conn, GoroutinesAndThreadsTakeTurnsWithoutLosingAWakeUp) {
   }
 }
 
-TEST(Conn, HalfCloseGivesEofAndLeavesTheOtherDirection) {
-  const auto [client, server] = MakePair();
-  Must(client.Write("question").err);
-  Must(client.CloseWrite());
-  EXPECT_EQ(ReadAll(server), "question");
-  const absl::Status eof = ReadError(server);
-  EXPECT_EQ(Message(eof), "EOF");
-  EXPECT_FALSE(IsClosed(eof) || IsTimeout(eof) || Errno(eof) != 0);
-  Must(server.Write("answer").err);
-  EXPECT_EQ(ReadExactly(client, 6), "answer");
-  EXPECT_EQ(Message(client.Write("more").err),
-            "write tcp " + Route(client) + ": write: broken pipe");
-}
-
-TEST(Conn, CloseReadWakesAReaderWithEof) {
-  const auto [client, server] = MakePair();
-  sync::WaitGroup wg;
-  wg.Go([&] { EXPECT_TRUE(IsEof(ReadError(server))); });
-  AwaitAllBlocked();
-  Must(server.CloseRead());
-  wg.Wait();
-}
-
-TEST(Conn, EmptyReadReturnsAtOnce) {
-  const auto [client, server] = MakePair();
-  EXPECT_TRUE(server.Read(nullptr, 0).err.ok());
-  Must(server.Close());
-  EXPECT_TRUE(IsClosed(server.Read(nullptr, 0).err));
-}
-
-// Returns once the poller has handed over all events up to now: it reports them
-// in order, and this one comes last.
-void FlushEvents() {
-  const auto [reader, writer] = MakeOsPipe();
-  sync::WaitGroup wg;
-  wg.Go([&] { ReadExactly(reader, 1); });
-  AwaitAllBlocked();
-  Must(writer.Write("x").err);
-  wg.Wait();
-}
-
-TEST(ShortRead, DoesNotHideAnEofThatCameWithTheData) {
-  const auto [client, server] = MakePair();
-  Must(client.Write("last").err);
-  Must(client.Close());
-  FlushEvents();
-  EXPECT_EQ(ReadAll(server), "last");
-}
-
-TEST(ShortRead, DoesNotHideDataBehindAnUrgentByte) {
-  const auto [client, server] = MakePair();
-  Must(client.Write("a").err);
-  ASSERT_EQ(send(NumberOf(client), "!", 1, MSG_OOB), 1);
-  Must(client.Write("b").err);
-  FlushEvents();
-  char buffer[8];
-  ASSERT_EQ(server.Read(buffer).n, 1u);
-  EXPECT_EQ(ReadExactly(server, 1), "b");
-}
-
-TEST(ShortRead, DoesNotHideTheNextDatagram) {
-  const PacketConn server = Must(ListenPacket("udp", "127.0.0.1:0"));
-  const Conn client = Must(Dial("udp", server.LocalAddr().String()));
-  Must(client.Write("a").err);
-  Must(client.Write("bc").err);
-  FlushEvents();
-  char buffer[8];
-  EXPECT_EQ(server.Read(buffer).n, 1u);
-  EXPECT_EQ(server.Read(buffer).n, 2u);
-}
-
-// The descriptor here is never readable, so only the deadline can end a wait.
-TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
-  using internal::Outcome;
-  using internal::Verdict;
-  constexpr auto kRead = internal::Direction::kRead;
-  const internal::OwnedFd fd(eventfd(0, EFD_CLOEXEC));
-  internal::PollDescriptor& poll = *internal::PollDescriptor::Open(fd.get());
-  Verdict verdict = Verdict::kTimedOut;
-  // A deadline that has passed on entry is a plain time-out, so outlast any
-  // load.
-  for (time::Duration d = 1ms; verdict != Verdict::kProceed && d < 20s;
-       d *= 4) {
-    const time::Time deadline = time::Now() + d;
-    poll.SetDeadline(kRead, deadline.time_since_epoch().count());
-    verdict = poll.Await(kRead, Outcome::kDrained);
-    EXPECT_GE(time::Now(), deadline);
-  }
-  EXPECT_EQ(verdict, Verdict::kProceed);
-  EXPECT_EQ(poll.Await(kRead, Outcome::kBlocked), Verdict::kTimedOut);
-  poll.Release(fd.get());
-}
-
-TEST(Close, FailsBlockedCallsAndKeepsThemFromTheNumbersNextFile) {
-  const Pair next = MakePair();
-  // Leaves lower numbers free, for files that the runtime opens meanwhile.
-  std::vector<OsPipe> gap = {MakeOsPipe(), MakeOsPipe(), MakeOsPipe()};
-  const auto [client, server] = NarrowPair();
-  gap.clear();
-  const int number = NumberOf(client);
-  sync::WaitGroup wg;
-  const auto read = [&] { EXPECT_TRUE(IsClosed(ReadError(client))); };
-  for (int i = 0; i < 4; ++i) wg.Go(read);
-  wg.Go([&] {
-    const auto [n, err] = client.Write(std::string(kFlood, 'x'));
-    EXPECT_TRUE(IsClosed(err)) << err;
-    EXPECT_GT(n, 0u);
-  });
-  AwaitAllBlocked();
-  std::thread thread(read);
-
-  Must(client.Close());
-  const internal::OwnedFd reused(
-      fcntl(NumberOf(next.client), F_DUPFD_CLOEXEC, number));
-  EXPECT_EQ(reused.get(), number);
-  const Conn heir = Must(FileConn(reused.get()));
-  Must(next.server.Write("fresh").err);
-  Must(heir.CloseWrite());
-  wg.Wait();
-  thread.join();
-  EXPECT_EQ(ReadExactly(heir, 5), "fresh");
-  EXPECT_EQ(ReadAll(next.server), "");
-}
-
-TEST(Close, RacesReadsDeadlinesAndItself) {
-  const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
+TEST_P(AnyConn, CloseRacesReadsDeadlinesAndItself) {
   for (int i = 0; i < 200; ++i) {
-    const auto [client, server] = MakePair(listener);
+    const auto [client, server] = Connect();
     std::atomic<int> closes = 0;
     sync::WaitGroup wg;
     wg.Go([&] {
@@ -263,54 +173,12 @@ TEST(Close, RacesReadsDeadlinesAndItself) {
     wg.Go([&] { closes += server.Close().ok(); });
     closes += server.Close().ok();
     wg.Wait();
-    ASSERT_EQ(closes, 1);
+    ASSERT_EQ(closes, server.LocalAddr().Network() == "pipe" ? 2 : 1);
   }
 }
 
-TEST(Close, FailsEveryLaterCallInGosWords) {
-  const auto [conn, server] = MakePair();
-  Must(conn.Close());
-  const std::string closed = ": use of closed network connection";
-  const std::string both = " tcp " + Route(conn) + closed;
-  const std::string local = " tcp " + conn.LocalAddr().String() + closed;
-  EXPECT_EQ(Message(ReadError(conn)), "read" + both);
-  EXPECT_EQ(Message(conn.Write("x").err), "write" + both);
-  EXPECT_EQ(Message(conn.Close()), "close" + both);
-  EXPECT_EQ(Message(conn.CloseWrite()), "close" + both);
-  EXPECT_EQ(Message(conn.SetNoDelay(true)), "set" + both);
-  EXPECT_EQ(Message(conn.SetDeadline({})), "set" + local);
-  EXPECT_EQ(Message(conn.SyscallConn().Control([](int) {})),
-            "raw-control" + local);
-}
-
-TEST(Close, ByThePeerFailsWritesWithoutASignal) {
-  std::signal(SIGPIPE, SIG_DFL);
-  const auto [client, server] = MakePair();
-  const auto [reader, writer] = MakeOsPipe();
-  Must(server.Close());
-  Must(reader.Close());
-  for (const Conn& conn : {client, writer}) {
-    absl::Status err;
-    while (err.ok() || Errno(err) == ECONNRESET) err = conn.Write("x").err;
-    EXPECT_EQ(Errno(err), EPIPE) << err;
-  }
-}
-
-TEST(Close, WithoutLingeringResetsABlockedPeer) {
-  const auto [client, server] = MakePair();
-  sync::WaitGroup wg;
-  wg.Go([&] {
-    EXPECT_EQ(Message(ReadError(client)),
-              "read tcp " + Route(client) + ": read: connection reset by peer");
-  });
-  AwaitAllBlocked();
-  Must(server.SetLinger(0));
-  Must(server.Close());
-  wg.Wait();
-}
-
-TEST(Handle, LastOneClosesAndABlockedCallCountsAsOne) {
-  Pair pair = NarrowPair();
+TEST_P(AnyConn, LastHandleClosesAndABlockedCallCountsAsOne) {
+  Pair pair = Connect();
   sync::WaitGroup wg;
   wg.Go([&] { Must(pair.client.Write(Pattern(kFlood)).err); });
   ReadExactly(pair.server, 1);
@@ -319,46 +187,24 @@ TEST(Handle, LastOneClosesAndABlockedCallCountsAsOne) {
   wg.Wait();
 }
 
-TEST(Handle, NullPanicsAndCopiesAreEqual) {
-  EXPECT_THROW(Conn().Close().IgnoreError(), Panic);
-  EXPECT_THROW(Listener().Accept().IgnoreError(), Panic);
-  EXPECT_TRUE(PacketConn() == nullptr);
-  const auto [client, server] = MakePair();
-  EXPECT_EQ((std::unordered_set<Conn>{client, server, client}).size(), 2u);
-}
-
-TEST(Deadline, EndsAReadNoSoonerAndLeavesTheConnectionUsable) {
-  const auto [client, server] = MakePair();
-  const time::Time deadline = time::Now() + 5ms;
-  Must(server.SetReadDeadline(deadline));
-  const absl::Status err = ReadError(server);
-  EXPECT_GE(time::Now(), deadline);
-  EXPECT_TRUE(IsTimeout(err));
-  EXPECT_EQ(Message(err), "read tcp " + Route(server) + ": i/o timeout");
-  Must(server.Write("x").err);
-  Must(client.Write("y").err);
-  EXPECT_TRUE(IsTimeout(ReadError(server))) << "even with data waiting";
-  Must(server.SetReadDeadline({}));
-  EXPECT_EQ(ReadExactly(server, 1), "y");
-}
-
-TEST(Deadline, EndsAWriteWithTheCountThatWasSent) {
-  const auto [client, server] = NarrowPair();
+TEST_P(AnyConn, DeadlineEndsAWriteWithTheCountThatWasSent) {
+  const auto [client, server] = Connect();
   const std::string data = Pattern(kFlood);
   IoResult result;
   sync::WaitGroup wg;
   wg.Go([&] { result = client.Write(data); });
+  const std::string start = ReadExactly(server, 10);
   AwaitAllBlocked();
   Must(client.SetWriteDeadline(time::Now() + 1ms));
   wg.Wait();
   EXPECT_TRUE(IsTimeout(result.err)) << result.err;
   EXPECT_GT(result.n, 0u);
   Must(client.Close());
-  EXPECT_TRUE(ReadAll(server) == data.substr(0, result.n));
+  EXPECT_TRUE(start + ReadAll(server) == data.substr(0, result.n));
 }
 
-TEST(Deadline, MovesUnderBlockedReaders) {
-  const auto [client, server] = MakePair();
+TEST_P(AnyConn, DeadlineMovesUnderBlockedReaders) {
+  const auto [client, server] = Connect();
   const auto errors = MakeChan<absl::Status>(3);
   sync::WaitGroup wg;
   for (int i = 0; i < 3; ++i) wg.Go([&] { errors.Send(ReadError(server)); });
@@ -373,107 +219,189 @@ TEST(Deadline, MovesUnderBlockedReaders) {
   wg.Wait();
 }
 
-TEST(Deadline, RunsOnRealTimeInsideABubble) {
-  const auto [client, server] = MakePair();
-  const auto start = std::chrono::steady_clock::now();
-  synctest::Test([&] {
-    const time::Time virtual_start = time::Now();
-    Must(server.SetReadDeadline(virtual_start + 5ms));
-    EXPECT_TRUE(IsTimeout(ReadError(server)));
-    EXPECT_EQ(time::Now(), virtual_start);
-
-    Must(server.SetReadDeadline(time::Now() + 1h));
-    time::Sleep(2h);
-    Must(client.Write("x").err);
-    EXPECT_EQ(ReadExactly(server, 1), "x");
-  });
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 5ms);
+TEST_P(AnyConn, HalfCloseGivesEofAndLeavesTheOtherDirection) {
+  const auto [client, server] = Connect();
+  ExpectToCarry(client, server);
+  Must(client.CloseWrite());
+  const absl::Status eof = ReadError(server);
+  EXPECT_TRUE(eof == io::Eof) << eof;
+  EXPECT_FALSE(IsClosed(eof) || IsTimeout(eof) || Errno(eof) != 0);
+  ExpectToCarry(server, client);
+  EXPECT_FALSE(client.Write("more").err.ok());
 }
 
-TEST(Conn, SignalsDoNotInterruptAThreadsRead) {
-  struct sigaction action = {};
-  action.sa_handler = [](int) {};
-  ASSERT_EQ(sigaction(SIGUSR1, &action, nullptr), 0);
-  const auto [client, server] = MakePair();
-  std::thread thread([&] { EXPECT_TRUE(ReadError(server).ok()); });
-  for (int i = 0; i < 50; ++i) {
-    pthread_kill(thread.native_handle(), SIGUSR1);
-    std::this_thread::yield();
-  }
-  Must(client.Write("x").err);
-  thread.join();
-}
-
-TEST(Options, BothEndsStartWithGosDefaults) {
-  // Leaves the kernel nothing to pass on.
-  const ListenConfig plain = {.Control = [](const Addr&, int fd) {
-    const int off = 0;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &off, sizeof off);
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &off, sizeof off);
-    return absl::OkStatus();
-  }};
-  const auto [client, server] =
-      MakePair(Must(plain.Listen(context::Background(), "tcp", "127.0.0.1:0")));
-  for (const Conn& conn : {client, server}) {
-    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_NODELAY), 1);
-    EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 1);
-    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPIDLE), 15);
-    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPINTVL), 15);
-    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPCNT), 9);
-  }
-  for (const Conn& conn : {client, server, MakeOsPipe().reader}) {
-    EXPECT_EQ(fcntl(NumberOf(conn), F_GETFD), FD_CLOEXEC);
-    EXPECT_NE(fcntl(NumberOf(conn), F_GETFL) & O_NONBLOCK, 0);
-  }
-}
-
-TEST(Options, ReachTheKernel) {
-  const auto [conn, server] = MakePair();
-  Must(conn.SetNoDelay(false));
-  Must(conn.SetKeepAlive(false));
-  Must(conn.SetKeepAlivePeriod(2500ms));
-  Must(conn.SetKeepAlivePeriod(-1s));
-  EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_NODELAY), 0);
-  EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 0);
-  EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPIDLE), 3);
-  EXPECT_EQ(Errno(conn.SetKeepAlivePeriod(time::Duration::max())), EINVAL);
-  EXPECT_EQ(Errno(MakeOsPipe().reader.SetNoDelay(true)), ENOTSOCK);
-}
-
-TEST(RawConn, WaitsBetweenAttemptsAndSurvivesAThrow) {
-  const auto [client, server] = MakePair();
-  const RawConn raw = server.SyscallConn();
-  EXPECT_THROW(
-      raw.Read([](int) -> bool { throw std::range_error(""); }).IgnoreError(),
-      std::range_error);
-  char peeked = 0;
+TEST_P(AnyConn, CloseFailsBlockedAndLaterCalls) {
+  const auto [client, server] = Connect();
   sync::WaitGroup wg;
-  wg.Go([&] {
-    Must(raw.Read([&](int fd) { return recv(fd, &peeked, 1, MSG_PEEK) == 1; }));
-  });
+  for (int i = 0; i < 2; ++i) {
+    wg.Go([&] { EXPECT_TRUE(IsClosed(ReadError(client))); });
+    wg.Go([&] { EXPECT_TRUE(IsClosed(client.Write(Pattern(kFlood)).err)); });
+  }
   AwaitAllBlocked();
-  Must(client.Write("x").err);
+  Must(client.Close());
   wg.Wait();
-  EXPECT_EQ(peeked, 'x');
-  EXPECT_EQ(ReadExactly(server, 1), "x");
-  Must(raw.Write([](int fd) { return send(fd, "y", 1, 0) == 1; }));
+  EXPECT_TRUE(IsClosed(ReadError(client)));
+  EXPECT_TRUE(IsClosed(client.Write("x").err));
+  EXPECT_TRUE(IsClosed(client.SetDeadline({})));
+  EXPECT_EQ(client.LocalAddr(), server.RemoteAddr());
+  EXPECT_LT(ReadAll(server).size(), kFlood);
+}
+
+TEST_P(AnyConn, DeadlineEndsAReadNoSoonerAndLeavesTheConnectionUsable) {
+  const auto [client, server] = Connect();
+  const time::Time deadline = time::Now() + 5ms;
+  Must(server.SetReadDeadline(deadline));
+  const absl::Status err = ReadError(server);
+  EXPECT_GE(time::Now(), deadline);
+  EXPECT_TRUE(errors::Is(err, ErrDeadlineExceeded)) << err;
+  EXPECT_FALSE(errors::Is(err, context::DeadlineExceeded));
+  ExpectToCarry(server, client);
+  sync::WaitGroup wg;
+  wg.Go([&] { Must(client.Write("y").err); });
+  AwaitAllBlocked();
+  EXPECT_TRUE(IsTimeout(ReadError(server))) << "even with data waiting";
+  Must(server.SetReadDeadline({}));
+  EXPECT_EQ(ReadExactly(server, 1), "y");
+  wg.Wait();
+}
+
+TEST_P(AnyConn, DeadlineMayBeADate) {
+  const auto [client, server] = Connect();
+  Must(server.SetDeadline(absl::Now() - absl::Seconds(1)));
+  EXPECT_TRUE(IsTimeout(server.Write("x").err));
+  Must(server.SetDeadline(absl::InfiniteFuture()));
+  ExpectToCarry(server, client);
+}
+
+TEST_P(AnyConn, IsAReaderAndAWriter) {
+  const auto [client, server] = Connect();
+  sync::WaitGroup wg;
+  wg.Go([out = io::WriteCloser(client)] {
+    Must(io::Copy(out, io::NewStringReader("one\r\ntwo")).err);
+    Must(out.Close());
+  });
+  std::string lines;
+  const auto scanner = bufio::NewScanner(server);
+  while (scanner.Scan()) lines += scanner.Text() + ";";
+  Must(scanner.Err());
+  EXPECT_EQ(lines, "one;two;");
+  wg.Wait();
+}
+
+TEST(Errors, SurviveWrappingAndJoining) {
+  const auto [client, server] = MakePair();
+  const auto bury = [](const absl::Status& err) {
+    return errors::Wrap(
+        errors::Join(errors::New("other"), errors::Wrap(err, "inner")),
+        "outer");
+  };
+  Must(client.CloseWrite());
+  EXPECT_TRUE(IsEof(bury(ReadError(server))));
+  EXPECT_EQ(Errno(bury(client.Write("x").err)), EPIPE);
+  Must(server.SetDeadline(time::Now()));
+  EXPECT_TRUE(IsTimeout(bury(ReadError(server))));
+  EXPECT_FALSE(IsClosed(bury(ReadError(server))));
   Must(server.Close());
-  EXPECT_EQ(ReadAll(client), "y");
+  EXPECT_TRUE(IsClosed(bury(ReadError(server))));
+  EXPECT_TRUE(errors::Unwrap(ReadError(server)) == ErrClosed);
+  EXPECT_FALSE(IsEof(bury(ReadError(server))) || IsTimeout(bury(ErrClosed)));
+  EXPECT_TRUE(errors::Is(bury(LookupHost("a b").status()), ErrNoSuchHost));
+  EXPECT_FALSE(IsEof(absl::OutOfRangeError("EOF")));
 }
 
-TEST(RawConn, AttemptsAtOnceOnASocketThatWasDrained) {
+TEST(Custom, GivesItselfBackAndReachesTheInnerSocket) {
   const auto [client, server] = MakePair();
-  sync::WaitGroup wg;
-  wg.Go([&] {
-    char buffer[64];
-    EXPECT_EQ(server.Read(buffer).n, 1);
+  const Conn conn = std::make_shared<Counting>(server);
+  ExpectToCarry(client, conn);
+  EXPECT_EQ(conn.As<Counting>()->bytes, 4u);
+  EXPECT_EQ(conn.As<Counting>()->Inner(), server);
+  EXPECT_EQ(server.As<Counting>(), nullptr);
+  EXPECT_EQ(Conn().As<Counting>(), nullptr);
+  EXPECT_EQ(NumberOf(conn), NumberOf(server));
+  EXPECT_TRUE(Conn(std::shared_ptr<Counting>()) == nullptr);
+}
+
+TEST(Custom, RefusesWhatItLacks) {
+  const Conn conn = std::make_shared<Counting>();
+  EXPECT_EQ(Message(ReadError(conn)), "Read: unsupported operation");
+  EXPECT_TRUE(absl::IsUnimplemented(conn.SetDeadline({})));
+  EXPECT_EQ(Errno(conn.SetNoDelay(true)), ENOTSOCK);
+  EXPECT_EQ(Errno(conn.SyscallConn().Control([](int) {})), ENOTSOCK);
+  EXPECT_EQ(conn.LocalAddr(), nullptr);
+  const Listener listener = std::make_shared<CountingListener>();
+  EXPECT_NE(listener.As<CountingListener>(), nullptr);
+  EXPECT_TRUE(absl::IsUnimplemented(listener.Accept().status()));
+}
+
+TEST(Pipe, IsDurableAndKeepsVirtualTime) {
+  synctest::Test([] {
+    const auto [near, far] = Pipe();
+    const time::Time start = time::Now();
+    Must(near.SetDeadline(start + 1h));
+    sync::WaitGroup wg;
+    for (int i = 0; i < 2; ++i) {
+      wg.Go([&] {
+        EXPECT_EQ(Message(near.Write("x").err), "write pipe: i/o timeout");
+      });
+    }
+    synctest::Wait();
+    Must(near.SetWriteDeadline(start + 2h));
+    EXPECT_EQ(Message(ReadError(near)), "read pipe: i/o timeout");
+    EXPECT_EQ(time::Since(start), 1h);
+    wg.Wait();
+    EXPECT_EQ(time::Since(start), 2h);
   });
-  AwaitAllBlocked();
-  Must(client.Write("x").err);
-  wg.Wait();
-  int attempts = 0;
-  Must(server.SyscallConn().Read([&](int) { return ++attempts > 0; }));
-  EXPECT_EQ(attempts, 1);
+}
+
+TEST(Pipe, MatchesEvenEmptyCallsAndFailsAsGosDoes) {
+  synctest::Test([] {
+    const auto [near, far] = Pipe();
+    EXPECT_EQ(near.LocalAddr().Network(), "pipe");
+    EXPECT_EQ(near.RemoteAddr().String(), "pipe");
+    bool written = false;
+    Go([&] { written = near.Write("").err.ok(); });
+    synctest::Wait();
+    EXPECT_FALSE(written);
+    Must(ReadError(far));
+    synctest::Wait();
+    EXPECT_TRUE(written);
+    Must(far.Close());
+    Must(far.Close());
+    EXPECT_TRUE(ReadError(near) == io::Eof);
+    EXPECT_TRUE(ReadError(far) == io::ErrClosedPipe);
+    EXPECT_TRUE(near.Write("x").err == io::ErrClosedPipe);
+    EXPECT_TRUE(near.SetDeadline({}) == io::ErrClosedPipe);
+  });
+}
+
+TEST(Pipe, CountsExactlyWhatArrivesOnEverySchedule) {
+  const synctest::Report report = synctest::Explore({.runs = 300}, [] {
+    const auto [near, far] = Pipe();
+    std::atomic<size_t> written = 0;
+    std::atomic<size_t> read = 0;
+    sync::WaitGroup wg;
+    for (int i = 0; i < 2; ++i) {
+      wg.Go([&] { written += near.Write("abc").n; });
+      wg.Go([&] {
+        char buffer[2];
+        while (const size_t n = far.Read(buffer).n) read += n;
+      });
+    }
+    wg.Go([&] { near.SetWriteDeadline(time::Now() + 1ms).IgnoreError(); });
+    Must(far.Close());
+    wg.Wait();
+    EXPECT_EQ(written, read);
+  });
+  EXPECT_FALSE(report.failed) << report.message;
+}
+
+TEST(Pipe, WaitThatNeverEndsIsReported) {
+  const synctest::Report report = synctest::Explore({.runs = 1}, [] {
+    const auto [near, far] = Pipe();
+    ReadError(near).IgnoreError();
+  });
+  EXPECT_NE(report.message.find("deadlock"), std::string::npos)
+      << report.message;
 }
 
 }  // namespace

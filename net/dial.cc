@@ -52,7 +52,7 @@ absl::StatusOr<Conn> Dial(std::string_view network, std::string_view address) {
 
 absl::StatusOr<Conn> DialTimeout(std::string_view network,
                                  std::string_view address,
-                                 time::Duration timeout) {
+                                 gort::internal::DurationField timeout) {
   return Dialer{.Timeout = timeout}.Dial(network, address);
 }
 
@@ -70,7 +70,7 @@ absl::StatusOr<Conn> Dialer::Dial(std::string_view network,
 absl::StatusOr<Conn> Dialer::DialContext(const context::Context& ctx,
                                          std::string_view network,
                                          std::string_view address) const {
-  if (Timeout != time::Duration::zero()) {
+  if (Timeout.count() != 0) {
     const auto [limited, cancel] = context::WithTimeout(ctx, Timeout);
     const absl::Cleanup release = cancel;
     return Dialer{.LocalAddr = LocalAddr, .Control = Control}.DialContext(
@@ -91,7 +91,7 @@ absl::StatusOr<Conn> Dialer::DialContext(const context::Context& ctx,
   if (!remotes.ok()) return refuse(remotes.status());
   auto socket = internal::ConnectToAny(ctx, plan, *remotes);
   if (!socket.ok()) return socket.status();
-  return Conn(internal::Handle(*std::move(socket)));
+  return Conn(*std::move(socket));
 }
 
 }  // namespace gort::net

@@ -25,19 +25,21 @@ namespace gort::net {
 
 absl::StatusOr<Conn> Dial(std::string_view network, std::string_view address);
 
-// The time-out covers the look-up too. Zero means none.
+// The time-out covers the look-up too. It is any duration; zero means none.
 absl::StatusOr<Conn> DialTimeout(std::string_view network,
                                  std::string_view address,
-                                 time::Duration timeout);
+                                 gort::internal::DurationField timeout);
 
-// Fails with kCancelled or an error that IsTimeout once `ctx` is done.
+// Once `ctx` is done, fails with an error in which errors::Is finds
+// context::Canceled or context::DeadlineExceeded.
 absl::StatusOr<Conn> DialContext(const context::Context& ctx,
                                  std::string_view network,
                                  std::string_view address);
 
 // The same with options: `net::Dialer{.LocalAddr = addr}.Dial("tcp", server)`.
 struct Dialer {
-  time::Duration Timeout = {};
+  // Takes any duration, and reads as a time::Duration. Zero means none.
+  gort::internal::DurationField Timeout = {};
 
   // The address to dial from, of the same network.
   Addr LocalAddr = {};

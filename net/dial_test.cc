@@ -18,8 +18,10 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/net/internal/connect.h"
 #include "gort/net/internal/failure.h"
@@ -141,7 +143,7 @@ TEST(Dial, GivesUpAtTheTimeOut) {
   for (const auto timeout : {5ms, -1ms}) {
     const absl::Status err =
         DialTimeout("tcp", port.address(), timeout).status();
-    EXPECT_TRUE(IsTimeout(err));
+    EXPECT_TRUE(errors::Is(err, context::DeadlineExceeded));
     EXPECT_EQ(Message(err), "dial tcp " + port.address() + ": i/o timeout");
   }
 }
@@ -160,6 +162,17 @@ TEST(Dial, DoesNotBeginAfterItsTimeOut) {
   for (int i = 0; i < 100; ++i) {
     ASSERT_TRUE(IsTimeout(DialTimeout("tcp", address, 1ns).status()));
   }
+}
+
+TEST(Dial, TakesAnyDurationAndSaturates) {
+  const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
+  const std::string address = listener.Addr().String();
+  Must(DialTimeout("tcp", address, std::chrono::seconds::max()));
+  Must(DialTimeout("tcp", address, absl::InfiniteDuration()));
+  Must(DialTimeout("tcp", address, {}));
+  const Dialer dialer = {.Timeout = std::chrono::seconds::max()};
+  EXPECT_EQ(dialer.Timeout, time::Duration::max());
+  Must(dialer.Dial("tcp", address));
 }
 
 TEST(Dial, AddressWithoutAHostFollowsTheLocalOne) {
@@ -210,7 +223,7 @@ TEST(Dial, CancellationEndsAnAttemptButNotAConnection) {
   sync::WaitGroup wg;
   wg.Go([&] {
     const absl::Status err = DialContext(ctx, "tcp", port.address()).status();
-    EXPECT_TRUE(absl::IsCancelled(err));
+    EXPECT_TRUE(errors::Is(err, context::Canceled));
     EXPECT_EQ(Message(err),
               "dial tcp " + port.address() + ": operation was canceled");
   });

@@ -5,9 +5,11 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "gort/errors/errors.h"
 #include "gort/net/internal/failure.h"
 #include "gort/net/internal/file_io.h"
 #include "gort/net/internal/socket.h"
@@ -18,6 +20,8 @@ namespace {
 
 using internal::Protocol;
 using internal::SystemError;
+
+using Opened = absl::StatusOr<std::shared_ptr<internal::Socket>>;
 
 // Zero if `fd` is not a socket.
 int SocketOption(int fd, int name) {
@@ -40,7 +44,7 @@ Protocol ProtocolOf(int fd) {
   return Protocol::kNone;
 }
 
-absl::StatusOr<internal::Handle> WatchCopy(int fd, bool suitable) {
+Opened WatchCopy(int fd, bool suitable) {
   internal::OwnedFd copy = internal::Duplicate(fd);
   if (!copy.valid()) return SystemError("fcntl", errno);
   if (!suitable) return SystemError(EINVAL);
@@ -58,30 +62,35 @@ absl::StatusOr<internal::Handle> WatchCopy(int fd, bool suitable) {
   (*socket)->exposed = true;
   if (shares_flags) (*socket)->file.ShareFlagsWith(fd);
   if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd);
-  return internal::Handle(*std::move(socket));
+  return socket;
 }
 
-template <typename Adopted>
-absl::StatusOr<Adopted> Adopt(int fd, bool suitable) {
-  absl::StatusOr<internal::Handle> handle = WatchCopy(fd, suitable);
-  if (handle.ok()) return Adopted(*std::move(handle));
-  return internal::Wrap("file " + std::to_string(fd), handle.status());
+absl::Status Refusal(int fd, const absl::Status& cause) {
+  return errors::Wrap(cause, "file " + std::to_string(fd));
 }
 
 }  // namespace
 
-absl::StatusOr<Conn> FileConn(int fd) { return Adopt<Conn>(fd, true); }
+absl::StatusOr<Conn> FileConn(int fd) {
+  Opened socket = WatchCopy(fd, true);
+  if (!socket.ok()) return Refusal(fd, socket.status());
+  return Conn(*std::move(socket));
+}
 
 absl::StatusOr<Listener> FileListener(int fd) {
-  auto listener = Adopt<Listener>(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
+  Opened socket = WatchCopy(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
+  if (!socket.ok()) return Refusal(fd, socket.status());
   // There is no other way to keep accept from waiting.
-  int on = 1;
-  if (!listener.ok() || ::ioctl(fd, FIONBIO, &on) == 0) return listener;
-  return SystemError("ioctl", errno);
+  if (int on = 1; ::ioctl(fd, FIONBIO, &on) != 0) {
+    return Refusal(fd, SystemError("ioctl", errno));
+  }
+  return AsListener(*std::move(socket));
 }
 
 absl::StatusOr<PacketConn> FilePacketConn(int fd) {
-  return Adopt<PacketConn>(fd, IsDatagram(ProtocolOf(fd)));
+  Opened socket = WatchCopy(fd, IsDatagram(ProtocolOf(fd)));
+  if (!socket.ok()) return Refusal(fd, socket.status());
+  return PacketConn(*std::move(socket));
 }
 
 }  // namespace gort::net

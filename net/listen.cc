@@ -6,7 +6,9 @@
 #include <cerrno>
 #include <climits>
 #include <memory>
+#include <utility>
 
+#include "gort/net/custom.h"
 #include "gort/net/errors.h"
 #include "gort/net/internal/failure.h"
 #include "gort/net/internal/resolver.h"
@@ -78,12 +80,8 @@ Opened OpenAt(const ListenConfig& config, Identity identity) {
   return socket;
 }
 
-// `Server` is Listener or PacketConn.
-template <typename Server>
-absl::StatusOr<Server> Open(const ListenConfig& config,
-                            const context::Context& ctx,
-                            std::string_view network,
-                            std::string_view address) {
+Opened Open(const ListenConfig& config, const context::Context& ctx,
+            std::string_view network, std::string_view address, bool packets) {
   const auto refuse = [&](const Endpoint& local, const absl::Status& cause) {
     return internal::OperationError("listen", network, "", local.ToString(),
                                     cause);
@@ -93,13 +91,13 @@ absl::StatusOr<Server> Open(const ListenConfig& config,
   const auto found = internal::Resolve(ctx, *parsed, address);
   if (!found.ok()) return refuse({}, found.status());
   const Endpoint& local = internal::Preferred(*found);
-  if (IsDatagram(parsed->protocol) != std::is_same_v<Server, PacketConn>) {
+  if (IsDatagram(parsed->protocol) != packets) {
     return refuse(local,
                   internal::AddressError(address, "unexpected address type"));
   }
   Opened socket = OpenAt(config, {.network = *parsed, .local = local});
   if (!socket.ok()) return refuse(local, socket.status());
-  return Server(internal::Handle(*std::move(socket)));
+  return socket;
 }
 
 Opened AcceptOn(Socket& listener) {
@@ -132,17 +130,50 @@ Opened AcceptOn(Socket& listener) {
   return socket;
 }
 
+class SocketListener final : public CustomListener {
+ public:
+  explicit SocketListener(std::shared_ptr<Socket> socket)
+      : socket_(std::move(socket)) {}
+
+  absl::StatusOr<Conn> Accept() override {
+    Opened accepted = AcceptOn(*socket_);
+    if (!accepted.ok()) return socket_->Annotate("accept", accepted.status());
+    return Conn(*std::move(accepted));
+  }
+  absl::Status Close() override { return socket_->Close(); }
+  net::Addr Addr() const override { return socket_->LocalAddr(); }
+  absl::Status SetDeadline(time::Time deadline) override {
+    return socket_->SetReadDeadline(deadline);
+  }
+  RawConn SyscallConn() override { return RawConn(socket_); }
+
+ private:
+  const std::shared_ptr<Socket> socket_;
+};
+
 }  // namespace
 
-absl::StatusOr<Conn> Listener::Accept() const {
-  const auto listener = handle_.Hold();
-  Opened socket = AcceptOn(*listener);
-  if (!socket.ok()) return listener->Annotate("accept", socket.status());
-  return Conn(internal::Handle(*std::move(socket)));
+Listener internal::AsListener(std::shared_ptr<Socket> socket) {
+  return std::make_shared<SocketListener>(std::move(socket));
 }
 
+absl::StatusOr<Conn> Listener::Accept() const {
+  return handle_.Hold()->Accept();
+}
+
+absl::Status Listener::Close() const { return handle_.Hold()->Close(); }
+
+net::Addr Listener::Addr() const { return handle_.Hold()->Addr(); }
+
+absl::Status Listener::SetDeadline(time::Time deadline) const {
+  return handle_.Hold()->SetDeadline(deadline);
+}
+
+RawConn Listener::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
+
 void Listener::SetUnlinkOnClose(bool unlink) const {
-  const auto socket = handle_.Hold();
+  const auto socket = SyscallConn().socket_;
+  if (socket == nullptr) return;
   // Once it is closed, the file may be another listener's.
   socket->descriptor
       .Control(
@@ -163,13 +194,17 @@ absl::StatusOr<PacketConn> ListenPacket(std::string_view network,
 absl::StatusOr<Listener> ListenConfig::Listen(const context::Context& ctx,
                                               std::string_view network,
                                               std::string_view address) const {
-  return Open<Listener>(*this, ctx, network, address);
+  Opened socket = Open(*this, ctx, network, address, /*packets=*/false);
+  if (!socket.ok()) return socket.status();
+  return AsListener(*std::move(socket));
 }
 
 absl::StatusOr<PacketConn> ListenConfig::ListenPacket(
     const context::Context& ctx, std::string_view network,
     std::string_view address) const {
-  return Open<PacketConn>(*this, ctx, network, address);
+  Opened socket = Open(*this, ctx, network, address, /*packets=*/true);
+  if (!socket.ok()) return socket.status();
+  return PacketConn(*std::move(socket));
 }
 
 }  // namespace gort::net

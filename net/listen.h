@@ -7,8 +7,10 @@
 #ifndef GORT_NET_LISTEN_H_
 #define GORT_NET_LISTEN_H_
 
+#include <concepts>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -22,12 +24,15 @@
 
 namespace gort::net {
 
+class CustomListener;
+
 // A handle, under the same rules as Conn.
 class Listener {
  public:
   Listener() = default;
   Listener(std::nullptr_t) {}
-  explicit Listener(internal::Handle handle) : handle_(std::move(handle)) {}
+  template <std::derived_from<CustomListener> T>
+  Listener(std::shared_ptr<T> custom) : handle_(std::move(custom)) {}
 
   // Waits for a connection. Only an error that IsClosed is final: after EMFILE,
   // say, the connection stays queued, so pause and call again.
@@ -35,25 +40,29 @@ class Listener {
 
   // Fails blocked Accepts, and removes the file of a Unix socket that Listen
   // made. Connections already accepted stay open.
-  absl::Status Close() const { return Conn(handle_).Close(); }
+  absl::Status Close() const;
 
-  net::Addr Addr() const { return Conn(handle_).LocalAddr(); }
+  net::Addr Addr() const;
 
   // Like Conn's, for Accept.
-  absl::Status SetDeadline(time::Time deadline) const {
-    return Conn(handle_).SetDeadline(deadline);
-  }
+  absl::Status SetDeadline(time::Time deadline) const;
 
   // Whether Close removes a Unix socket's file.
   void SetUnlinkOnClose(bool unlink) const;
 
-  RawConn SyscallConn() const { return RawConn(handle_); }
+  RawConn SyscallConn() const;
+
+  // Like Conn's.
+  template <std::derived_from<CustomListener> T>
+  T* As() const {
+    return dynamic_cast<T*>(handle_.get());
+  }
 
   explicit operator bool() const { return *this != nullptr; }
   bool operator==(const Listener&) const = default;
 
  private:
-  internal::Handle handle_;
+  internal::Handle<CustomListener> handle_;
 };
 
 // For "tcp", "tcp4", "tcp6", "unix" and "unixpacket".

@@ -24,6 +24,7 @@
 
 #include "gort/net/addr.h"    // IWYU pragma: export
 #include "gort/net/conn.h"    // IWYU pragma: export
+#include "gort/net/custom.h"  // IWYU pragma: export
 #include "gort/net/dial.h"    // IWYU pragma: export
 #include "gort/net/errors.h"  // IWYU pragma: export
 #include "gort/net/file.h"    // IWYU pragma: export

@@ -84,7 +84,7 @@ internal::NameService FakeNames() {
       .host = [](const std::string& name) -> absl::StatusOr<Endpoints> {
         if (name == "both") return Endpoints{Ip("::1"), Ip("127.0.0.1")};
         EXPECT_EQ(name, "absent");
-        return absl::NotFoundError("no such host");
+        return absl::Status(ErrNoSuchHost);
       },
       .port = [](Protocol,
                  const std::string& name) -> absl::StatusOr<uint16_t> {

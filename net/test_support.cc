@@ -7,6 +7,8 @@
 #include <random>
 #include <stdexcept>
 
+#include "gort/io/io.h"
+
 namespace gort::net {
 
 void Must(const absl::Status& status) {
@@ -26,24 +28,11 @@ std::string Pattern(size_t size) {
 
 std::string ReadExactly(const Conn& conn, size_t size) {
   std::string bytes(size, '\0');
-  for (size_t done = 0; done < size;) {
-    const auto [n, err] = conn.Read(&bytes[done], size - done);
-    Must(err);
-    done += n;
-  }
+  Must(io::ReadFull(conn, bytes).err);
   return bytes;
 }
 
-std::string ReadAll(const Conn& conn) {
-  std::string bytes;
-  for (;;) {
-    char buffer[16 << 10];
-    const auto [n, err] = conn.Read(buffer);
-    if (IsEof(err)) return bytes;
-    Must(err);
-    bytes.append(buffer, n);
-  }
-}
+std::string ReadAll(const Conn& conn) { return Must(io::ReadAll(conn)); }
 
 absl::Status ReadError(const Conn& conn) {
   char byte;

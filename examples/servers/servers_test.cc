@@ -32,7 +32,7 @@ using namespace std::chrono_literals;
 class Server {
  public:
   explicit Server(const char* variable, const char* argument = nullptr) {
-    const Pipe output = MakePipe();
+    const OsPipe output = MakeOsPipe();
     const char* const argv[] = {std::getenv(variable), "127.0.0.1:0", argument,
                                 nullptr};
     posix_spawn_file_actions_t actions;

@@ -118,7 +118,7 @@ Connection Connect(const context::Context& ctx, const DialPlan& plan,
     if (!kernel_chooses) break;
     if (connection.ok() && (*connection)->local == (*connection)->remote) {
       connection = SystemError("connect", ECONNREFUSED);
-    } else if (ErrorNumber(connection.status()) != EADDRNOTAVAIL) {
+    } else if (Errno(connection.status()) != EADDRNOTAVAIL) {
       break;
     }
   }

@@ -69,7 +69,7 @@ absl::Status Descriptor::Perform(Direction direction,
   const bool reading = direction == Direction::kRead;
   const Use use(*this, reading ? gort::internal::Op::kNetRead
                                : gort::internal::Op::kNetWrite);
-  if (!use.admitted()) return ClosedError();
+  if (!use.admitted()) return ErrClosed;
   Lane& lane = reading ? read_ : write_;
   const std::lock_guard hold(lane.turn);
   // `Await` may consume an event, so the knowledge must not outlive a failure.
@@ -77,8 +77,8 @@ absl::Status Descriptor::Perform(Direction direction,
   if (eager) outcome = Outcome::kDone;
   do {
     const Verdict verdict = poll_.Await(direction, outcome);
-    if (verdict == Verdict::kClosed) return ClosedError();
-    if (verdict == Verdict::kTimedOut) return TimeoutError();
+    if (verdict == Verdict::kClosed) return ErrClosed;
+    if (verdict == Verdict::kTimedOut) return ErrDeadlineExceeded;
     gort::internal::ChaosPoint();
     outcome = attempt(fd_);
   } while (outcome == Outcome::kBlocked);
@@ -88,7 +88,7 @@ absl::Status Descriptor::Perform(Direction direction,
 
 absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
   const Use held(*this, gort::internal::Op::kNetControl);
-  if (!held.admitted()) return ClosedError();
+  if (!held.admitted()) return ErrClosed;
   use(fd_);
   return absl::OkStatus();
 }
@@ -101,7 +101,7 @@ absl::Status Descriptor::SetDeadline(Direction direction, time::Time deadline) {
 absl::Status Descriptor::Close() {
   gort::internal::SchedulePoint(gort::internal::Op::kNetClose, this);
   const uint32_t before = state_.fetch_or(kClosing);
-  if ((before & kClosing) != 0) return ClosedError();
+  if ((before & kClosing) != 0) return ErrClosed;
   if (before > 1) WaitForUsers();
   gort::internal::RaceAcquire(&state_);
   return Dispose();

@@ -53,6 +53,7 @@ absl::StatusOr<Network> Network::Parse(std::string_view name) {
 }
 
 std::string_view Network::name() const {
+  if (protocol == Protocol::kPipe) return "pipe";
   for (const auto& [name, network] : kNetworks) {
     if (network == *this) return name;
   }

@@ -22,6 +22,7 @@ enum class Protocol : uint8_t {
   kUnix,
   kUnixgram,
   kUnixpacket,
+  kPipe,  // net::Pipe, whose addresses have the path "pipe".
 };
 
 enum class IpVersion : uint8_t { kAny, k4, k6 };

@@ -6,45 +6,25 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/string_view.h"
+#include "gort/errors/errors.h"
+#include "gort/errors/internal/identity.h"
 #include "gort/time/time.h"
 
 namespace gort::net::internal {
-namespace {
 
-absl::Status Tagged(absl::Status status, const char* payload,
-                    const std::string& value = "") {
-  status.SetPayload(payload, absl::Cord(value));
-  return status;
+using gort::internal::RewordError;
+
+absl::Status DialTimeoutError() {
+  return RewordError(context::DeadlineExceeded, ErrDeadlineExceeded.message);
 }
-
-}  // namespace
-
-absl::Status EofError() {
-  return Tagged(absl::OutOfRangeError("EOF"), kEofPayload);
-}
-
-absl::Status ClosedError() {
-  return Tagged(
-      absl::FailedPreconditionError("use of closed network connection"),
-      kClosedPayload);
-}
-
-absl::Status TimeoutError() {
-  return absl::DeadlineExceededError("i/o timeout");
-}
-
-absl::Status DialTimeoutError() { return TimeoutError(); }
-
-absl::Status NoSuchHost() { return absl::NotFoundError("no such host"); }
 
 absl::Status UnknownPort() { return absl::NotFoundError("unknown port"); }
 
 absl::Status ContextError(const context::Context& ctx) {
   const absl::Status error = ctx.Err();
   if (absl::IsDeadlineExceeded(error)) return DialTimeoutError();
-  if (!error.ok()) return absl::CancelledError("operation was canceled");
+  if (!error.ok())
+    return RewordError(context::Canceled, "operation was canceled");
   const std::optional<time::Time> deadline = ctx.Deadline();
   return deadline && *deadline <= time::Now() ? DialTimeoutError() : error;
 }
@@ -52,33 +32,20 @@ absl::Status ContextError(const context::Context& ctx) {
 absl::Status SystemError(int error) {
   std::string text = std::generic_category().message(error);
   text[0] = absl::ascii_tolower(text[0]);
-  return Tagged(absl::Status(absl::ErrnoToStatusCode(error), text),
-                kErrnoPayload, std::to_string(error));
+  absl::Status status(absl::ErrnoToStatusCode(error), text);
+  const std::string number = std::to_string(error);
+  status.SetPayload(kErrnoPayload, absl::Cord(number));
+  return status;
 }
 
 absl::Status SystemError(std::string_view call, int error) {
-  return Wrap(call, SystemError(error));
-}
-
-int ErrorNumber(const absl::Status& status) {
-  const auto text = status.GetPayload(kErrnoPayload);
-  int number = 0;
-  return text && absl::SimpleAtoi(std::string(*text), &number) ? number : 0;
+  return errors::Wrap(SystemError(error), call);
 }
 
 absl::Status AddressError(std::string_view address, std::string_view problem) {
   const absl::Status cause = absl::InvalidArgumentError(std::string(problem));
   if (address.empty()) return cause;
-  return Wrap(std::string("address ").append(address), cause);
-}
-
-absl::Status Wrap(std::string_view context, const absl::Status& cause) {
-  absl::Status wrapped(
-      cause.code(), std::string(context) + ": " + std::string(cause.message()));
-  cause.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
-    wrapped.SetPayload(name, value);
-  });
-  return wrapped;
+  return errors::Wrap(cause, std::string("address ").append(address));
 }
 
 absl::Status OperationError(std::string_view operation,
@@ -90,7 +57,7 @@ absl::Status OperationError(std::string_view operation,
   if (!source.empty()) context.append(" ").append(source);
   if (!target.empty())
     context.append(source.empty() ? " " : "->").append(target);
-  return Wrap(context, cause);
+  return errors::Wrap(cause, context);
 }
 
 }  // namespace gort::net::internal

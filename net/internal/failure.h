@@ -1,5 +1,4 @@
-// Builds net's errors. The message is Go's; the cause is a payload, which
-// survives wrapping.
+// Builds net's errors, with Go's messages.
 
 #ifndef GORT_NET_INTERNAL_FAILURE_H_
 #define GORT_NET_INTERNAL_FAILURE_H_
@@ -8,18 +7,15 @@
 
 #include "absl/status/status.h"
 #include "gort/context/context.h"
+#include "gort/net/errors.h"  // IWYU pragma: export
 
 namespace gort::net::internal {
 
-inline constexpr char kEofPayload[] = "gort.net/eof";
-inline constexpr char kClosedPayload[] = "gort.net/closed";
 inline constexpr char kErrnoPayload[] = "gort.net/errno";  // In decimal.
 
-absl::Status EofError();
-absl::Status ClosedError();
-absl::Status TimeoutError();
+// context::DeadlineExceeded, in the words of net::ErrDeadlineExceeded.
 absl::Status DialTimeoutError();
-absl::Status NoSuchHost();
+
 absl::Status UnknownPort();
 
 // Why a dial or a look-up must not go on under `ctx`, or OK. A deadline counts
@@ -30,14 +26,8 @@ absl::Status ContextError(const context::Context& ctx);
 absl::Status SystemError(int error);
 absl::Status SystemError(std::string_view call, int error);
 
-// The `error` of the SystemError that `status` is or wraps, or 0.
-int ErrorNumber(const absl::Status& status);
-
 // "address a:b:c: too many colons in address".
 absl::Status AddressError(std::string_view address, std::string_view problem);
-
-// Puts `context` and a colon before the message.
-absl::Status Wrap(std::string_view context, const absl::Status& cause);
 
 // "read tcp source->target: cause", less the parts that are empty.
 absl::Status OperationError(std::string_view operation,

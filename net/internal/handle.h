@@ -10,29 +10,27 @@
 
 namespace gort::net::internal {
 
-struct Socket;
-
+template <typename T>
 class Handle {
  public:
   Handle() = default;
-  explicit Handle(std::shared_ptr<Socket> socket)
-      : socket_(std::move(socket)) {}
+  explicit Handle(std::shared_ptr<T> object) : object_(std::move(object)) {}
 
   // A reference of the operation's own, so that one which blocks outlives a
   // reassignment of the handle. Panics if null.
-  std::shared_ptr<Socket> Hold() const {
-    if (socket_ == nullptr) {
+  std::shared_ptr<T> Hold() const {
+    if (object_ == nullptr) {
       gort::internal::ThrowPanic(
           "runtime error: invalid memory address or nil pointer dereference");
     }
-    return socket_;
+    return object_;
   }
 
-  const Socket* get() const { return socket_.get(); }
+  T* get() const { return object_.get(); }
   bool operator==(const Handle&) const = default;
 
  private:
-  std::shared_ptr<Socket> socket_;
+  std::shared_ptr<T> object_;
 };
 
 }  // namespace gort::net::internal

@@ -25,7 +25,7 @@ absl::Status Explain(int error) {
   if (const OwnedFd probe(::eventfd(0, EFD_CLOEXEC)); !probe.valid()) {
     return SystemError(errno);
   }
-  if (error == EAI_NONAME || error == EAI_NODATA) return NoSuchHost();
+  if (error == EAI_NONAME || error == EAI_NODATA) return ErrNoSuchHost;
   if (error == EAI_SERVICE) return UnknownPort();
   if (error == EAI_SYSTEM && number != 0) return SystemError(number);
   return absl::UnavailableError(::gai_strerror(error));

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/net/internal/failure.h"
 #include "gort/net/internal/shared_lookup.h"
@@ -70,8 +71,9 @@ absl::StatusOr<uint16_t> LookupPort(Protocol protocol, const std::string& port,
   }
   auto number = LookupService(protocol, absl::AsciiStrToLower(port), names);
   if (number.ok()) return number;
-  return Wrap("lookup " + std::string(Network{protocol}.name()) + "/" + port,
-              number.status());
+  return errors::Wrap(
+      number.status(),
+      "lookup " + std::string(Network{protocol}.name()) + "/" + port);
 }
 
 bool Suits(const Endpoint& endpoint, Network network) {
@@ -88,10 +90,10 @@ absl::StatusOr<Endpoints> LookupHost(const context::Context& ctx,
   if (auto literal = Endpoint::ParseIp(Protocol::kTcp, host)) {
     return Endpoints{*std::move(literal)};
   }
-  absl::StatusOr<Endpoints> found =
-      IsName(host) ? SharedLookup(ctx, std::string(host), names) : NoSuchHost();
+  absl::StatusOr<Endpoints> found = absl::Status(ErrNoSuchHost);
+  if (IsName(host)) found = SharedLookup(ctx, std::string(host), names);
   if (found.ok()) return found;
-  return Wrap(std::string("lookup ").append(host), found.status());
+  return errors::Wrap(found.status(), std::string("lookup ").append(host));
 }
 
 absl::StatusOr<Endpoints> Resolve(const context::Context& ctx, Network network,

@@ -20,7 +20,7 @@ struct Lookup {
   const NameService names;
   const Chan<Unit> done = MakeChan<Unit>();
   absl::StatusOr<Endpoints> answer =
-      NoSuchHost();  // Published by closing `done`.
+      absl::UnknownError("");  // Published by closing `done`.
 
   // Guarded by the table's mutex.
   int callers = 0;

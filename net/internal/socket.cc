@@ -38,7 +38,7 @@ Socket::~Socket() { RemovePath(); }
 absl::Status Socket::Close() {
   // First, while it is still ours: the next listener may take the name.
   RemovePath();
-  return descriptor.Close();
+  return Annotate("close", descriptor.Close());
 }
 
 void Socket::RemovePath() {

@@ -6,10 +6,13 @@
 #include <atomic>
 #include <cerrno>
 #include <memory>
+#include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "gort/net/custom.h"
 #include "gort/net/internal/descriptor.h"
 #include "gort/net/internal/endpoint.h"
 #include "gort/net/internal/file_io.h"
@@ -28,16 +31,37 @@ struct Identity {
 };
 
 // The identity is fixed before the first handle exists.
-struct Socket : Identity {
+struct Socket final : Identity,
+                      CustomConn,
+                      std::enable_shared_from_this<Socket> {
   // Hands `fd` to the poller. A socket that is neither listening, connecting
   // nor connected reads as hung up, so this comes after that call.
   static absl::StatusOr<std::shared_ptr<Socket>> Watch(OwnedFd fd,
                                                        Identity identity);
 
   Socket(OwnedFd fd, PollDescriptor& poll, Identity identity);
-  ~Socket();
+  ~Socket() override;
 
-  absl::Status Close();
+  // conn.h describes these.
+  IoResult Read(std::span<char> buffer) override;
+  IoResult Write(std::string_view data) override;
+  ReadFromResult ReadFrom(std::span<char> buffer);
+  IoResult WriteTo(std::string_view data, const Endpoint& peer);
+  absl::Status Close() override;
+  absl::Status CloseRead() override;
+  absl::Status CloseWrite() override;
+  Addr LocalAddr() const override { return Addr(local); }
+  Addr RemoteAddr() const override { return Addr(remote); }
+  absl::Status SetReadDeadline(time::Time deadline) override;
+  absl::Status SetWriteDeadline(time::Time deadline) override;
+  RawConn SyscallConn() override { return RawConn(shared_from_this()); }
+  absl::Status RawControl(absl::FunctionRef<void(int fd)> use);
+  absl::Status RawPerform(Direction direction,
+                          absl::FunctionRef<bool(int fd)> attempt);
+
+  // Runs `call`, a system call of that `name` which returns 0 or -1.
+  absl::Status Invoke(std::string_view operation, std::string_view name,
+                      absl::FunctionRef<int(int fd)> call);
 
   // `cause` with the operation and the addresses before it. OK stays OK.
   absl::Status Annotate(std::string_view operation,
@@ -55,6 +79,9 @@ struct Socket : Identity {
  private:
   void RemovePath();
 };
+
+// A Listener for a socket that listens.
+Listener AsListener(std::shared_ptr<Socket> socket);
 
 // Makes a system call, again if a signal interrupts it.
 template <typename Call>

@@ -1,0 +1,275 @@
+// net::Pipe.
+//
+// Each direction has a queue of Reads and a queue of Writes. Whoever changes
+// anything then settles every call that can end, by moving its bytes or giving
+// it an error, before it drops the lock. So a call parks at most once, wakes
+// with its result, and is never affected by what happens after that moment.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "gort/errors/errors.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/list.h"
+#include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
+#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/io/io.h"
+#include "gort/net/custom.h"
+#include "gort/net/errors.h"
+
+namespace gort::net {
+namespace {
+
+using gort::internal::kNever;
+using gort::internal::List;
+using gort::internal::Nanos;
+using gort::internal::Op;
+using gort::internal::SpinLock;
+using gort::internal::SpinLockHolder;
+
+// Not a Status, which cannot be made under a spin lock.
+enum class Ending : uint8_t { kNone, kMoved, kClosed, kEof, kTimedOut };
+
+// A Read or a Write, on its caller's stack.
+struct Call {
+  std::span<char> room = {};
+  std::string_view data = {};
+  size_t moved = 0;
+  Ending ending = Ending::kNone;
+  gort::internal::Waiter* waiter = nullptr;  // Null until it parks.
+  gort::internal::ListLinks<Call> links = {};
+};
+
+class Link {
+ public:
+  // One end's Reads, or its Writes. Its timer is the deadline's.
+  class Side final : public gort::internal::Timer {
+   public:
+    explicit Side(Link& link) : link_(link) {}
+
+   private:
+    friend class Link;
+
+    Nanos Fire(Nanos /*now*/) noexcept override {
+      link_.Change([&] { expired_ = true; });
+      return kNever;
+    }
+
+    Link& link_;
+    // Guarded by the link's `lock_`.
+    List<Call> calls_;
+    Nanos deadline_ = kNever;
+    bool expired_ = false;
+    bool closed_ = false;
+  };
+
+  struct End {
+    Side reads;
+    Side writes;
+  };
+
+  End& end(size_t index) { return ends_[index]; }
+
+  void Perform(Side& side, Call& call, Op operation) {
+    gort::internal::SchedulePoint(operation, this);
+    if (bubble_ != 0 && bubble_ != gort::internal::CurrentBubbleId()) {
+      gort::internal::Fatal("synctest pipe used from outside bubble");
+    }
+    gort::internal::RaceRelease(this);
+    lock_.Lock();
+    if (side.deadline_ != kNever && side.deadline_ <= gort::internal::Now()) {
+      side.expired_ = true;
+    }
+    side.calls_.PushBack(call);
+    List<Call> ended = Settle();
+    const bool waits = call.ending == Ending::kNone;
+    if (waits) {
+      call.waiter = &gort::internal::PrepareToPark(
+          gort::internal::WaitReason::kIoWait, this, /*durable=*/bubble_ != 0);
+    }
+    UnlockAndWake(ended);
+    if (waits) {
+      gort::internal::Park([&] {
+        const SpinLockHolder hold(lock_);
+        return call.ending == Ending::kNone && side.calls_.Remove(call);
+      });
+    }
+    gort::internal::RaceAcquire(this);
+  }
+
+  // Returns false if either end is closed.
+  bool SetDeadline(Side& side, time::Time deadline) {
+    gort::internal::SchedulePoint(Op::kNetControl, this);
+    gort::internal::RaceRelease(this);
+    const Nanos when =
+        deadline.IsZero() ? kNever : deadline.time_since_epoch().count();
+    const bool expired = when <= gort::internal::Now();
+    const SpinLockHolder hold(timer_lock_);
+    if (any_closed_) return false;
+    side.Stop();
+    Change([&] {
+      side.deadline_ = when;
+      side.expired_ = expired;
+    });
+    if (when != kNever && !expired) side.Start(when);
+    return true;
+  }
+
+  void Close(End& end, bool only_writes) {
+    gort::internal::BubblePoint(Op::kNetClose, this);
+    gort::internal::RaceRelease(this);
+    const SpinLockHolder hold(timer_lock_);
+    Change([&] {
+      end.writes.closed_ = true;
+      end.reads.closed_ |= !only_writes;
+    });
+    if (only_writes) return;
+    any_closed_ = true;
+    for (End& each : ends_) {
+      each.reads.Stop();
+      each.writes.Stop();
+    }
+  }
+
+ private:
+  template <typename Fn>
+  void Change(Fn change) {
+    lock_.Lock();
+    change();
+    UnlockAndWake(Settle());
+  }
+
+  // Returns the parked calls that have ended.
+  List<Call> Settle() {
+    List<Call> ended;
+    SettleDirection(ends_[0].writes, ends_[1].reads, ended);
+    SettleDirection(ends_[1].writes, ends_[0].reads, ended);
+    return ended;
+  }
+
+  static void SettleDirection(Side& writes, Side& reads, List<Call>& ended) {
+    const auto end_first = [&](Side& side, Ending ending) {
+      Call& call = *side.calls_.PopFront();
+      call.ending = ending;
+      if (call.waiter != nullptr) ended.PushBack(call);
+    };
+    const auto end_all = [&](Side& side, Ending ending) {
+      while (!side.calls_.empty()) end_first(side, ending);
+    };
+    if (reads.closed_) end_all(reads, Ending::kClosed);
+    if (writes.closed_) end_all(reads, Ending::kEof);
+    if (reads.closed_ || writes.closed_) end_all(writes, Ending::kClosed);
+    if (reads.expired_) end_all(reads, Ending::kTimedOut);
+    if (writes.expired_) end_all(writes, Ending::kTimedOut);
+
+    while (!reads.calls_.empty() && !writes.calls_.empty()) {
+      Call& read = *reads.calls_.front();
+      Call& write = *writes.calls_.front();
+      read.moved =
+          write.data.copy(read.room.data(), read.room.size(), write.moved);
+      write.moved += read.moved;
+      end_first(reads, Ending::kMoved);
+      if (write.moved == write.data.size()) end_first(writes, Ending::kMoved);
+    }
+  }
+
+  // A call that has ended stays parked, and so alive, until it is woken here.
+  void UnlockAndWake(List<Call> ended) {
+    const gort::internal::RaceHidden hidden;
+    lock_.Unlock();
+    while (const Call* call = ended.PopFront()) Ready(*call->waiter);
+  }
+
+  const uint32_t bubble_ = gort::internal::CurrentBubbleId();
+  // Orders starts and stops of the timers. It comes before their heaps' locks,
+  // and those before `lock_`.
+  SpinLock timer_lock_;
+  bool any_closed_ = false;  // Guarded by `timer_lock_`.
+  SpinLock lock_;
+  std::array<End, 2> ends_ = {End{Side(*this), Side(*this)},
+                              End{Side(*this), Side(*this)}};
+};
+
+class PipeEnd final : public CustomConn {
+ public:
+  PipeEnd(std::shared_ptr<Link> link, size_t index)
+      : link_(std::move(link)), end_(link_->end(index)) {}
+  ~PipeEnd() override { link_->Close(end_, /*only_writes=*/false); }
+
+  IoResult Read(std::span<char> buffer) override {
+    Call call = {.room = buffer};
+    link_->Perform(end_.reads, call, Op::kNetRead);
+    return ResultOf(call, "read pipe");
+  }
+
+  IoResult Write(std::string_view data) override {
+    Call call = {.data = data};
+    link_->Perform(end_.writes, call, Op::kNetWrite);
+    return ResultOf(call, "write pipe");
+  }
+
+  absl::Status Close() override {
+    link_->Close(end_, /*only_writes=*/false);
+    return absl::OkStatus();
+  }
+
+  absl::Status CloseWrite() override {
+    link_->Close(end_, /*only_writes=*/true);
+    return absl::OkStatus();
+  }
+
+  Addr LocalAddr() const override {
+    return Addr(internal::Endpoint{.protocol = internal::Protocol::kPipe,
+                                   .path = "pipe"});
+  }
+  Addr RemoteAddr() const override { return LocalAddr(); }
+
+  absl::Status SetReadDeadline(time::Time deadline) override {
+    if (link_->SetDeadline(end_.reads, deadline)) return absl::OkStatus();
+    return io::ErrClosedPipe;
+  }
+
+  absl::Status SetWriteDeadline(time::Time deadline) override {
+    if (link_->SetDeadline(end_.writes, deadline)) return absl::OkStatus();
+    return io::ErrClosedPipe;
+  }
+
+ private:
+  static IoResult ResultOf(const Call& call, std::string_view operation) {
+    switch (call.ending) {
+      case Ending::kClosed:
+        return {call.moved, io::ErrClosedPipe};
+      case Ending::kEof:
+        return {call.moved, io::Eof};
+      case Ending::kTimedOut:
+        return {call.moved, errors::Wrap(ErrDeadlineExceeded, operation)};
+      default:
+        return {call.moved};
+    }
+  }
+
+  const std::shared_ptr<Link> link_;
+  Link::End& end_;
+};
+
+}  // namespace
+
+std::pair<Conn, Conn> Pipe() {
+  const auto link = std::make_shared<Link>();
+  return {std::make_shared<PipeEnd>(link, 0),
+          std::make_shared<PipeEnd>(link, 1)};
+}
+
+}  // namespace gort::net

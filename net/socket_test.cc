@@ -1,0 +1,329 @@
+// What only sockets do. conn_test.cc has what every Conn does.
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "gort/gort.h"
+#include "gort/net/internal/owned_fd.h"
+#include "gort/net/internal/poll_descriptor.h"
+#include "gort/net/net.h"
+#include "gort/net/test_support.h"
+#include "gort/panic.h"
+#include "gort/sync/sync.h"
+#include "gort/testing/support/helpers.h"
+#include "gort/testing/synctest.h"
+#include "gort/time/time.h"
+
+namespace gort::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+Pair NarrowPair() {
+  const Pair pair = MakePair();
+  Must(pair.client.SetWriteBuffer(64 << 10));
+  Must(pair.server.SetReadBuffer(128 << 10));
+  return pair;
+}
+
+std::string Route(const Conn& conn) {
+  return conn.LocalAddr().String() + "->" + conn.RemoteAddr().String();
+}
+
+int Option(const Conn& conn, int level, int name) {
+  int value = -1;
+  socklen_t size = sizeof value;
+  EXPECT_EQ(getsockopt(NumberOf(conn), level, name, &value, &size), 0);
+  return value;
+}
+
+TEST(Conn, ErrorsNameTheRoute) {
+  const auto [client, server] = MakePair();
+  Must(client.CloseWrite());
+  EXPECT_EQ(Message(client.Write("more").err),
+            "write tcp " + Route(client) + ": write: broken pipe");
+  Must(server.SetDeadline(time::Now()));
+  EXPECT_EQ(Message(ReadError(server)),
+            "read tcp " + Route(server) + ": i/o timeout");
+}
+
+TEST(Conn, CloseReadWakesAReaderWithEof) {
+  const auto [client, server] = MakePair();
+  sync::WaitGroup wg;
+  wg.Go([&] { EXPECT_TRUE(IsEof(ReadError(server))); });
+  AwaitAllBlocked();
+  Must(server.CloseRead());
+  wg.Wait();
+}
+
+TEST(Conn, EmptyReadReturnsAtOnce) {
+  const auto [client, server] = MakePair();
+  EXPECT_TRUE(server.Read(nullptr, 0).err.ok());
+  Must(server.Close());
+  EXPECT_TRUE(IsClosed(server.Read(nullptr, 0).err));
+}
+
+// Returns once the poller has handed over all events up to now: it reports them
+// in order, and this one comes last.
+void FlushEvents() {
+  const auto [reader, writer] = MakeOsPipe();
+  sync::WaitGroup wg;
+  wg.Go([&] { ReadExactly(reader, 1); });
+  AwaitAllBlocked();
+  Must(writer.Write("x").err);
+  wg.Wait();
+}
+
+TEST(ShortRead, DoesNotHideAnEofThatCameWithTheData) {
+  const auto [client, server] = MakePair();
+  Must(client.Write("last").err);
+  Must(client.Close());
+  FlushEvents();
+  EXPECT_EQ(ReadAll(server), "last");
+}
+
+TEST(ShortRead, DoesNotHideDataBehindAnUrgentByte) {
+  const auto [client, server] = MakePair();
+  Must(client.Write("a").err);
+  ASSERT_EQ(send(NumberOf(client), "!", 1, MSG_OOB), 1);
+  Must(client.Write("b").err);
+  FlushEvents();
+  char buffer[8];
+  ASSERT_EQ(server.Read(buffer).n, 1u);
+  EXPECT_EQ(ReadExactly(server, 1), "b");
+}
+
+TEST(ShortRead, DoesNotHideTheNextDatagram) {
+  const PacketConn server = Must(ListenPacket("udp", "127.0.0.1:0"));
+  const Conn client = Must(Dial("udp", server.LocalAddr().String()));
+  Must(client.Write("a").err);
+  Must(client.Write("bc").err);
+  FlushEvents();
+  char buffer[8];
+  EXPECT_EQ(server.Read(buffer).n, 1u);
+  EXPECT_EQ(server.Read(buffer).n, 2u);
+}
+
+// The descriptor here is never readable, so only the deadline can end a wait.
+TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
+  using internal::Outcome;
+  using internal::Verdict;
+  constexpr auto kRead = internal::Direction::kRead;
+  const internal::OwnedFd fd(eventfd(0, EFD_CLOEXEC));
+  internal::PollDescriptor& poll = *internal::PollDescriptor::Open(fd.get());
+  Verdict verdict = Verdict::kTimedOut;
+  // A deadline that has passed on entry is a plain time-out, so outlast any
+  // load.
+  for (time::Duration d = 1ms; verdict != Verdict::kProceed && d < 20s;
+       d *= 4) {
+    const time::Time deadline = time::Now() + d;
+    poll.SetDeadline(kRead, deadline.time_since_epoch().count());
+    verdict = poll.Await(kRead, Outcome::kDrained);
+    EXPECT_GE(time::Now(), deadline);
+  }
+  EXPECT_EQ(verdict, Verdict::kProceed);
+  EXPECT_EQ(poll.Await(kRead, Outcome::kBlocked), Verdict::kTimedOut);
+  poll.Release(fd.get());
+}
+
+TEST(Close, FailsBlockedCallsAndKeepsThemFromTheNumbersNextFile) {
+  const Pair next = MakePair();
+  // Leaves lower numbers free, for files that the runtime opens meanwhile.
+  std::vector<OsPipe> gap = {MakeOsPipe(), MakeOsPipe(), MakeOsPipe()};
+  const auto [client, server] = NarrowPair();
+  gap.clear();
+  const int number = NumberOf(client);
+  sync::WaitGroup wg;
+  const auto read = [&] { EXPECT_TRUE(IsClosed(ReadError(client))); };
+  for (int i = 0; i < 4; ++i) wg.Go(read);
+  wg.Go([&] {
+    const auto [n, err] = client.Write(std::string(kFlood, 'x'));
+    EXPECT_TRUE(IsClosed(err)) << err;
+    EXPECT_GT(n, 0u);
+  });
+  AwaitAllBlocked();
+  std::thread thread(read);
+
+  Must(client.Close());
+  const internal::OwnedFd reused(
+      fcntl(NumberOf(next.client), F_DUPFD_CLOEXEC, number));
+  EXPECT_EQ(reused.get(), number);
+  const Conn heir = Must(FileConn(reused.get()));
+  Must(next.server.Write("fresh").err);
+  Must(heir.CloseWrite());
+  wg.Wait();
+  thread.join();
+  EXPECT_EQ(ReadExactly(heir, 5), "fresh");
+  EXPECT_EQ(ReadAll(next.server), "");
+}
+
+TEST(Close, FailsEveryLaterCallInGosWords) {
+  const auto [conn, server] = MakePair();
+  Must(conn.Close());
+  const std::string closed = ": use of closed network connection";
+  const std::string both = " tcp " + Route(conn) + closed;
+  const std::string local = " tcp " + conn.LocalAddr().String() + closed;
+  EXPECT_EQ(Message(ReadError(conn)), "read" + both);
+  EXPECT_EQ(Message(conn.Write("x").err), "write" + both);
+  EXPECT_EQ(Message(conn.Close()), "close" + both);
+  EXPECT_EQ(Message(conn.CloseWrite()), "close" + both);
+  EXPECT_EQ(Message(conn.SetNoDelay(true)), "set" + both);
+  EXPECT_EQ(Message(conn.SetDeadline({})), "set" + local);
+  EXPECT_EQ(Message(conn.SyscallConn().Control([](int) {})),
+            "raw-control" + local);
+}
+
+TEST(Close, ByThePeerFailsWritesWithoutASignal) {
+  std::signal(SIGPIPE, SIG_DFL);
+  const auto [client, server] = MakePair();
+  const auto [reader, writer] = MakeOsPipe();
+  Must(server.Close());
+  Must(reader.Close());
+  for (const Conn& conn : {client, writer}) {
+    absl::Status err;
+    while (err.ok() || Errno(err) == ECONNRESET) err = conn.Write("x").err;
+    EXPECT_EQ(Errno(err), EPIPE) << err;
+  }
+}
+
+TEST(Close, WithoutLingeringResetsABlockedPeer) {
+  const auto [client, server] = MakePair();
+  sync::WaitGroup wg;
+  wg.Go([&] {
+    EXPECT_EQ(Message(ReadError(client)),
+              "read tcp " + Route(client) + ": read: connection reset by peer");
+  });
+  AwaitAllBlocked();
+  Must(server.SetLinger(0));
+  Must(server.Close());
+  wg.Wait();
+}
+
+TEST(Handle, NullPanicsAndCopiesAreEqual) {
+  EXPECT_THROW(Conn().Close().IgnoreError(), Panic);
+  EXPECT_THROW(Listener().Accept().IgnoreError(), Panic);
+  EXPECT_TRUE(PacketConn() == nullptr);
+  const auto [client, server] = MakePair();
+  EXPECT_EQ((std::unordered_set<Conn>{client, server, client}).size(), 2u);
+}
+
+TEST(Deadline, RunsOnRealTimeInsideABubble) {
+  const auto [client, server] = MakePair();
+  const auto start = std::chrono::steady_clock::now();
+  synctest::Test([&] {
+    const time::Time virtual_start = time::Now();
+    Must(server.SetReadDeadline(virtual_start + 5ms));
+    EXPECT_TRUE(IsTimeout(ReadError(server)));
+    EXPECT_EQ(time::Now(), virtual_start);
+
+    Must(server.SetReadDeadline(time::Now() + 1h));
+    time::Sleep(2h);
+    Must(client.Write("x").err);
+    EXPECT_EQ(ReadExactly(server, 1), "x");
+  });
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 5ms);
+}
+
+TEST(Conn, SignalsDoNotInterruptAThreadsRead) {
+  struct sigaction action = {};
+  action.sa_handler = [](int) {};
+  ASSERT_EQ(sigaction(SIGUSR1, &action, nullptr), 0);
+  const auto [client, server] = MakePair();
+  std::thread thread([&] { EXPECT_TRUE(ReadError(server).ok()); });
+  for (int i = 0; i < 50; ++i) {
+    pthread_kill(thread.native_handle(), SIGUSR1);
+    std::this_thread::yield();
+  }
+  Must(client.Write("x").err);
+  thread.join();
+}
+
+TEST(Options, BothEndsStartWithGosDefaults) {
+  // Leaves the kernel nothing to pass on.
+  const ListenConfig plain = {.Control = [](const Addr&, int fd) {
+    const int off = 0;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &off, sizeof off);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &off, sizeof off);
+    return absl::OkStatus();
+  }};
+  const auto [client, server] =
+      MakePair(Must(plain.Listen(context::Background(), "tcp", "127.0.0.1:0")));
+  for (const Conn& conn : {client, server}) {
+    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_NODELAY), 1);
+    EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 1);
+    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPIDLE), 15);
+    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPINTVL), 15);
+    EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPCNT), 9);
+  }
+  for (const Conn& conn : {client, server, MakeOsPipe().reader}) {
+    EXPECT_EQ(fcntl(NumberOf(conn), F_GETFD), FD_CLOEXEC);
+    EXPECT_NE(fcntl(NumberOf(conn), F_GETFL) & O_NONBLOCK, 0);
+  }
+}
+
+TEST(Options, ReachTheKernel) {
+  const auto [conn, server] = MakePair();
+  Must(conn.SetNoDelay(false));
+  Must(conn.SetKeepAlive(false));
+  Must(conn.SetKeepAlivePeriod(2500ms));
+  Must(conn.SetKeepAlivePeriod(-1s));
+  EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_NODELAY), 0);
+  EXPECT_EQ(Option(conn, SOL_SOCKET, SO_KEEPALIVE), 0);
+  EXPECT_EQ(Option(conn, IPPROTO_TCP, TCP_KEEPIDLE), 3);
+  EXPECT_EQ(Errno(conn.SetKeepAlivePeriod(std::chrono::hours::max())), EINVAL);
+  EXPECT_EQ(Errno(MakeOsPipe().reader.SetNoDelay(true)), ENOTSOCK);
+}
+
+TEST(RawConn, WaitsBetweenAttemptsAndSurvivesAThrow) {
+  const auto [client, server] = MakePair();
+  const RawConn raw = server.SyscallConn();
+  EXPECT_THROW(
+      raw.Read([](int) -> bool { throw std::range_error(""); }).IgnoreError(),
+      std::range_error);
+  char peeked = 0;
+  sync::WaitGroup wg;
+  wg.Go([&] {
+    Must(raw.Read([&](int fd) { return recv(fd, &peeked, 1, MSG_PEEK) == 1; }));
+  });
+  AwaitAllBlocked();
+  Must(client.Write("x").err);
+  wg.Wait();
+  EXPECT_EQ(peeked, 'x');
+  EXPECT_EQ(ReadExactly(server, 1), "x");
+  Must(raw.Write([](int fd) { return send(fd, "y", 1, 0) == 1; }));
+  Must(server.Close());
+  EXPECT_EQ(ReadAll(client), "y");
+}
+
+TEST(RawConn, AttemptsAtOnceOnASocketThatWasDrained) {
+  const auto [client, server] = MakePair();
+  sync::WaitGroup wg;
+  wg.Go([&] {
+    char buffer[64];
+    EXPECT_EQ(server.Read(buffer).n, 1);
+  });
+  AwaitAllBlocked();
+  Must(client.Write("x").err);
+  wg.Wait();
+  int attempts = 0;
+  Must(server.SyscallConn().Read([&](int) { return ++attempts > 0; }));
+  EXPECT_EQ(attempts, 1);
+}
+
+}  // namespace
+}  // namespace gort::net
