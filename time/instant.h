@@ -34,9 +34,11 @@ class Time : public std::chrono::steady_clock::time_point {
   constexpr explicit Time(Duration since_epoch) : time_point(since_epoch) {}
   // From a time point of the steady or the system clock, or an absl::Time. A
   // date is converted now, so setting the system's clock later does not move
-  // it.
+  // it. A default-constructed steady_clock::time_point gives the zero time.
   template <internal::InstantLike T>
-  constexpr Time(T instant) : Time(Duration(internal::ToInstant(instant))) {}
+  constexpr Time(T instant) : Time(Duration(internal::ToInstant(instant))) {
+    if (std::same_as<T, time_point> && nanos() == 0) *this = Time();
+  }
 
   // The date and time of day. In a synctest bubble it follows the virtual
   // clock, which starts at midnight UTC on 1 January 2000.
@@ -89,7 +91,8 @@ class Time : public std::chrono::steady_clock::time_point {
             std::convertible_to<time_point> B>
     requires std::same_as<A, Time> || std::same_as<B, Time>
   friend constexpr Duration operator-(A a, B b) {
-    return Time(a).Sub(b);
+    return Time(Duration(a.time_since_epoch()))
+        .Sub(Time(Duration(b.time_since_epoch())));
   }
 
  private:

@@ -41,6 +41,9 @@ TEST(TimeTest, IsAPointOnTheSteadyClock) {
   EXPECT_LE(now, std::chrono::steady_clock::now());
   EXPECT_FALSE(now.IsZero());
   EXPECT_TRUE(Time{}.IsZero());
+  const std::chrono::steady_clock::time_point unset;
+  EXPECT_TRUE(Time(unset).IsZero());
+  EXPECT_EQ(now - unset, now.time_since_epoch());
   EXPECT_TRUE(now.Before(now + 1ns) && now.After(Time{}) && now.Equal(now));
   EXPECT_EQ(now.Compare(now + 1ns), -1);
   EXPECT_EQ(now.Compare(now), 0);
