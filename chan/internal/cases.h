@@ -96,7 +96,14 @@ class OwnedValue {
   Held value_;
 };
 
-// `Value` is an OwnedValue or a BorrowedValue.
+// The same for a value that was written in braces. AsyncSelect must tell the
+// two apart; see interop/internal/awaitable.h.
+template <typename T>
+struct BracedValue : OwnedValue<T, T> {
+  using OwnedValue<T, T>::OwnedValue;
+};
+
+// `Value` is one of those two, or a BorrowedValue.
 template <typename T, typename Value, typename Handler>
 class [[nodiscard]] SendCase : public SelectCase {
  public:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "gort/chan/internal/selection.h"
 #include "gort/chan/internal/transfer.h"
@@ -120,8 +121,7 @@ void Channel::AwaitHolder() {
 }
 
 void Channel::GiveBack(Box element) {
-  // A timer may have been reset since, and must yield no stale value.
-  if (source_ != nullptr) return;
+  if (source_ != nullptr) return source_->TakeBack(std::move(element));
   Operation send = {this, nullptr, nullptr};
   Box::Node* const node = element.Release();
   RaceRelease(node);

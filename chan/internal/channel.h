@@ -5,8 +5,7 @@
 //    buffer is full, and nobody on a closed channel. (Operations of selects
 //    that are already decided may linger; whoever meets one drops it.)
 //  - The waker completes the parked call's transfer, so a woken operation does
-//  not
-//    touch the channel again, and needs no reference to it. A channel whose
+//    not touch the channel again, and needs no reference to it. A channel whose
 //    last handle goes while operations are parked on it is therefore kept.
 
 #ifndef GORT_CHAN_INTERNAL_CHANNEL_H_
@@ -42,6 +41,8 @@ class ChannelSource {
   // due. They nest, one pair a receiver.
   virtual void BeginWait() = 0;
   virtual void EndWait() = 0;
+  // A receiver had no use for `value`: `Offer` it again, unless it is stale.
+  virtual void TakeBack(Box /*value*/) {}
 };
 
 // Holds one reference to a channel, and wants to know when it is the only one.

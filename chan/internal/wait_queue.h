@@ -45,8 +45,8 @@ struct ParkedCall {
 
 // What time::Timeout or time::Deadline waits for.
 struct TimeLimit {
-  int64_t nanos;  // On the clock of `Now`, or if `relative` from the select's
-                  // start.
+  // On the clock of `Now`, or if `relative` from the select's start.
+  int64_t nanos;
   bool relative;
 };
 

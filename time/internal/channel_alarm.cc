@@ -44,6 +44,7 @@ bool ChannelAlarm::Reschedule(Nanos when, Nanos period) {
   const bool unreceived = channel_.Discard();
   const bool unsent = this->when() != kNever;
   period_ = period;
+  last_offered_ = kNever;
   // Relaxed: a receive that is ordered after this call sees it anyway.
   when_.store(when, std::memory_order_relaxed);
   ChaosPoint();
@@ -76,16 +77,31 @@ void ChannelAlarm::EndWait() {
   if (--receivers_ == 0) Stop();
 }
 
+// A later tick, a Stop or a Reset makes a value stale.
+void ChannelAlarm::TakeBack(Box value) {
+  const OnOwnClock clock(*this, kForeignReceive);
+  const Nanos due = value.value<time::Time>().time_since_epoch().count();
+  SpinLockHolder hold(lock_);
+  Stop();
+  if (due == last_offered_) OfferValue(due);
+  ArmIfAwaited();
+}
+
 Nanos ChannelAlarm::Fire(Nanos now) noexcept {
   const Nanos due = when();
-  time::Time value{time::Duration(due)};
-  // If the last tick is still in the buffer, this one is dropped.
-  channel_.Offer(&value, &Emplace<time::Time, time::Time&>);
+  OfferValue(due);
   ChaosPoint();
   const Nanos next = NextTick(due, period_, now);
   // Release: a `Refresh` that finds nothing due will find the value.
   when_.store(next, std::memory_order_release);
   return next;
+}
+
+void ChannelAlarm::OfferValue(Nanos due) {
+  time::Time value{time::Duration(due)};
+  last_offered_ = due;
+  // If the last tick is still in the buffer, this one is dropped.
+  channel_.Offer(&value, &Emplace<time::Time, time::Time&>);
 }
 
 void ChannelAlarm::ArmIfAwaited() {

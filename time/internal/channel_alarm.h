@@ -39,16 +39,19 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
   void Refresh() override;
   void BeginWait() override;
   void EndWait() override;
+  void TakeBack(Box value) override;
   Nanos Fire(Nanos now) noexcept override;
 
   // Acquire: pairs with the release in `Fire`.
   Nanos when() const { return when_.load(std::memory_order_acquire); }
+  void OfferValue(Nanos due);
   void ArmIfAwaited();
 
   Channel& channel_;
   SpinLock lock_;
   std::atomic<Nanos> when_;  // Of the next value, or kNever.
   Nanos period_;
+  Nanos last_offered_ = kNever;  // The latest value of this schedule.
   int receivers_ = 0;  // Guarded by `lock_`.
 };
 

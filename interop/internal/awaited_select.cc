@@ -1,0 +1,67 @@
+#include "gort/interop/internal/awaited_select.h"
+
+#include <coroutine>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "gort/gort.h"
+#include "gort/internal/base/fatal.h"
+#include "gort/interop/internal/background_select.h"
+#include "gort/internal/sched/spawn/spawn.h"
+
+namespace gort::internal {
+
+AwaitedSelect::AwaitedSelect(std::unique_ptr<Executor> executor,
+                             BackgroundSelect select)
+    : select_(std::move(select)), executor_(std::move(executor)) {}
+
+void AwaitedSelect::Start(const std::shared_ptr<AwaitedSelect>& self,
+                          std::coroutine_handle<> coroutine) {
+  if (self == nullptr) {
+    ThrowPanic("gort: an AsyncSelect can be awaited only once");
+  }
+  self->coroutine_ = coroutine;
+  Go([self] { Run(self); });
+}
+
+void AwaitedSelect::Run(const std::shared_ptr<AwaitedSelect>& self) {
+  self->goroutine_id_ = GoroutineId();
+  bool chosen = true;
+  try {
+    chosen = self->select_.Choose();
+  } catch (...) {
+    if (InGoexit()) throw;
+    self->panic_ = std::current_exception();
+  }
+  if (chosen && !self->claimed_) {
+    self->executor_->Post([self] { self->Resume(); });
+  }
+  self->executor_ = nullptr;
+  self->finished_.Close();
+}
+
+void AwaitedSelect::Resume() {
+  AwaitGoroutine();
+  if (!claimed_.exchange(true)) coroutine_.resume();
+}
+
+int AwaitedSelect::Finish() {
+  if (panic_ != nullptr) std::rethrow_exception(panic_);
+  return select_.Finish();
+}
+
+void AwaitedSelect::Abandon() {
+  if (claimed_.exchange(true)) return;
+  if (!coroutine_) return;  // It was never started.
+  select_.canceler().Cancel();
+  AwaitGoroutine();
+  select_.Undo();
+}
+
+// Unless that is the caller, inside `post`.
+void AwaitedSelect::AwaitGoroutine() const {
+  if (goroutine_id_ != GoroutineId()) finished_.Recv();
+}
+
+}  // namespace gort::internal
