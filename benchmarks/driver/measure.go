@@ -41,7 +41,7 @@ func build(o options) error {
 		commands, targets = append(commands, []string{"install", o.program, programs + "on_gort"}), nil
 	}
 	if o.boost {
-		commands = append(commands, []string{"tools/ensure", "debian", "libboost-fiber-dev"})
+		commands = append(commands, []string{"tools/ensure", "debian", "libboost-fiber1.81-dev"})
 		targets = append(targets, "on_boost")
 	}
 	for _, target := range targets {
