@@ -90,7 +90,9 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
   using From = std::conditional_t<std::is_constructible_v<Held, V>, V&&,
                                   const std::remove_reference_t<V>&>;
   // `V` is an rvalue reference only by its default, which is for braces.
-  using Value = std::conditional_t<std::is_rvalue_reference_v<V>, internal::BracedValue<T>, internal::OwnedValue<T, Held>>;
+  using Value = std::conditional_t<std::is_rvalue_reference_v<V>,
+                                   internal::BracedValue<T>,
+                                   internal::OwnedValue<T, Held>>;
   return internal::SendCase<T, Value, Handler>(
       internal::ReferenceOf(channel), std::move(handler), std::in_place,
       static_cast<From>(value));

@@ -1,12 +1,10 @@
-// An Asio server whose work is done by goroutines. One coroutine gives them each
-// request, and another takes their replies by AsyncSelect, so Asio's one thread
-// never blocks, and only it touches the sockets.
+// An Asio server whose work is done by goroutines. One coroutine gives them
+// each request, and another takes their replies by AsyncSelect, so Asio's one
+// thread never blocks, and only it touches the sockets.
 //
 // Output:
 //   olleh
 //   dlrow
-
-#include <utility>  // Asio 1.81 forgets it.
 
 #include <algorithm>
 #include <boost/asio.hpp>
@@ -17,6 +15,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>  // Asio 1.81 forgets it.
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
@@ -32,7 +31,8 @@ struct Reply {
   std::string text;
 };
 
-// The program's own coroutine type. asio::awaitable awaits only what Asio knows.
+// The program's own coroutine type. asio::awaitable awaits only what Asio
+// knows.
 struct Detached {
   struct promise_type {
     Detached get_return_object() { return {}; }

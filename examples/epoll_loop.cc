@@ -1,5 +1,5 @@
-// An epoll loop that also serves a channel. An epoll descriptor is readable when
-// it has events, so the loop waits for it in a select, and then polls it.
+// An epoll loop that also serves a channel. An epoll descriptor is readable
+// when it has events, so the loop waits for it in a select, and then polls it.
 //
 // Output:
 //   command: greet

@@ -23,7 +23,8 @@ namespace {
 
 void Work(const std::stop_token& token, const RecvChan<int>& jobs,
           const SendChan<int>& results) {
-  const auto [ctx, cancel] = context::WithStopToken(context::Background(), token);
+  const auto [ctx, cancel] =
+      context::WithStopToken(context::Background(), token);
   int job = 0;
   while (Select(Recv(jobs, &job), Recv(ctx.Done())) == 0) {
     Select(Send(results, job * job), Recv(ctx.Done()));

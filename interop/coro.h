@@ -2,7 +2,8 @@
 //
 //   const auto post = [&io](std::function<void()> fn) { asio::post(io, fn); };
 //   Job job;
-//   if (co_await AsyncSelect(post, Recv(jobs, &job), time::Timeout(1s)) == 0) ...
+//   if (co_await AsyncSelect(post, Recv(jobs, &job), time::Timeout(1s)) == 0)
+//   ...
 
 #ifndef GORT_INTEROP_CORO_H_
 #define GORT_INTEROP_CORO_H_
@@ -23,8 +24,8 @@ namespace gort {
 // that case's position. It owns the cases, and can be awaited once.
 //
 // A goroutine then calls `post` with a function that resumes the coroutine.
-// `post` runs it at once, or queues it where the coroutine belongs, but must not
-// wait for that thread. Variables are assigned, handlers run and panics are
+// `post` runs it at once, or queues it where the coroutine belongs, but must
+// not wait for that thread. Variables are assigned, handlers run and panics are
 // thrown in the coroutine. Once it has been resumed there, or destroyed, `post`
 // is no longer in use.
 //
@@ -38,19 +39,22 @@ template <typename Post, typename... Cases>
   using Fn = std::decay_t<Post>;
   std::shared_ptr<internal::AwaitedSelect> select;
   if constexpr (!std::is_invocable_v<Fn&, std::function<void()>>) {
-    static_assert(std::is_invocable_v<Fn&, std::function<void()>>,
-                  "AsyncSelect's first argument must take a "
-                  "std::function<void()>, and run it where the coroutine belongs");
+    static_assert(
+        std::is_invocable_v<Fn&, std::function<void()>>,
+        "AsyncSelect's first argument must take a "
+        "std::function<void()>, and run it where the coroutine belongs");
   } else if constexpr (!(... && internal::IsSelectCase<Cases>)) {
     static_assert((... && internal::IsSelectCase<Cases>),
                   "AsyncSelect takes cases, such as Recv(c, &value)");
   } else {
     select = std::make_shared<internal::AwaitedSelect>(
         std::make_unique<internal::ExecutorOf<Fn>>(std::forward<Post>(post)),
-        internal::BackgroundSelect(std::in_place, std::forward<Cases>(cases)...));
+        internal::BackgroundSelect(std::in_place,
+                                   std::forward<Cases>(cases)...));
   }
   return internal::SelectAwaitable<(internal::kHasLiteral<Post> || ... ||
-                                    internal::kHasLiteral<Cases>)>(std::move(select));
+                                    internal::kHasLiteral<Cases>)>(
+      std::move(select));
 }
 
 }  // namespace gort

@@ -59,7 +59,8 @@ std::vector<void (*)(int)> SignalHandlers() {
 // The process's threads, but for `known`. One that was joined may linger.
 std::set<pid_t> ThreadsBut(const std::set<pid_t>& known) {
   std::set<pid_t> threads;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+  for (const auto& task :
+       std::filesystem::directory_iterator("/proc/self/task")) {
     const pid_t id = std::stoi(task.path().filename().string());
     if (!known.contains(id)) threads.insert(id);
   }
@@ -153,9 +154,10 @@ TEST(SelectThenTest, CancelSucceedsOnceAndFreesEverything) {
 TEST(SelectThenTest, HandlerMayCallCancel) {
   const auto handles = MakeChan<PendingSelect>();
   const auto finished = MakeChan<Unit>();
-  handles.Send(SelectThen(
-      [finished](int) { finished.Close(); },
-      Recv(handles, [](const PendingSelect& own) { EXPECT_FALSE(own.Cancel()); })));
+  handles.Send(SelectThen([finished](int) { finished.Close(); },
+                          Recv(handles, [](const PendingSelect& own) {
+                            EXPECT_FALSE(own.Cancel());
+                          })));
   finished.Recv();
 }
 
@@ -217,7 +219,8 @@ Task UseEveryCase(const Loop& loop, const std::shared_ptr<int>& token) {
   const pid_t thread = gettid();
   const auto texts = MakeChan<std::string>(1);
   const auto quit = MakeChan<Unit>();
-  int chosen = co_await AsyncSelect(loop, Recv(quit), Send(texts, std::string(40, 'x')));
+  int chosen =
+      co_await AsyncSelect(loop, Recv(quit), Send(texts, std::string(40, 'x')));
   EXPECT_EQ(chosen, 1);
 
   std::string got;
@@ -244,7 +247,9 @@ Task UseEveryCase(const Loop& loop, const std::shared_ptr<int>& token) {
   } catch (const Panic& panic) {
     panics += panic.what();
   }
-  EXPECT_EQ(panics, "send on closed channelgort: an AsyncSelect can be awaited only once");
+  EXPECT_EQ(
+      panics,
+      "send on closed channelgort: an AsyncSelect can be awaited only once");
 }
 
 TEST(AsyncSelectTest, ResumesWherePostSays) {
@@ -361,9 +366,12 @@ TEST(StopTokenTest, FollowsAContext) {
   const auto [ctx, cancel] = context::WithCancel(Background());
   const Context earlier_child = context::WithCancel(ctx).first;
   const std::stop_token token = context::StopToken(ctx);
-  const std::stop_token of_child = context::StopToken(context::WithCancel(ctx).first);
-  EXPECT_TRUE(context::StopToken(context::WithValue(ctx, kToken, nullptr)) == token);
-  EXPECT_TRUE(context::StopToken(std::make_shared<context::Custom>(ctx)) == token);
+  const std::stop_token of_child =
+      context::StopToken(context::WithCancel(ctx).first);
+  EXPECT_TRUE(context::StopToken(context::WithValue(ctx, kToken, nullptr)) ==
+              token);
+  EXPECT_TRUE(context::StopToken(std::make_shared<context::Custom>(ctx)) ==
+              token);
   EXPECT_FALSE(context::StopToken(context::WithoutCancel(ctx)).stop_possible());
   int calls = 0;
   const std::stop_callback count(token, [&] { ++calls; });
@@ -376,10 +384,15 @@ TEST(StopTokenTest, FollowsAContext) {
 
 TEST(StopTokenTest, NeitherDirectionKeepsAContextThatIsDropped) {
   const auto value = std::make_shared<int>();
-  const auto root = [&] { return context::WithValue(Background(), kToken, value); };
+  const auto root = [&] {
+    return context::WithValue(Background(), kToken, value);
+  };
   const std::stop_source source;
-  EXPECT_FALSE(context::WithStopToken(root(), source.get_token()).first.Done().TryRecv());
-  const std::stop_token token = context::StopToken(context::WithCancel(root()).first);
+  EXPECT_FALSE(context::WithStopToken(root(), source.get_token())
+                   .first.Done()
+                   .TryRecv());
+  const std::stop_token token =
+      context::StopToken(context::WithCancel(root()).first);
   EXPECT_EQ(value.use_count(), 1);
   EXPECT_FALSE(token.stop_possible());
 }
@@ -389,8 +402,10 @@ TEST(StopTokenTest, StopMayRaceWithTheContextsEnd) {
     const auto value = std::make_shared<int>();
     std::stop_source source;
     const auto make = [&] {
-      return context::WithStopToken(context::WithValue(Background(), kToken, value),
-                                    source.get_token()).first;
+      return context::WithStopToken(
+                 context::WithValue(Background(), kToken, value),
+                 source.get_token())
+          .first;
     };
     sync::WaitGroup group;
     group.Go([ctx = make()] {});

@@ -59,7 +59,8 @@ PendingSelect SelectThen(Callback callback, Cases&&... cases) {
                                       std::forward<Cases>(cases)...);
     pending.canceler_ = select.canceler();
     Go([select = std::move(select), callback = std::move(callback)]() mutable {
-      if (select.Choose()) static_cast<void>(std::invoke(callback, select.Finish()));
+      if (select.Choose())
+        static_cast<void>(std::invoke(callback, select.Finish()));
     });
   }
   return pending;

@@ -1,8 +1,8 @@
 // Between std::stop_token and context. Neither direction starts a goroutine.
 //
 //   std::jthread worker([](std::stop_token token) {
-//     auto [ctx, cancel] = context::WithStopToken(context::Background(), token);
-//     while (Select(Recv(jobs, Run), Recv(ctx.Done())) == 0) {}
+//     auto [ctx, cancel] = context::WithStopToken(context::Background(),
+//     token); while (Select(Recv(jobs, Run), Recv(ctx.Done())) == 0) {}
 //   });
 
 #ifndef GORT_INTEROP_STOP_TOKEN_H_
@@ -32,8 +32,9 @@ namespace gort::context {
 }
 
 // A token that is stopped when `ctx` is canceled. Its callbacks run inside that
-// cancellation, as they would inside `request_stop`. Tokens of one context share
-// their state, which stays until it is canceled or nobody could cancel it.
+// cancellation, as they would inside `request_stop`. Tokens of one context
+// share their state, which stays until it is canceled or nobody could cancel
+// it.
 [[nodiscard]] inline std::stop_token StopToken(const Context& ctx) {
   return internal::StopSourceNode::TokenOf(ctx);
 }

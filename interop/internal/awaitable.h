@@ -67,8 +67,9 @@ inline constexpr bool kHasLiteral = OwningLiteral<T>;
 template <typename T, typename Sink, typename Holder>
 inline constexpr bool kHasLiteral<RecvCase<T, Sink, Holder>> = false;
 template <typename T, typename Handler, typename Holder>
-inline constexpr bool kHasLiteral<RecvCase<T, IntoHandler<T, Handler>, Holder>> =
-    OwningLiteral<Handler>;
+inline constexpr bool
+    kHasLiteral<RecvCase<T, IntoHandler<T, Handler>, Holder>> =
+        OwningLiteral<Handler>;
 template <typename T, typename Value, typename Handler>
 inline constexpr bool kHasLiteral<SendCase<T, Value, Handler>> =
     OwningLiteral<Handler> ||
@@ -76,7 +77,8 @@ inline constexpr bool kHasLiteral<SendCase<T, Value, Handler>> =
 template <typename Handler>
 inline constexpr bool kHasLiteral<TimeCase<Handler>> = OwningLiteral<Handler>;
 template <typename Handler>
-inline constexpr bool kHasLiteral<DefaultCase<Handler>> = OwningLiteral<Handler>;
+inline constexpr bool kHasLiteral<DefaultCase<Handler>> =
+    OwningLiteral<Handler>;
 
 template <bool kMayHaveLiteral>
 class SelectAwaitable {

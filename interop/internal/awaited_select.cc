@@ -7,8 +7,8 @@
 
 #include "gort/gort.h"
 #include "gort/internal/base/fatal.h"
-#include "gort/interop/internal/background_select.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/interop/internal/background_select.h"
 
 namespace gort::internal {
 

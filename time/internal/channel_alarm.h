@@ -52,7 +52,7 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
   std::atomic<Nanos> when_;  // Of the next value, or kNever.
   Nanos period_;
   Nanos last_offered_ = kNever;  // The latest value of this schedule.
-  int receivers_ = 0;  // Guarded by `lock_`.
+  int receivers_ = 0;            // Guarded by `lock_`.
 };
 
 }  // namespace gort::internal
