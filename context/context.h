@@ -171,7 +171,8 @@ absl::Status Cause(const Context& ctx);
 // already is. The result, which may be dropped, is a function `stop`. That
 // returns whether it prevented the call, and does not wait for one that began.
 template <typename Fn>
-std::function<bool()> AfterFunc(Context ctx, Fn fn);
+[[gnu::always_inline]] inline std::function<bool()> AfterFunc(Context ctx,
+                                                              Fn fn);
 
 // The base of your own contexts. Like a Go struct that embeds a Context, it
 // forwards whatever you do not override to `parent`:
@@ -264,7 +265,10 @@ std::function<bool()> AfterFunc(Context ctx, Fn fn) {
                           &Access::NodeOf(ctx));
   return internal::RegisterCallback(internal::MakeCallbackNode(
       Access::TakeParent(ctx),
-      [fn = std::move(fn)]() mutable { internal::Spawn(std::move(fn)); }));
+      [fn = std::move(fn), creator = internal::Creator::Here()]() mutable {
+        const internal::SpawnOptions options = {.creator = creator};
+        internal::Spawn(std::move(fn), &options);
+      }));
 }
 
 }  // namespace gort::context

@@ -80,7 +80,7 @@ class Timer {
 //
 //   time::AfterFunc(1s, [](time::Timer self) { if (Poll()) self.Reset(1s); });
 template <typename Fn>
-Timer AfterFunc(internal::AnyDuration d, Fn fn) {
+[[gnu::always_inline]] inline Timer AfterFunc(internal::AnyDuration d, Fn fn) {
   auto run =
       [fn = std::move(fn)]([[maybe_unused]] internal::Alarm& alarm) mutable {
         if constexpr (std::is_invocable_v<Fn&>) {
@@ -96,7 +96,8 @@ Timer AfterFunc(internal::AnyDuration d, Fn fn) {
       };
   Timer timer;
   timer.alarm_ = internal::RefPtr<internal::Alarm>::Adopt(
-      new internal::FuncAlarmOf<decltype(run)>(std::move(run)));
+      new internal::FuncAlarmOf<decltype(run)>(internal::Creator::Here(),
+                                               std::move(run)));
   timer.Reset(d);
   return timer;
 }

@@ -40,13 +40,13 @@ class Group {
   // done. Goexit counts as success. An exception ends the process, as it does
   // when it leaves any goroutine.
   template <typename Fn>
-  void Go(Fn fn) {
+  [[gnu::always_inline]] void Go(Fn fn) {
     Start(AwaitSlot(), std::move(fn));
   }
 
   // Like Go, but returns false rather than wait, and then leaves `fn` alone.
   template <typename Fn>
-  bool TryGo(Fn&& fn) {
+  [[gnu::always_inline]] bool TryGo(Fn&& fn) {
     if (!TryTakeSlot()) return false;
     Slot slot(slots_);  // First: copying `fn` may throw.
     Start(std::move(slot), std::forward<Fn>(fn));
@@ -83,8 +83,9 @@ class Group {
     Fn fn;
   };
 
+  // Inlined, with its callers, so that `created by` names the program's call.
   template <typename Fn>
-  void Start(Slot slot, Fn fn) {
+  [[gnu::always_inline]] void Start(Slot slot, Fn fn) {
     static_assert(std::is_invocable_r_v<absl::Status, Fn>,
                   "errgroup needs a function that returns absl::Status");
     running_.Go(Member<Fn>{this, std::move(slot), std::move(fn)});

@@ -47,10 +47,13 @@ bool FuncAlarm::Reschedule(Nanos when, Nanos /*period*/) {
 }
 
 Nanos FuncAlarm::Fire(Nanos /*now*/) noexcept {
-  Spawn([self = RefPtr<FuncAlarm>::Adopt(this)] {
-    RaceAcquire(self.get());
-    self->Run();
-  });
+  const SpawnOptions options = {.creator = creator_};
+  Spawn(
+      [self = RefPtr<FuncAlarm>::Adopt(this)] {
+        RaceAcquire(self.get());
+        self->Run();
+      },
+      &options);
   return kNever;
 }
 

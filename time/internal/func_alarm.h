@@ -10,6 +10,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/timer.h"
 #include "gort/time/internal/alarm.h"
 
@@ -22,7 +23,7 @@ class FuncAlarm : public Alarm, private Timer {
 
  protected:
   // Stopped, with one reference.
-  FuncAlarm() = default;
+  explicit FuncAlarm(Creator creator) : creator_(creator) {}
   virtual ~FuncAlarm() = default;
 
  private:
@@ -32,6 +33,7 @@ class FuncAlarm : public Alarm, private Timer {
   Nanos Fire(Nanos now) noexcept final;
   void Dropped() noexcept final { Unref(); }
 
+  const Creator creator_;
   SpinLock lock_;  // Serializes Start and Stop.
   std::atomic<uint32_t> references_ = 1;
 };
@@ -40,7 +42,8 @@ class FuncAlarm : public Alarm, private Timer {
 template <typename Fn>
 class FuncAlarmOf final : public FuncAlarm {
  public:
-  explicit FuncAlarmOf(Fn fn) : fn_(std::move(fn)) {}
+  FuncAlarmOf(Creator creator, Fn fn)
+      : FuncAlarm(creator), fn_(std::move(fn)) {}
 
  private:
   void Run() override { fn_(*this); }

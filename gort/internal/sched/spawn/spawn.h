@@ -15,12 +15,23 @@
 
 namespace gort::internal {
 
+// A call in the program's code, which a goroutine may be started for later.
+struct Creator {
+  // The place from which this is called: so inline all between that and the
+  // program's code.
+  [[gnu::noinline]] static Creator Here();
+
+  const void* return_address = nullptr;
+  int64_t goroutine = 0;
+};
+
 struct SpawnOptions {
   int64_t stack_size = 0;  // 0: the default.
   std::string_view name = {};
   // The runtime's own: in no bubble, and hidden from counts and leak checks.
   bool system = false;
-  bool main = false;  // Goroutine 1.
+  bool main = false;     // Goroutine 1.
+  Creator creator = {};  // If it is not the caller.
 };
 
 // A goroutine's function, stored inside its G.

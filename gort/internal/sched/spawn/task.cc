@@ -62,6 +62,7 @@ GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
   const Goroutine* parent = pinned.thread().goroutine;
   goroutine.set_status(GoroutineStatus::kIdle);
   goroutine.parent_id = parent == nullptr ? 0 : parent->id;
+  goroutine.created_by = nullptr;
   goroutine.bubble = pinned.thread().bubble;
   goroutine.stack_class = default_stack_class.load(std::memory_order_relaxed);
   goroutine.system = false;
@@ -82,6 +83,10 @@ GoroutineExtras* ExtrasOf(const Goroutine& goroutine) {
   goroutine.stack_class = stack_class.value_or(goroutine.stack_class);
   goroutine.extras = extras.release();
   goroutine.system = options.system;
+  if (options.creator.return_address != nullptr) {
+    goroutine.created_by = options.creator.return_address;
+    goroutine.parent_id = options.creator.goroutine;
+  }
   if (options.system) goroutine.bubble = nullptr;
   if (options.main) goroutine.id = kMainGoroutineId;
   return goroutine;
@@ -98,6 +103,12 @@ void Recycle(GoroutineCache& cache, Goroutine& goroutine) {
 
 }  // namespace
 
+Creator Creator::Here() {
+  const RaceHidden hidden;
+  const Goroutine* self = ThisThread().goroutine;
+  return {__builtin_return_address(0), self == nullptr ? 0 : self->id};
+}
+
 Task& NewTask(const SpawnOptions* options) {
   return (options == nullptr ? NewGoroutine() : NewGoroutineWith(*options))
       .task;
@@ -108,7 +119,9 @@ Task& NewTask(const SpawnOptions* options) {
   Goroutine& goroutine = *task.owner;
   const Pinned pinned;
   task.act = act;
-  goroutine.created_by = __builtin_return_address(0);
+  if (goroutine.created_by == nullptr) {
+    goroutine.created_by = __builtin_return_address(0);
+  }
   goroutine.first_float_control = gort_get_float_control();
   goroutine.spawn_edge.Capture();
   if (!goroutine.system) {
