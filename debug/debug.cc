@@ -9,6 +9,7 @@
 #include "gort/debug/internal/trace_json.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
+#include "gort/internal/report/lock_waits.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/stats.h"
@@ -39,10 +40,12 @@ void PrintStack() { gort::internal::WriteToStderr(Stack()); }
 
 std::string AllStacks() {
   std::string text;
-  gort::internal::VisitSnapshots([&](const Snapshot& snapshot) {
+  const auto add = [&](const Snapshot& snapshot) {
     text += (text.empty() ? "" : "\n") + Describe(snapshot);
-  });
-  return text;
+  };
+  gort::internal::VisitSnapshots(add);
+  gort::internal::VisitThreadSnapshots(add);
+  return text + PrintToString(gort::internal::PrintLockFindings);
 }
 
 void SetTraceback(std::string_view level) {

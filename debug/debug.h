@@ -20,16 +20,21 @@ namespace gort::debug {
 //
 //   goroutine 18 [running]:
 //   Worker()
-//           /srv/app+0x4a1f2
+//           server/worker.cc:31
 //   created by Serve() in goroutine 1
-//           /srv/app+0x4a3c0
+//           server/serve.cc:80
+//
+// Lines need debug information, and elfutils' libdw.so.1 on the machine.
+// Without them a place is a file and an address, such as /srv/app+0x4a1f2.
 std::string Stack();
 
 // Writes `Stack()` to standard error.
 void PrintStack();
 
 // Every goroutine's stack: the caller's, and then the others by id, with a
-// blank line between them.
+// blank line between them. Then come the plain threads that are blocked in
+// gort, and a line for each cycle of goroutines that wait for each other's
+// locks.
 //
 // The program goes on running, so they are not all of one instant. Of a
 // goroutine that is blocked in a system call, only the innermost frame shows.

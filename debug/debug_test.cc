@@ -6,16 +6,22 @@
 #include <unwind.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <map>
+#include <mutex>
 #include <sstream>
 #include <string>
+#include <thread>
 
+#include "gort/context/context.h"
 #include "gort/debug/test_support.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/report/dump.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
+#include "gort/time/time.h"
+#include "gort/xsync/errgroup.h"
 #include "gtest/gtest.h"
 
 namespace gort {
@@ -69,7 +75,7 @@ class DebugTest : public testing::Test {
   sync::WaitGroup spinners_;
 };
 
-const std::string kPlace = "\n\t/.*\\+0x[0-9a-f]+\n";
+const std::string kPlace = "\n\t(/.*\\+0x[0-9a-f]+|.*:[0-9]+)\n";
 const std::string kFrames = "(.+\n)*";
 
 TEST_F(DebugTest, ADumpHasGosShapeAndNoRuntimeFrames) {
@@ -86,6 +92,82 @@ TEST_F(DebugTest, ADumpHasGosShapeAndNoRuntimeFrames) {
                     "created by subject::StartReceiver\\(\\) in goroutine " +
                     std::to_string(parent) + kPlace));
   EXPECT_TRUE(Has(dump, "^(gort::internal|gort_|std::|_Z)", 0));
+}
+
+[[gnu::noinline]] void StartInEachWay(sync::WaitGroup& wg,
+                                      errgroup::Group& group, Chan<int> gate) {
+  const auto wait = [=] { subject::Receive(gate); };
+  wg.Go(wait);
+  group.Go([=] { return wait(), absl::OkStatus(); });
+  time::AfterFunc(std::chrono::seconds(0), wait);
+  auto [ctx, cancel] = context::WithCancel(context::Background());
+  context::AfterFunc(ctx, wait);
+  OnGoroutine(cancel);
+}
+
+TEST_F(DebugTest, TheCreatorIsTheProgramsCall) {
+  sync::WaitGroup wg;
+  errgroup::Group group;
+  const auto gate = MakeChan<int>();
+  int64_t parent = 0;
+  OnGoroutine([&] {
+    parent = GoroutineId();
+    StartInEachWay(wg, group, gate);
+  });
+  while (!Has(debug::AllStacks(), "^subject::Receive", 4)) Gosched();
+  EXPECT_TRUE(Has(debug::AllStacks(),
+                  "^created by .*::StartInEachWay\\(\\) in goroutine " +
+                      std::to_string(parent) + "$",
+                  4));
+  gate.Close();
+  wg.Wait();
+  EXPECT_TRUE(group.Wait().ok());
+}
+
+TEST_F(DebugTest, PlainThreadsThatAreBlockedAreListed) {
+  sync::Mutex mu;
+  mu.Lock();
+  std::thread receiver(subject::Receive, gate_);
+  std::thread locker([&] { const std::lock_guard hold(mu); });
+  while (!Has(debug::AllStacks(), "^thread ", 2)) std::this_thread::yield();
+  const std::string dump = debug::AllStacks();
+  EXPECT_TRUE(Has(dump, "^thread [0-9]+ \\[chan receive\\]:\n" + kFrames +
+                            "subject::Receive"));
+  EXPECT_TRUE(Has(dump, "\\[sync.Mutex.Lock, held by a plain thread\\]:$"));
+  gate_.Send(0);
+  mu.Unlock();
+  receiver.join();
+  locker.join();
+  EXPECT_TRUE(Has(debug::AllStacks(), "^thread ", 0));
+}
+
+TEST_F(DebugTest, AWaitNamesTheHolderEvenIfThatHasEnded) {
+  sync::Mutex mu;
+  sync::Once once;
+  sync::WaitGroup wg;
+  std::string locker;
+  std::string runner;
+  OnGoroutine([&] {
+    locker = std::to_string(GoroutineId());
+    std::unique_lock(mu).release();
+  });
+  wg.Go([&] {
+    runner = std::to_string(GoroutineId());
+    gate_.Send(0);
+    once.Do([&] { const std::lock_guard hold(mu); });
+  });
+  gate_.Recv();
+  AwaitAllBlocked();
+  wg.Go([&] { once.Do([] {}); });
+  AwaitAllBlocked();
+  const std::string dump = debug::AllStacks();
+  EXPECT_TRUE(
+      Has(dump, "\\[sync.Mutex.Lock, held by goroutine " + locker + "]"));
+  EXPECT_TRUE(Has(dump, "\\[sync.Once.Do, held by goroutine " + runner + "]"));
+  EXPECT_TRUE(Has(dump, "^goroutine " + locker + " has ended"));
+  EXPECT_TRUE(Has(dump, "has ended|cycle"));
+  std::unique_lock(mu, std::adopt_lock).unlock();
+  wg.Wait();
 }
 
 // Its result gives its mangled name an ABI tag.

@@ -1,5 +1,6 @@
 // What a failing process prints, and how it ends.
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -252,6 +253,82 @@ TEST(DeadlockTest, ShowsEveryGoroutine) {
                ParkAReceiver();
                Select();
              });
+}
+
+TEST(DeadlockTest, ShowsACycleAndFoldsACrowd) {
+  ExpectExit(2,
+             "\nlock cycle: goroutine 1 -> goroutine [0-9]+ -> goroutine 1\n"
+             "\ngoroutine 1 .sync.Mutex.Lock, held by goroutine [0-9]+.:\n" +
+                 kFrames + Block("sync.Mutex.Lock, held by goroutine 1", "") +
+                 Block("chan receive", "subject::Receive") +
+                 "\n99 more goroutines like goroutine [0-9]+: [0-9, ]+...\n$",
+             [] {
+               sync::Mutex first;
+               sync::Mutex second;
+               const std::lock_guard hold(first);
+               Go([&] {
+                 const std::lock_guard one(second);
+                 const std::lock_guard two(first);
+               });
+               const auto never = MakeChan<int>();
+               for (int i = 0; i < 100; ++i) subject::StartReceiver(never);
+               AwaitAllBlocked();
+               const std::lock_guard never_held(second);
+             });
+}
+
+TEST(QuitTest, ShowsPlainThreadsThatAreBlocked) {
+  const std::string block =
+      "\nthread [0-9]+ .chan receive .nil chan..:\n" + kFrames;
+  const auto program = [] {
+    OnGoroutine([] {});
+    for (int i = 0; i < 2; ++i) {
+      std::thread(subject::Receive, Chan<int>()).detach();
+    }
+    for (std::string dump; dump.find("nil chan") == dump.rfind("nil chan");) {
+      dump = debug::AllStacks();
+    }
+    std::raise(SIGQUIT);
+  };
+  EXPECT_EXIT(program(), ExitedWithCode(2), block + block + "$");
+}
+
+// Leaves the limit at 64, and returns one of the descriptors that fill it.
+int SpendDescriptors() {
+  const rlimit limit = {64, 64};
+  setrlimit(RLIMIT_NOFILE, &limit);
+  const int first = open("/dev/null", O_RDONLY);
+  while (dup(first) >= 0) {
+  }
+  return first;
+}
+
+// Waiting out the patience for each goroutine would outlast the test.
+TEST(NoDescriptorTest, ADumpIsPromptAndNamesComeBack) {
+  if (internal::kSanitized) GTEST_SKIP() << "the sanitizer needs some";
+  ExpectExit(0, "^100\n.*subject::Receive", [] {
+    static std::atomic<int> inside = 0;
+    ParkAReceiver();
+    for (int i = 0; i < 100; ++i) Go(subject::Poll, -1, &inside);
+    while (inside < 100) Gosched();
+    const int first = SpendDescriptors();
+    for (int blocked = 0; blocked < 100;) {
+      const std::string dump = debug::AllStacks();
+      blocked = 0;
+      for (size_t at = 0; (at = dump.find("[syscall]", at + 1)) != dump.npos;) {
+        ++blocked;
+      }
+      if (blocked == 100) std::fputs("100\n", stderr);
+    }
+    for (int fd = first; fd < first + 32; ++fd) close(fd);
+    std::fputs(debug::AllStacks().c_str(), stderr);
+    _exit(0);
+  });
+}
+
+TEST(NoDescriptorTest, AFailureHasNames) {
+  if (internal::kSanitized) GTEST_SKIP() << "the sanitizer needs some";
+  ExpectExit(2, kMisuse + ".*Misuser", [] { SpendDescriptors(), Misuser(); });
 }
 
 // Each waker takes many of sysmon's ticks.

@@ -25,9 +25,15 @@ using namespace gort;
   for (const int job : jobs) std::printf("job %d\n", job);
 }
 
+struct Log {
+  [[gnu::always_inline]] static void Flush(sync::Mutex* mu) {
+    mu->Lock();
+    mu->Unlock();
+  }
+};
+
 [[gnu::noinline]] void Flusher(sync::Mutex* mu) {
-  mu->Lock();
-  mu->Unlock();
+  Log::Flush(mu);
   Checkpoint();
 }
 
@@ -65,6 +71,13 @@ using namespace gort;
   ball.Close();
 }
 
+[[gnu::noinline]] void Transfer(sync::Mutex* from, sync::Mutex* to) {
+  const std::lock_guard first(*from);
+  time::Sleep(std::chrono::milliseconds(10));
+  to->Lock();
+  to->Unlock();
+}
+
 [[gnu::noinline]] void Increment(int* counter) {
   ++*counter;
   Checkpoint();
@@ -88,6 +101,17 @@ int Dump() {
 int Deadlock() {
   StartService();
   return MakeChan<int>().Recv();
+}
+
+int Cycle() {
+  sync::Mutex a;
+  sync::Mutex b;
+  for (;;) {
+    sync::WaitGroup wg;
+    wg.Go(Transfer, &a, &b);
+    wg.Go(Transfer, &b, &a);
+    wg.Wait();
+  }
 }
 
 int CloseTwice() {
@@ -173,6 +197,7 @@ int main(int argc, char** argv) {
   const std::map<std::string_view, int (*)()> modes = {
       {"churn", Churn},
       {"crash", Crash},
+      {"cycle", Cycle},
       {"deadlock", Deadlock},
       {"dump", Dump},
       {"inspect", Inspect},

@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
-# Points the real pprof, gdb and Valgrind at debug/specimen.cc.
+# Points the real pprof, libdw, gdb and Valgrind at debug/specimen.cc.
 #
 #   debug/tools_test.sh [BAZEL_OPTION...]    such as -c opt
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 
-"$root/tools/ensure" debian gdb valgrind python3
+"$root/tools/ensure" debian gdb valgrind python3 libdw1
 go=$("$root/tools/ensure" go)/go
-(cd "$root" && ./bazelw build "$@" //debug:specimen)
+(cd "$root" && ./bazelw build --strip=never "$@" //debug:specimen)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp "$root/bazel-bin/debug/specimen" "$work"
 cd "$work"
+cp "$root/bazel-bin/debug/specimen" with-lines
+objcopy --strip-debug with-lines specimen
 export GOMAXPROCS=2
 
 fail() {
@@ -52,6 +53,26 @@ refuse '^(gort::internal|std::|_Z|\?)'
 run "addr2line on a frame" addr2line -Cfe specimen \
   "$(sed -n '/^Flusher/{n;s/.*+//p}' output)"
 expect '^Flusher\('
+
+# The number of the specimen's first line that has this text.
+line_of() { grep -nFm1 "$1" "$root/debug/specimen.cc" | cut -d: -f1; }
+
+run "lines, and an inlined call" ./with-lines dump
+expect "^Log::Flush\(\)\n\tdebug/specimen.cc:$(line_of 'mu->Lock()')\nFlusher\(\)\n\tdebug/specimen.cc:$(line_of 'Log::Flush(mu)')$" \
+  "^created by StartService\(\) in goroutine 1\n\tdebug/specimen.cc:$(line_of 'Go(Worker, jobs)')$"
+refuse '^(gort::internal|std::|_Z|\?)'
+run "lines from a signal handler" bash -c '! ./with-lines overflow'
+expect '^Descend\(\)\n\tdebug/specimen.cc:\d+$'
+run "lines in a deadlock" bash -c '! ./with-lines cycle'
+expect '^lock cycle: goroutine (\d+) -> goroutine \d+ -> goroutine \1$' \
+  "^Transfer\(\)\n\tdebug/specimen.cc:$(line_of 'to->Lock()')$"
+for fault in '' '*(volatile int*)0 = 0' 'for (;;) pause()'; do
+  cc -shared -xc -include unistd.h -o libdw.so.1 - <<<"__attribute__((constructor)) static void f() { $fault; }"
+  run "a report with a libdw that is empty, or does: $fault" \
+    bash -c 'LD_LIBRARY_PATH=. ./with-lines overflow; (($? == 2))'
+  expect '^Descend\(\)\n\t/.*with-lines\+0x' '^created by '
+done
+rm libdw.so.1
 
 ./specimen profile
 mv specimen elsewhere

@@ -12,6 +12,7 @@
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/report/dump.h"
+#include "gort/internal/report/symbols.h"
 
 namespace gort::debug::internal {
 namespace {

@@ -250,6 +250,7 @@ std::string TestBubble::Print(Snapshot snapshot, int64_t number,
     snapshot.parent_id = parent;
     snapshot.bubble = 0;
     snapshot.waited = 0;
+    snapshot.holder.reset();
   }
   return PrintToString([&](Printer& out) {
     PrintSnapshot(out << "\n", snapshot, /*verbose=*/false);

@@ -185,12 +185,6 @@ std::optional<SystemCall> BlockedCall(pid_t tid) {
                     .pc = FirstHex(text.substr(before_pc.size()))};
 }
 
-std::optional<uintptr_t> BlockedThreadPc(pid_t tid) {
-  const SystemCall call = BlockedCall(tid).value_or(SystemCall());
-  if (call.number < 0) return std::nullopt;
-  return call.pc;
-}
-
 // The directory has a link for each thread, and two more.
 std::optional<int> ProcessThreadCount() {
   const ErrnoSaver saver;

@@ -79,8 +79,6 @@ bool ThreadIsAsleep(pid_t tid);
 // The call that the thread is blocked in, if it is. Unknown where procfs cannot
 // say, as it also will not once the process has changed its user.
 std::optional<SystemCall> BlockedCall(pid_t tid);
-// Where a thread that is blocked in a system call will go on.
-std::optional<uintptr_t> BlockedThreadPc(pid_t tid);
 
 // Needs neither a descriptor nor procfs.
 std::optional<int> ProcessThreadCount();

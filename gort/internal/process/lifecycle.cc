@@ -78,7 +78,8 @@ int RunMain(absl::FunctionRef<int()> fn) {
   }
   EnsureStarted();
   int result = 0;
-  Waiter& caller = PrepareToPark(WaitReason::kSemacquire, &result);
+  // With no reason, dumps leave this thread out.
+  Waiter& caller = PrepareToPark(WaitReason::kNone, &result);
   const SpawnOptions options = {.main = true};
   Spawn(
       [&] {

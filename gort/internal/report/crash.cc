@@ -1,13 +1,16 @@
 #include "gort/internal/report/crash.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <csetjmp>
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
@@ -31,6 +34,7 @@ constinit std::atomic<pid_t> dying_thread = 0;
 // The dying thread's alone.
 constinit bool wants_core = false;
 constinit int watchdog = -1;
+constinit sigjmp_buf* way_out = nullptr;  // Set during TryEvenIfDying.
 
 [[noreturn]] void Stop() {
   for (;;) pause();
@@ -52,7 +56,10 @@ void SetAction(int signal, void (*handler)(int)) {
 // stopped in mid-switch, it would hide two goroutines' stacks for good.
 void OnSignal(int signal) {
   RaceHideInHandler();
-  if (dying_thread == gettid()) FinishDying();
+  if (dying_thread == gettid()) {
+    if (way_out != nullptr) siglongjmp(*way_out, 1);
+    FinishDying();
+  }
   {
     const ErrnoSaver saver;
     const ThreadState& thread = ThisThread();
@@ -114,6 +121,47 @@ void BeginDying(bool dump_core) {
 
 void WriteCrashText(std::string_view text) {
   WriteToStderr(text);
+  FeedWatchdog();
+}
+
+bool CallerIsDying() { return dying_thread != 0 && dying_thread == gettid(); }
+
+// CLOSE_RANGE_UNSHARE first gives the thread a descriptor table of its own, so
+// the others, which may still be running, lose nothing.
+void FreeSomeDescriptors() {
+  constexpr long kCloseRange = 436;  // Linux 5.9.
+  constexpr unsigned kUnshare = 2;
+  int wanted = 8;
+  for (int fd = getdtablesize() - 1; fd > STDERR_FILENO && wanted > 0; --fd) {
+    struct stat file = {};
+    if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ||
+        (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode))) {
+      syscall(kCloseRange, fd, fd, kUnshare);
+      --wanted;
+    }
+  }
+}
+
+void TryEvenIfDying(absl::FunctionRef<void()> fn) {
+  if (!CallerIsDying()) return fn();
+  static constinit bool failed = false;
+  if (failed || watchdog < 0) return;
+  // The report's own frames may be on the thread's signal stack, which the
+  // kernel takes for unused now that the thread has left it.
+  static constinit std::array<std::byte, 64 << 10> memory = {};
+  const stack_t spare = {
+      .ss_sp = memory.data(), .ss_flags = 0, .ss_size = memory.size()};
+  stack_t signal_stack = {};
+  if (sigaltstack(&spare, &signal_stack) != 0) return;
+  sigjmp_buf here;
+  if (sigsetjmp(here, /*savemask=*/1) == 0) {
+    way_out = &here;
+    fn();
+  } else {
+    failed = true;
+  }
+  way_out = nullptr;
+  sigaltstack(&signal_stack, nullptr);
   FeedWatchdog();
 }
 

@@ -1,11 +1,14 @@
 // Dying reliably. The thread that reports a failure may be pinned, hold any
 // lock, be in a signal handler or a forked child, or have no memory left. So it
-// allocates nothing, and if it faults or stalls the process ends all the same.
+// allocates only inside TryEvenIfDying, and if it faults or stalls elsewhere
+// the process ends all the same.
 
 #ifndef GORT_INTERNAL_REPORT_CRASH_H_
 #define GORT_INTERNAL_REPORT_CRASH_H_
 
 #include <string_view>
+
+#include "absl/functional/function_ref.h"
 
 namespace gort::internal {
 
@@ -15,6 +18,17 @@ void BeginDying(bool dump_core);
 
 // Writes to standard error, which counts as progress.
 void WriteCrashText(std::string_view text);
+
+bool CallerIsDying();
+
+// For the dying thread, when no descriptor is free: closes a few that no report
+// can be going to.
+void FreeSomeDescriptors();
+
+// Calls `fn`, which may allocate. If the caller is dying, and `fn` faults or
+// stalls, it is abandoned and the report goes on; later calls then do nothing.
+// The caller has moved off the signal stack, if it was there.
+void TryEvenIfDying(absl::FunctionRef<void()> fn);
 
 // Runs no exit handler, not even a sanitizer's.
 [[noreturn]] void FinishDying();

@@ -1,10 +1,12 @@
 #include "gort/internal/report/dump.h"
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <utility>
 
+#include "gort/internal/report/symbols.h"
 #include "gort/internal/report/traceback.h"
 
 namespace gort::internal {
@@ -12,14 +14,19 @@ namespace {
 
 void PrintHeader(Printer& out, const Snapshot& snapshot) {
   if (snapshot.id == 0) {
-    out << "thread " << gettid() << " [running]:\n";
-    return;
+    out << "thread " << snapshot.thread;
+  } else {
+    out << "goroutine " << snapshot.id;
   }
-  out << "goroutine " << snapshot.id << " ["
-      << StateText(snapshot.status, snapshot.wait_reason);
+  out << " [" << StateText(snapshot.status, snapshot.wait_reason);
   if (snapshot.status == GoroutineStatus::kWaiting && snapshot.bubble != 0 &&
       snapshot.durable && snapshot.wait_reason != WaitReason::kSynctestTurn) {
     out << " (durable)";
+  }
+  if (snapshot.holder == 0) {
+    out << ", held by a plain thread";
+  } else if (snapshot.holder.has_value()) {
+    out << ", held by goroutine " << *snapshot.holder;
   }
   if (const int64_t minutes = snapshot.waited / (60 * kSecond); minutes > 0) {
     out << ", " << minutes << " minutes";
@@ -32,9 +39,14 @@ void PrintHeader(Printer& out, const Snapshot& snapshot) {
   out << "]:\n";
 }
 
-// Where Go has a file and a line, the file and address that addr2line takes.
-void PrintPlace(Printer& out, uintptr_t pc) {
+// With no line, the file and address that addr2line takes.
+void PrintPlace(Printer& out, const Frame& frame) {
   out << "\t";
+  if (frame.line != 0) {
+    out << frame.file << ":" << frame.line << "\n";
+    return;
+  }
+  uintptr_t pc = frame.pc;
   FindSegment(pc, [&](const Segment& segment) {
     out << segment.path << "+";
     pc -= segment.bias;
@@ -46,7 +58,7 @@ void PrintFrames(Printer& out, const Snapshot& snapshot, bool verbose) {
   const auto print = [&](std::span<const uintptr_t> pcs) {
     NameFrames(pcs, snapshot.created_by, verbose, [&](const Frame& frame) {
       out << frame.function << "\n";
-      PrintPlace(out, frame.pc);
+      PrintPlace(out, frame);
     });
   };
   const Traceback& traceback = snapshot.traceback;
@@ -59,6 +71,23 @@ void PrintFrames(Printer& out, const Snapshot& snapshot, bool verbose) {
   out << "..." << static_cast<int64_t>(traceback.elided())
       << " frames elided...\n";
   print(traceback.pcs().subspan(Traceback::kEnd));
+}
+
+uint64_t HashOfKind(const Snapshot& snapshot) {
+  uint64_t hash = std::hash<std::string_view>()(snapshot.name.view());
+  const auto mix = [&](auto value) {
+    hash = (hash ^ static_cast<uint64_t>(value)) * 0x9e37'79b9'7f4a'7c15;
+    hash ^= hash >> 32;
+  };
+  for (const uintptr_t pc : snapshot.traceback.pcs()) mix(pc);
+  mix(snapshot.traceback.elided());
+  mix(snapshot.created_by);
+  mix(snapshot.status);
+  if (snapshot.status == GoroutineStatus::kWaiting) mix(snapshot.wait_reason);
+  mix(snapshot.holder.value_or(-1));
+  mix(snapshot.bubble);
+  mix(snapshot.locked_to_thread);
+  return hash;
 }
 
 }  // namespace
@@ -97,17 +126,48 @@ void PrintSnapshot(Printer& out, const Snapshot& snapshot, bool verbose) {
   PrintHeader(out, snapshot);
   PrintFrames(out, snapshot, verbose);
   if (snapshot.extent == Snapshot::Extent::kNone) {
-    out << "\tgoroutine running on other thread; stack unavailable\n";
+    out << (snapshot.status == GoroutineStatus::kSyscall
+                ? "\tgoroutine blocked in the kernel; stack unavailable\n"
+                : "\tgoroutine running on other thread; stack unavailable\n");
   } else if (snapshot.extent == Snapshot::Extent::kInnermostFrame) {
     out << "\tgoroutine blocked in the kernel; callers unavailable\n";
   }
   if (snapshot.created_by == 0) return;
   NameFrame(snapshot.created_by, [&](const Frame& frame) {
     out << "created by " << frame.function;
+    if (snapshot.parent_id != 0) out << " in goroutine " << snapshot.parent_id;
+    PrintPlace(out << "\n", frame);
   });
-  if (snapshot.parent_id != 0) out << " in goroutine " << snapshot.parent_id;
-  out << "\n";
-  PrintPlace(out, snapshot.created_by);
+}
+
+bool Folder::Add(const Snapshot& snapshot) {
+  if (snapshot.id == 0) return true;
+  const uint64_t hash = HashOfKind(snapshot);
+  const std::span<Kind> known = std::span(kinds_).first(size_);
+  const auto index = static_cast<size_t>(
+      std::ranges::find(known, hash, &Kind::hash) - known.begin());
+  if (index == kinds_.size()) return true;
+  size_ = std::max(size_, index + 1);
+  Kind& kind = kinds_[index];
+  kind.hash = hash;
+  if (kind.count < std::ssize(kind.ids)) {
+    kind.ids[static_cast<size_t>(kind.count)] = snapshot.id;
+  }
+  return ++kind.count == 1;
+}
+
+void Folder::PrintCounts(Printer& out) const {
+  std::string_view blank_line = "\n";
+  for (const Kind& kind : kinds_) {
+    if (kind.count < 2) continue;
+    out << std::exchange(blank_line, "") << kind.count - 1 << " more goroutine"
+        << (kind.count == 2 ? "" : "s") << " like goroutine " << kind.ids[0];
+    std::string_view separator = ": ";
+    for (const int64_t id : std::span(kind.ids).subspan(1)) {
+      if (id != 0) out << std::exchange(separator, ", ") << id;
+    }
+    out << (kind.count > std::ssize(kind.ids) ? ", ...\n" : "\n");
+  }
 }
 
 }  // namespace gort::internal

@@ -20,6 +20,7 @@
 #include "gort/internal/base/signals.h"
 #include "gort/internal/report/crash.h"
 #include "gort/internal/report/dump.h"
+#include "gort/internal/report/lock_waits.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/wait/park.h"
 
@@ -59,6 +60,7 @@ struct Failure {
   std::string_view text;
   const Snapshot* culprit = nullptr;
   bool shows_all = false;
+  bool folds = true;
   std::string_view preface = {};
 };
 
@@ -88,7 +90,17 @@ void PrintMessage(Printer& out, const Failure& failure) {
   // A forked child has no other goroutines, whatever its memory says.
   if ((failure.shows_all || level >= Level::kAll) &&
       !NeedsAttention(ThisThread(), kForked)) {
-    VisitLastSnapshots(/*with_system=*/verbose, print);
+    PrintLockFindings(out);
+    static constinit Folder folder;
+    VisitLastSnapshots(/*with_system=*/verbose, [&](const Snapshot& snapshot) {
+      if (verbose || !failure.folds || folder.Add(snapshot)) {
+        print(snapshot);
+      } else {
+        WriteCrashText("");  // That too is progress.
+      }
+    });
+    folder.PrintCounts(out);
+    out.Flush();
   }
   FinishDying();
 }
@@ -203,7 +215,8 @@ void OnQuit(int /*signal*/, siginfo_t* /*info*/, void* /*context*/) {
   Die({.kind = "SIGQUIT",
        .text = "quit",
        .culprit = self.id == 0 ? nullptr : &self,
-       .shows_all = true});
+       .shows_all = true,
+       .folds = false});
 }
 
 bool QuitActionIs(void (*handler)(int)) {

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "gort/internal/base/os.h"
@@ -15,6 +17,8 @@
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/unwind.h"
+#include "gort/internal/sched/wait/blocked_threads.h"
+#include "gort/internal/sched/wait/holder.h"
 
 namespace gort::internal {
 
@@ -60,6 +64,9 @@ void CopyState(const Goroutine& goroutine, Snapshot& snapshot) {
   snapshot.waited = snapshot.status == GoroutineStatus::kWaiting
                         ? RealNow() - goroutine.waiting_since
                         : 0;
+  if (snapshot.status == GoroutineStatus::kWaiting) {
+    snapshot.holder = HolderAwaitedBy(goroutine);
+  }
   snapshot.locked_to_thread = goroutine.bound != nullptr;
   const GoroutineExtras* extras = goroutine.extras;
   snapshot.name = extras == nullptr ? ShortName() : ShortName(extras->name);
@@ -98,10 +105,39 @@ void CopyBatch(std::span<const Target> targets, std::span<Snapshot> snapshots) {
   });
 }
 
-// The list only grows, at its head.
-Machine* MachineOf(const Goroutine& goroutine, Machine* all) {
-  while (all != nullptr && all->running != &goroutine) all = all->next_of_all;
-  return all;
+// Finds a goroutine's M. With thousands of goroutines in system calls, a search
+// for each would take quadratic time, so it first asks where they were.
+class MachineFinder {
+ public:
+  using Entry = std::pair<const Goroutine*, Machine*>;
+
+  // Remembers as many as fit in `storage`. The list only grows, at its head.
+  MachineFinder(Machine* all, std::span<Entry> storage) {
+    size_t size = 0;
+    for (; all != nullptr && size < storage.size(); all = all->next_of_all) {
+      storage[size++] = {all->running, all};
+    }
+    seen_ = storage.first(size);
+    std::ranges::sort(seen_, {}, &Entry::first);
+  }
+
+  Machine* Find(const Goroutine& goroutine, Machine* all) const {
+    const auto seen =
+        std::ranges::lower_bound(seen_, &goroutine, {}, &Entry::first);
+    if (seen != seen_.end() && seen->second->running == &goroutine) {
+      return seen->second;
+    }
+    while (all != nullptr && all->running != &goroutine) all = all->next_of_all;
+    return all;
+  }
+
+ private:
+  std::span<Entry> seen_;
+};
+
+Machine* AllMachines() {
+  const SchedulerLock lock;
+  return sched.all_machines;
 }
 
 // Has `machine` walk its own stack: `prod` gets it into a signal handler, and
@@ -131,13 +167,25 @@ bool InProgramCode(const Machine& machine, const Goroutine& goroutine) {
   return machine.running == &goroutine && machine.thread->pins.IsZeroFromAfar();
 }
 
+// For a goroutine in the program's code: the call that it is blocked in, if it
+// is. Where procfs cannot say, sysmon may have found it blocked; if it has not,
+// it will, or else the goroutine gets a CPU and answers.
+std::optional<SystemCall> FindBlockedCall(const Machine& machine,
+                                          const Goroutine& goroutine) {
+  const std::optional<SystemCall> call = BlockedCall(machine.tid);
+  if (call.has_value()) return call->number < 0 ? std::nullopt : call;
+  if (goroutine.status() == GoroutineStatus::kSyscall &&
+      ThreadIsAsleep(machine.tid)) {
+    return SystemCall();
+  }
+  return std::nullopt;
+}
+
 // Returns false if asking again would not help.
-bool AskGently(const Goroutine& goroutine, Snapshot& snapshot, Nanos deadline) {
-  Machine* all = nullptr;
-  if (const SchedulerLock lock; true) all = sched.all_machines;
-  Machine* machine = MachineOf(goroutine, all);
+bool AskGently(Machine* machine, const Goroutine& goroutine, Snapshot& snapshot,
+               Nanos deadline) {
   if (machine == nullptr) return true;
-  std::optional<uintptr_t> blocked_at;
+  std::optional<SystemCall> blocked_at;
   bool has_timer = true;
   const auto prod = [&] {
     SchedulerLock lock;
@@ -148,7 +196,7 @@ bool AskGently(const Goroutine& goroutine, Snapshot& snapshot, Nanos deadline) {
   };
   Ask(*machine, goroutine, snapshot, prod, [&] {
     if (InProgramCode(*machine, goroutine)) {
-      blocked_at = BlockedThreadPc(machine->tid);
+      blocked_at = FindBlockedCall(*machine, goroutine);
     }
     return !blocked_at.has_value() && has_timer &&
            machine->running == &goroutine && RealNow() < deadline;
@@ -162,19 +210,25 @@ bool AskGently(const Goroutine& goroutine, Snapshot& snapshot, Nanos deadline) {
            !InProgramCode(*machine, goroutine);
   }
   snapshot.status = GoroutineStatus::kSyscall;
-  snapshot.traceback.SetInnermost(*blocked_at - 1);
+  if (blocked_at->pc == 0) return false;
+  snapshot.traceback.SetInnermost(blocked_at->pc - 1);
   snapshot.extent = Extent::kInnermostFrame;
   return false;
 }
 
 // Follows a goroutine that was on a thread, and may leave it at any time.
-void Pursue(const Target& target, Snapshot& snapshot) {
+void Follow(const Target& target, const MachineFinder& machines,
+            Snapshot& snapshot) {
   const RaceHidden hidden;
   const Nanos deadline = RealNow() + kPatience;
   for (Backoff backoff; snapshot.id != 0 && snapshot.extent == Extent::kNone &&
                         RealNow() < deadline;
        backoff.Wait()) {
-    if (!AskGently(*target.goroutine, snapshot, deadline)) return;
+    const Goroutine& goroutine = *target.goroutine;
+    if (!AskGently(machines.Find(goroutine, AllMachines()), goroutine, snapshot,
+                   deadline)) {
+      return;
+    }
     if (snapshot.extent == Extent::kNone)
       CopyBatch({&target, 1}, {&snapshot, 1});
   }
@@ -182,12 +236,22 @@ void Pursue(const Target& target, Snapshot& snapshot) {
 
 void VisitTargets(std::span<const Target> targets, SnapshotVisitor visit) {
   std::vector<Snapshot> snapshots(std::min(targets.size(), kBatchSize));
+  std::vector<MachineFinder::Entry> storage;
+  if (const RaceHidden hidden; targets.size() > 1) {
+    for (Machine* m = AllMachines(); m != nullptr; m = m->next_of_all) {
+      storage.emplace_back();
+    }
+  }
+  const MachineFinder machines = [&] {
+    const RaceHidden hidden;
+    return MachineFinder(AllMachines(), storage);
+  }();
   while (!targets.empty()) {
     const auto batch = targets.first(std::min(targets.size(), kBatchSize));
     targets = targets.subspan(batch.size());
     CopyBatch(batch, snapshots);
     for (size_t i = 0; i < batch.size(); ++i) {
-      Pursue(batch[i], snapshots[i]);
+      Follow(batch[i], machines, snapshots[i]);
       if (snapshots[i].id != 0) visit(snapshots[i]);
     }
   }
@@ -206,7 +270,8 @@ bool AskForGood(Machine& machine, const Goroutine& goroutine,
 }
 
 // A goroutine in mid-switch is soon on a thread, or stopped at the barrier.
-void VisitLastSnapshot(const Target& target, SnapshotVisitor visit) {
+void VisitLastSnapshot(const Target& target, const MachineFinder& machines,
+                       SnapshotVisitor visit) {
   const Goroutine& goroutine = *target.goroutine;
   const Nanos deadline = RealNow() + kPatience;
   Snapshot snapshot;
@@ -216,13 +281,40 @@ void VisitLastSnapshot(const Target& target, SnapshotVisitor visit) {
         RealNow() >= deadline) {
       break;
     }
-    Machine* machine = MachineOf(goroutine, sched.all_machines);
+    Machine* machine = machines.Find(goroutine, sched.all_machines);
     if (machine != nullptr &&
         !AskForGood(*machine, goroutine, snapshot, deadline)) {
       break;
     }
   }
   if (!target.Ended()) visit(snapshot);
+}
+
+void CopyBlockedThread(size_t slot, Snapshot& snapshot) {
+  WithBlockedThread(slot, [&](const BlockedThread& thread) {
+    snapshot.thread = thread.tid;
+    snapshot.status = GoroutineStatus::kWaiting;
+    snapshot.wait_reason = thread.reason;
+    snapshot.holder = HolderAwaitedBy(thread.waiter, thread.object);
+    snapshot.traceback.WalkSuspended(thread.sp);
+    snapshot.extent = Extent::kWholeStack;
+  });
+}
+
+void VisitBlockedThreads(bool dying, SnapshotVisitor visit) {
+  for (size_t slot = 0; slot < kBlockedThreadSlots; ++slot) {
+    if (const RaceHidden hidden; !HoldsBlockedThread(slot)) continue;
+    Snapshot snapshot;
+    if (dying) {
+      CopyBlockedThread(slot, snapshot);
+    } else {
+      WithLoaderLock([&] {
+        const Pinned pinned;
+        CopyBlockedThread(slot, snapshot);
+      });
+    }
+    if (snapshot.thread != 0) visit(snapshot);
+  }
 }
 
 void ForEachOther(bool with_system, absl::FunctionRef<void(Target)> visit) {
@@ -248,6 +340,8 @@ Snapshot SnapshotOfCaller() {
     CopyState(*self, snapshot);
     snapshot.status = GoroutineStatus::kRunning;
     snapshot.bubble = BubbleOf(*self);
+  } else {
+    snapshot.thread = gettid();
   }
   snapshot.traceback.WalkOwn();
   snapshot.extent = Extent::kWholeStack;
@@ -269,14 +363,20 @@ void VisitSnapshots(SnapshotVisitor visit) {
   VisitTargets(targets, visit);
 }
 
+void VisitThreadSnapshots(SnapshotVisitor visit) {
+  VisitBlockedThreads(/*dying=*/false, visit);
+}
+
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit) {
   // More goroutines than this come in several sorted runs.
   static constinit std::array<Target, 1 << 14> targets = {};
+  static constinit std::array<MachineFinder::Entry, 1 << 14> storage = {};
+  const MachineFinder machines(sched.all_machines, storage);
   auto end = targets.begin();
   const auto visit_run = [&] {
     std::sort(targets.begin(), end);
     for (const Target& t : std::span(targets.begin(), end))
-      VisitLastSnapshot(t, visit);
+      VisitLastSnapshot(t, machines, visit);
     end = targets.begin();
   };
   ForEachOther(with_system, [&](Target target) {
@@ -284,6 +384,7 @@ void VisitLastSnapshots(bool with_system, SnapshotVisitor visit) {
     if (end == targets.end()) visit_run();
   });
   visit_run();
+  VisitBlockedThreads(/*dying=*/true, visit);
 }
 
 void AnswerStackRequest(const ThreadState& thread) {

@@ -9,10 +9,13 @@
 #ifndef GORT_INTERNAL_REPORT_SNAPSHOT_H_
 #define GORT_INTERNAL_REPORT_SNAPSHOT_H_
 
+#include <sys/types.h>
+
 #include <array>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
@@ -38,8 +41,11 @@ class ShortName {
 struct Snapshot {
   enum class Extent : uint8_t { kNone, kInnermostFrame, kWholeStack };
 
-  int64_t id = 0;  // 0 for a plain thread.
+  int64_t id = 0;    // 0 for a plain thread.
+  pid_t thread = 0;  // Only for a plain thread.
   int64_t parent_id = 0;
+  // Of the lock that it waits for; 0 for a plain thread. See holder.h.
+  std::optional<int64_t> holder;
   uintptr_t created_by = 0;  // Inside the call; 0 for goroutine 1.
   Nanos waited = 0;
   uint32_t bubble = 0;
@@ -62,13 +68,16 @@ void VisitSnapshot(Goroutine& goroutine, SnapshotVisitor visit);
 // The caller, if it is a goroutine, and then the others by id. The runtime's
 // own are left out.
 void VisitSnapshots(SnapshotVisitor visit);
+// The plain threads that are blocked in gort.
+void VisitThreadSnapshots(SnapshotVisitor visit);
 
 // Ms never block this signal, not even while paused.
 inline constexpr int kLastSignal = SIGBUS;
 
 // For the thread that ends the process, once no goroutine can be resumed and
 // the handler of `kLastSignal` calls `AnswerStackRequest`. Takes no lock of the
-// runtime's, and does not allocate. Leaves out the caller.
+// runtime's, and does not allocate. The goroutines but for the caller, and
+// then the plain threads that are blocked in gort.
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit);
 
 }  // namespace gort::internal

@@ -1,16 +1,11 @@
 #include "gort/internal/report/traceback.h"
 
-#include <link.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
 #include <utility>
 
-#include "absl/debugging/symbolize.h"
-#include "gort/internal/base/os.h"
-#include "gort/internal/base/race.h"
+#include "gort/internal/report/symbols.h"
 #include "gort/internal/sched/stack/unwind.h"
 
 namespace gort::internal {
@@ -78,29 +73,61 @@ bool StartsWithAny(std::string_view name,
   });
 }
 
+bool Has(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+
 constexpr std::string_view kGoroutineHost = "gort::internal::ActOnTask<";
 
 Role RoleOf(std::string_view name) {
-  const auto has = [&](std::string_view part) {
-    return name.find(part) != name.npos;
-  };
   if (StartsWithAny(name, {kGoroutineHost, "std::_Function_handler<"}) ||
-      (name.starts_with("absl::") && has("::InvokeObject<"))) {
+      (name.starts_with("absl::") && Has(name, "::InvokeObject<"))) {
     return Role::kHost;
   }
   if (StartsWithAny(
           name, {"std::__invoke", "std::invoke<", "std::__apply", "std::apply<",
                  "std::function<", "gort::internal::BoundCall<"}) ||
-      (name.starts_with("absl::") && has("::FunctionRef<")) ||
-      (name.starts_with("gort::") && has("::operator()"))) {
+      (name.starts_with("absl::") && Has(name, "::FunctionRef<")) ||
+      (name.starts_with("gort::") && Has(name, "::operator()"))) {
     return Role::kRelay;
   }
   if (StartsWithAny(name, {"gort_", "_Unwind_", "__cxa_throw", "__cxa_rethrow",
                            "__interceptor_"}) ||
-      (name.starts_with("gort::") && has("::internal::"))) {
+      (name.starts_with("gort::") && Has(name, "::internal::"))) {
     return Role::kRuntime;
   }
   return Role::kProgram;
+}
+
+// With -g1 an inlined function has only its bare name, so these go by its file.
+bool InGortHeader(const Frame& frame) {
+  return frame.file.ends_with(".h") && Has(frame.file, "gort/") &&
+         (frame.function.starts_with("gort::") || !Has(frame.function, "::"));
+}
+
+bool IsPlumbing(const Frame& inlined) {
+  return Has(inlined.file, "/c++/") || Has(inlined.file, "absl/functional/") ||
+         (InGortHeader(inlined) && (Has(inlined.file, "/internal/") ||
+                                    Has(inlined.function, "operator()")));
+}
+
+// Visits the calls that were inlined at `pc`, innermost first, and last the
+// function that has them.
+void ExpandFrame(uintptr_t pc,
+                 absl::FunctionRef<void(const Frame&, bool inlined)> visit) {
+  std::array<char, 512> buffer;
+  const std::string_view symbol = SymbolAt(pc, buffer);
+  const Name outline = symbol.starts_with("_Z") ? Outline(symbol) : Name();
+  Frame frame = {pc, outline.view().empty() ? symbol : outline.view()};
+  for (const SourceFrame& source : SourceFramesAt(pc)) {
+    if (source.function.empty()) {
+      frame.file = source.file;
+      frame.line = source.line;
+    } else {
+      visit({pc, source.function, source.file, source.line}, true);
+    }
+  }
+  visit(frame, false);
 }
 
 // As Go does, names a goroutine's lambda after the function that it is in.
@@ -159,61 +186,35 @@ std::span<const uintptr_t> Traceback::pcs() const {
 }
 
 void NameFrame(uintptr_t pc, absl::FunctionRef<void(const Frame&)> visit) {
-  std::array<char, 512> name;
-  bool named = false;
-  {
-    const ErrnoSaver saver;
-    const RaceHidden hidden;
-    named = absl::Symbolize(reinterpret_cast<const void*>(pc), name.data(),
-                            static_cast<int>(name.size()));
-  }
-  const std::string_view function = named ? name.data() : "?";
-  visit({pc, function.starts_with("_Z") ? Outline(function).view() : function});
+  bool done = false;
+  ExpandFrame(pc, [&](const Frame& frame, bool inlined) {
+    if (inlined && (InGortHeader(frame) || IsPlumbing(frame))) return;
+    if (!std::exchange(done, true)) visit(frame);
+  });
 }
 
 void NameFrames(std::span<const uintptr_t> pcs, uintptr_t created_by,
                 bool verbose, absl::FunctionRef<void(const Frame&)> visit) {
-  // A host holds no lambda if it called one, or a relay. It is all there is of
-  // a goroutine that has not started.
+  // Without debug information, a lambda that was inlined into its host is only
+  // a guess. A host holds none if it called one, or a relay. It is all there is
+  // of a goroutine that has not started.
   bool relayed = false;
   for (const uintptr_t pc : pcs) {
-    NameFrame(pc, [&](const Frame& frame) {
+    ExpandFrame(pc, [&](const Frame& frame, bool inlined) {
+      if (inlined) {
+        if (verbose || !IsPlumbing(frame)) visit(frame);
+        return;
+      }
       const Role role = verbose ? Role::kProgram : RoleOf(frame.function);
       if (role == Role::kProgram) visit(frame);
-      if (role == Role::kHost && !relayed && (kOptimized || pcs.size() == 1)) {
+      if (role == Role::kHost && !relayed &&
+          ((kOptimized && frame.file.empty()) || pcs.size() == 1)) {
         NameInlinedLambda(frame, created_by, visit);
       }
       relayed = role == Role::kRelay || role == Role::kHost ||
-                frame.function.find("::operator()") != frame.function.npos;
+                Has(frame.function, "::operator()");
     });
   }
-}
-
-void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit) {
-  std::array<char, 1024> path;
-  Segment found = {};
-  SearchObjects([&](const dl_phdr_info& object) {
-    for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-      const uintptr_t begin = object.dlpi_addr + header.p_vaddr;
-      if (header.p_type != PT_LOAD || pc - begin >= header.p_memsz) continue;
-      const size_t size =
-          std::string_view(object.dlpi_name).copy(path.data(), path.size());
-      found = {.path = {path.data(), size},
-               .bias = object.dlpi_addr,
-               .begin = begin,
-               .end = begin + header.p_memsz,
-               .file_offset = header.p_offset};
-      return true;
-    }
-    return false;
-  });
-  if (found.end == 0) return;
-  if (found.path.empty()) {
-    const ErrnoSaver saver;
-    const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
-    found.path = {path.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
-  }
-  visit(found);
 }
 
 }  // namespace gort::internal

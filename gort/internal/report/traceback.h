@@ -1,5 +1,5 @@
-// Walking a stack, by the unwind tables, and naming its frames. Nothing here
-// calls malloc.
+// Walking a stack, by the unwind tables, and naming its frames. Walking does
+// not call malloc; for naming, see symbols.h.
 
 #ifndef GORT_INTERNAL_REPORT_TRACEBACK_H_
 #define GORT_INTERNAL_REPORT_TRACEBACK_H_
@@ -30,6 +30,10 @@ class Traceback {
   void SetInnermost(uintptr_t pc);
 
   std::span<const uintptr_t> pcs() const;
+  // Those before the gap, if there is one.
+  std::span<const uintptr_t> unbroken_pcs() const {
+    return elided() == 0 ? pcs() : pcs().first(kEnd);
+  }
   // How many frames are missing after the first `kEnd`.
   size_t elided() const { return depth_ - pcs().size(); }
   // Whether the walk gave up before the outermost frame.
@@ -54,25 +58,15 @@ struct Frame {
   int line = 0;
 };
 
-// Calls `visit` with the frame at `pc`.
+// Calls `visit` once, with the frame at `pc`. Of inlined calls, that is the
+// innermost that is not gort's or the standard library's.
 void NameFrame(uintptr_t pc, absl::FunctionRef<void(const Frame&)> visit);
 
-// Visits the frames that are the program's own, or with `verbose` all.
+// Visits the frames that are the program's own, or with `verbose` all. An
+// inlined call is a frame too, with the same `pc` as its caller.
 // `created_by` is an address in the function that started the goroutine, or 0.
 void NameFrames(std::span<const uintptr_t> pcs, uintptr_t created_by,
                 bool verbose, absl::FunctionRef<void(const Frame&)> visit);
-
-// An executable segment of the program or of a shared library.
-struct Segment {
-  std::string_view path;
-  uintptr_t bias;  // An address in memory, less that in the ELF file.
-  uintptr_t begin;
-  uintptr_t end;
-  uintptr_t file_offset;
-};
-
-// Calls `visit` if a segment holds `pc`.
-void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit);
 
 }  // namespace gort::internal
 

@@ -58,7 +58,7 @@
   ret
 .endm
 
-FUNCTION gort_switch
+.macro SUSPEND
   ENTER FRAME
   SAVE x19, x20, 16
   SAVE x21, x22, 32
@@ -69,6 +69,23 @@ FUNCTION gort_switch
   SAVE d10, d11, 112
   SAVE d12, d13, 128
   SAVE d14, d15, 144
+.endm
+
+.macro RESUME
+  RESTORE d14, d15, 144
+  RESTORE d12, d13, 128
+  RESTORE d10, d11, 112
+  RESTORE d8, d9, 96
+  RESTORE x27, x28, 80
+  RESTORE x25, x26, 64
+  RESTORE x23, x24, 48
+  RESTORE x21, x22, 32
+  RESTORE x19, x20, 16
+  RETURN FRAME
+.endm
+
+FUNCTION gort_switch
+  SUSPEND
   mrs x3, fpcr
   str x3, [sp, #160]
 
@@ -84,17 +101,17 @@ FUNCTION gort_switch
   b.eq 1f
   msr fpcr, x4
 1:
-  RESTORE d14, d15, 144
-  RESTORE d12, d13, 128
-  RESTORE d10, d11, 112
-  RESTORE d8, d9, 96
-  RESTORE x27, x28, 80
-  RESTORE x25, x26, 64
-  RESTORE x23, x24, 48
-  RESTORE x21, x22, 32
-  RESTORE x19, x20, 16
-  RETURN FRAME
+  RESUME
 END gort_switch
+
+FUNCTION gort_call_suspended
+  SUSPEND
+  mov x29, sp
+  mov x2, x1
+  mov x1, sp
+  blr x2
+  RESUME
+END gort_call_suspended
 
 // report/ calls it, perhaps from another shared object.
 FUNCTION gort_unwind_suspended, protected
@@ -149,7 +166,8 @@ FUNCTION gort_set_float_control
   ret
 END gort_set_float_control
 
-FUNCTION gort_call_on_stack
+// report/ calls it too.
+FUNCTION gort_call_on_stack, protected
   ENTER 32
   SAVE x19, x20, 16
   mov x19, sp

@@ -35,7 +35,7 @@
   .cfi_restore \register
 .endm
 
-FUNCTION gort_switch
+.macro SUSPEND
   SAVE %rbp
   SAVE %rbx
   SAVE %r12
@@ -44,6 +44,22 @@ FUNCTION gort_switch
   SAVE %r15
   subq $8, %rsp
   .cfi_adjust_cfa_offset 8
+.endm
+
+.macro RESUME
+  addq $8, %rsp
+  .cfi_adjust_cfa_offset -8
+  RESTORE %r15
+  RESTORE %r14
+  RESTORE %r13
+  RESTORE %r12
+  RESTORE %rbx
+  RESTORE %rbp
+  ret
+.endm
+
+FUNCTION gort_switch
+  SUSPEND
   stmxcsr (%rsp)
   fnstcw 4(%rsp)
   movl (%rsp), %eax
@@ -63,15 +79,7 @@ FUNCTION gort_switch
   jnz 2f
 1:
   .cfi_remember_state
-  addq $8, %rsp
-  .cfi_adjust_cfa_offset -8
-  RESTORE %r15
-  RESTORE %r14
-  RESTORE %r13
-  RESTORE %r12
-  RESTORE %rbx
-  RESTORE %rbp
-  ret
+  RESUME
 2:
   .cfi_restore_state
   ldmxcsr (%rsp)
@@ -79,6 +87,14 @@ FUNCTION gort_switch
   fldcw 4(%rsp)
   jmp 1b
 END gort_switch
+
+FUNCTION gort_call_suspended
+  SUSPEND
+  movq %rsi, %rax
+  movq %rsp, %rsi
+  callq *%rax
+  RESUME
+END gort_call_suspended
 
 // report/ calls it, perhaps from another shared object.
 FUNCTION gort_unwind_suspended, protected
@@ -151,7 +167,8 @@ FUNCTION gort_set_float_control
   ret
 END gort_set_float_control
 
-FUNCTION gort_call_on_stack
+// report/ calls it too.
+FUNCTION gort_call_on_stack, protected
   SAVE %rbp
   SAVE %rbx
   movq %rsp, %rbx

@@ -16,6 +16,10 @@
 // for that frame itself.
 extern "C" void gort_unwind_suspended(_Unwind_Trace_Fn step, void* argument,
                                       const void* sp);
+// Calls `fn(argument, sp)`. Meanwhile the caller's stack looks suspended at
+// `sp`.
+extern "C" void gort_call_suspended(void* argument,
+                                    void (*fn)(void*, const void*));
 
 namespace gort::internal {
 

@@ -74,7 +74,7 @@ Waiter& PrepareToPark(WaitReason reason, const void* object, bool durable) {
   Pin(thread);
   Goroutine* self = thread.goroutine;
   if (self == nullptr) [[unlikely]] {
-    return PlainThread::Prepare(reason);
+    return PlainThread::Prepare(reason, object);
   }
   UpdateBinding(thread, *self);
   self->wait_reason = reason;

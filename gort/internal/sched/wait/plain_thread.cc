@@ -4,6 +4,7 @@
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/wait/blocked_threads.h"
 
 namespace gort::internal {
 namespace {
@@ -19,9 +20,12 @@ constinit std::atomic<int64_t> woken_up = 0;
 
 }  // namespace
 
-PlainThread& PlainThread::Prepare(WaitReason reason) {
+PlainThread& PlainThread::Current() { return this_thread; }
+
+PlainThread& PlainThread::Prepare(WaitReason reason, const void* object) {
   CheckNotForked();
   this_thread.reason_ = reason;
+  this_thread.object_ = object;
   this_thread.state_ = kPrepared;
   return this_thread;
 }
@@ -45,10 +49,13 @@ bool PlainThread::AwaitWake(Nanos deadline) {
     return true;
   }
   if (counted) ++slept;
-  while (state_ != kWoken) {
-    if (!FutexWait(state_, asleep, deadline)) return false;
-  }
-  return true;
+  bool in_time = true;
+  SleepListed({*this, reason_, object_}, [&] {
+    while (in_time && state_ != kWoken) {
+      in_time = FutexWait(state_, asleep, deadline);
+    }
+  });
+  return in_time;
 }
 
 void PlainThread::Wake() {

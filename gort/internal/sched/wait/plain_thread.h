@@ -17,11 +17,15 @@ class PlainThread : public Waiter {
  public:
   constexpr PlainThread() : Waiter{.is_thread = true} {}
 
+  static PlainThread& Current();
+
   // The calling thread's halves of PrepareToPark and ParkUntil.
-  static PlainThread& Prepare(WaitReason reason);
+  static PlainThread& Prepare(WaitReason reason, const void* object);
   static bool Sleep(Nanos deadline, Withdraw withdraw);
 
   void Wake();
+
+  WaitReason reason() const { return reason_; }
 
   // The threads that only another thread or a goroutine can wake. `count` is
   // never too high, and an unchanged census means that none came or went.
@@ -40,6 +44,7 @@ class PlainThread : public Waiter {
 
   std::atomic<uint32_t> state_ = kWoken;
   WaitReason reason_ = WaitReason::kNone;
+  const void* object_ = nullptr;
 };
 
 }  // namespace gort::internal

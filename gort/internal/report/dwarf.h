@@ -1,0 +1,38 @@
+// Reading an ELF file's debug information, with elfutils' libdw. That library
+// is loaded on first use, so neither building nor running gort needs it.
+//
+// One thread at a time. It allocates, and needs some hundred KiB of stack.
+
+#ifndef GORT_INTERNAL_REPORT_DWARF_H_
+#define GORT_INTERNAL_REPORT_DWARF_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace gort::internal {
+
+// A place in a function.
+struct SourceFrame {
+  // Of an inlined function. Empty for the one that it was inlined into, which
+  // the symbol table names.
+  std::string function;
+  std::string file;
+  int line = 0;
+};
+
+class DebugInfo {
+ public:
+  // Null if the file has none, or there is no libdw. `fd` may then be closed.
+  static std::unique_ptr<DebugInfo> Read(int fd);
+
+  virtual ~DebugInfo() = default;
+
+  // The calls that are active at an address in the file, innermost first.
+  virtual std::vector<SourceFrame> FramesAt(uintptr_t address) = 0;
+};
+
+}  // namespace gort::internal
+
+#endif  // GORT_INTERNAL_REPORT_DWARF_H_
