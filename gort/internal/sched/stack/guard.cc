@@ -75,12 +75,12 @@ class MappedGuards {
     const SpinLockHolder hold(lock_);
     if (stack.guard != Guard::kNone) return;
     if (holders_.empty()) Initialize();
-    if (count_ >= budget_) TakeOne();
+    GetBelowBudget();
     while (count_ == holders_.size() ||
            mprotect(GuardOf(stack), kGuardSize, PROT_NONE) != 0) {
       // The program has used the other half, so leave it some room.
       budget_ = count_ / 2;
-      if (!TakeOne()) {
+      if (!GetBelowBudget()) {
         Fatal(
             "out of memory: no mapping is left for a stack's guard: raise "
             "vm.max_map_count");
@@ -123,6 +123,14 @@ class MappedGuards {
     Stack* last = holders_[--count_];
     last->guard_index = stack.guard_index;
     holders_[stack.guard_index] = last;
+  }
+
+  // As far as the running goroutines allow. Returns whether it took any guard.
+  bool GetBelowBudget() {
+    const uint32_t before = count_;
+    while (count_ >= budget_ && TakeOne()) {
+    }
+    return count_ < before;
   }
 
   // Starts at random: taking the oldest would take the very next that is needed

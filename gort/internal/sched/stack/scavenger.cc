@@ -13,7 +13,9 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/stack/unwind.h"
@@ -99,6 +101,17 @@ int64_t CountSwitches() {
   return switches;
 }
 
+// One that is on a thread may park with no further switch.
+bool AnyGoroutineIsOnAThread() {
+  const Machine* machine = nullptr;
+  if (const SchedulerLock lock; true) machine = sched.all_machines;
+  const RaceHidden hidden;
+  while (machine != nullptr && machine->running == nullptr) {
+    machine = machine->next_of_all;
+  }
+  return machine != nullptr;
+}
+
 // A wait is trimmed once, when it has lasted a whole round. Goroutines that
 // wake more often than that are likely to need their pages again, so they are
 // trimmed only every few rounds. A program that stands still is not searched.
@@ -113,8 +126,8 @@ int64_t CountSwitches() {
     wake_up.SleepUntil(kNever);
     CoolUnusedStacks();
     const Nanos now = sched.coarse_now.load(std::memory_order_relaxed);
-    if (const int64_t count = CountSwitches(); count != switches) {
-      switches = count;
+    const int64_t count = CountSwitches();
+    if (std::exchange(switches, count) != count || AnyGoroutineIsOnAThread()) {
       last_active = now;
     }
     Nanos from = std::exchange(trimmed_until, last_round);
