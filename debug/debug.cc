@@ -4,6 +4,8 @@
 #include <ostream>
 
 #include "absl/cleanup/cleanup.h"
+#include "gort/debug/internal/contention.h"
+#include "gort/debug/internal/gzip.h"
 #include "gort/debug/internal/profile.h"
 #include "gort/debug/internal/recorder.h"
 #include "gort/debug/internal/trace_json.h"
@@ -32,6 +34,13 @@ absl::Status FinishWriting(std::ostream& out, const std::string& what) {
   return absl::DataLossError("cannot write the " + what);
 }
 
+absl::Status WriteProfile(std::ostream& out, const std::string& kind,
+                          const std::string& profile) {
+  const std::string file = internal::Gzip(profile);
+  out.write(file.data(), std::ssize(file));
+  return FinishWriting(out, kind + " profile");
+}
+
 }  // namespace
 
 std::string Stack() { return Describe(gort::internal::SnapshotOfCaller()); }
@@ -57,9 +66,23 @@ void SetTraceback(std::string_view level) {
 }
 
 absl::Status WriteGoroutineProfile(std::ostream& out) {
-  const std::string profile = internal::GoroutineProfile();
-  out.write(profile.data(), std::ssize(profile));
-  return FinishWriting(out, "goroutine profile");
+  return WriteProfile(out, "goroutine", internal::GoroutineProfile());
+}
+
+void SetBlockProfileRate(int64_t rate) { internal::SetBlockRate(rate); }
+
+int SetMutexProfileFraction(int rate) {
+  return internal::SetMutexFraction(rate);
+}
+
+absl::Status WriteBlockProfile(std::ostream& out) {
+  return WriteProfile(out, "block",
+                      internal::ContentionProfile(internal::BlockSamples()));
+}
+
+absl::Status WriteMutexProfile(std::ostream& out) {
+  return WriteProfile(out, "mutex",
+                      internal::ContentionProfile(internal::MutexSamples()));
 }
 
 SchedulerStats ReadSchedulerStats() {

@@ -53,6 +53,23 @@ void SetTraceback(std::string_view level);
 // Returns kDataLoss if the stream fails.
 absl::Status WriteGoroutineProfile(std::ostream& out);
 
+// Makes the block profile sample the waits for channels, selects and package
+// sync's objects: on average one for each `rate` nanoseconds that are spent
+// blocked. 1 takes them all, and 0, the default, none.
+void SetBlockProfileRate(int64_t rate);
+
+// Makes the mutex profile sample one in `rate` of the unlocks that end a wait
+// for a Mutex, an RWMutex or a Once, except those inside Cond::Wait. 0, the
+// default, takes none, and a negative `rate` changes nothing. Returns the
+// previous one.
+int SetMutexProfileFraction(int rate);
+
+// These write, like WriteGoroutineProfile, the number of contentions and their
+// delay since the process began, scaled up from the samples. The block profile
+// has the stacks that waited, and the mutex profile those that unlocked.
+absl::Status WriteBlockProfile(std::ostream& out);
+absl::Status WriteMutexProfile(std::ostream& out);
+
 struct SchedulerStats {
   // Now.
   int64_t goroutines = 0;  // As NumGoroutine.

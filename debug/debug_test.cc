@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "gort/context/context.h"
+#include "gort/debug/internal/contention.h"
 #include "gort/debug/test_support.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/report/dump.h"
@@ -168,6 +169,58 @@ TEST_F(DebugTest, AWaitNamesTheHolderEvenIfThatHasEnded) {
   EXPECT_TRUE(Has(dump, "has ended|cycle"));
   std::unique_lock(mu, std::adopt_lock).unlock();
   wg.Wait();
+}
+
+double CountAt(const debug::internal::Contentions& samples,
+               std::string_view function) {
+  double count = 0;
+  for (const auto& [pcs, total] : samples) {
+    bool found = false;
+    internal::NameFrames(pcs, 0, false, [&](const internal::Frame& frame) {
+      found = found || frame.function.ends_with(function);
+    });
+    if (found) count += total.count;
+  }
+  return count;
+}
+
+[[gnu::noinline]] void Acquire(sync::Mutex* mu) {
+  mu->Lock();
+  mu->Unlock();
+  subject::KeepFrame();
+}
+
+[[gnu::noinline]] void HoldUpAnother() {
+  sync::Mutex mu;
+  sync::WaitGroup wg;
+  mu.Lock();
+  wg.Go(Acquire, &mu);
+  AwaitAllBlocked();
+  mu.Unlock();
+  wg.Wait();
+}
+
+TEST_F(DebugTest, TheBlockProfileHasWaitersAndTheMutexProfileUnlockers) {
+  using debug::internal::BlockSamples;
+  using debug::internal::MutexSamples;
+  const double blocks = CountAt(BlockSamples(), "::Acquire()");
+  const double unlocks = CountAt(MutexSamples(), "::HoldUpAnother()");
+  debug::SetBlockProfileRate(1);
+  EXPECT_EQ(debug::SetMutexProfileFraction(1), 0);
+  for (int i = 0; i < 5; ++i) HoldUpAnother();
+  debug::SetBlockProfileRate(0);
+  EXPECT_EQ(debug::SetMutexProfileFraction(-1), 1);
+  EXPECT_EQ(debug::SetMutexProfileFraction(0), 1);
+  HoldUpAnother();
+  EXPECT_EQ(CountAt(BlockSamples(), "::Acquire()"), blocks + 5);
+  EXPECT_EQ(CountAt(MutexSamples(), "::HoldUpAnother()"), unlocks + 5);
+  EXPECT_EQ(CountAt(MutexSamples(), "::Acquire()"), 0);
+
+  // Samples stand for those that were dropped: 200, give or take 7 deviations.
+  debug::SetMutexProfileFraction(2);
+  for (int i = 0; i < 200; ++i) HoldUpAnother();
+  debug::SetMutexProfileFraction(0);
+  EXPECT_NEAR(CountAt(MutexSamples(), "::HoldUpAnother()"), unlocks + 205, 99);
 }
 
 // Its result gives its mangled name an ABI tag.

@@ -132,6 +132,26 @@ int Profile() {
   return Check(debug::WriteGoroutineProfile(file));
 }
 
+int Contention() {
+  debug::SetBlockProfileRate(1);
+  debug::SetMutexProfileFraction(1);
+  sync::Mutex mu;
+  for (int i = 0; i < 3; ++i) {
+    sync::WaitGroup wg;
+    std::unique_lock hold(mu);
+    wg.Go(Flusher, &mu);
+    AwaitAllBlocked();
+    time::Sleep(std::chrono::milliseconds(10));
+    hold.unlock();
+    wg.Wait();
+  }
+  std::ofstream block("block.pprof");
+  std::ofstream mutex("mutex.pprof");
+  absl::Status status = debug::WriteBlockProfile(block);
+  status.Update(debug::WriteMutexProfile(mutex));
+  return Check(status);
+}
+
 int Trace() {
   std::ofstream file("trace.json");
   absl::Status status = debug::StartTrace(file);
@@ -196,6 +216,7 @@ int Race() {
 int main(int argc, char** argv) {
   const std::map<std::string_view, int (*)()> modes = {
       {"churn", Churn},
+      {"contention", Contention},
       {"crash", Crash},
       {"cycle", Cycle},
       {"deadlock", Deadlock},

@@ -74,7 +74,15 @@ for fault in '' '*(volatile int*)0 = 0' 'for (;;) pause()'; do
 done
 rm libdw.so.1
 
+./with-lines contention
+run "the block profile" env CGO_ENABLED=0 "$go" tool pprof -top -lines -sample_index=contentions block.pprof
+expect " 3 .*% +Flusher\(\) debug/specimen.cc:$(line_of 'Log::Flush(mu)')$"
+run "the mutex profile" env CGO_ENABLED=0 "$go" tool pprof -top mutex.pprof
+expect '^Type: delay$' 'ms +100% +.*Contention\(\)$'
+refuse Flusher
+
 ./specimen profile
+run "gzip on a profile" gzip -t <goroutines.pprof
 mv specimen elsewhere
 run "pprof, without the program" env CGO_ENABLED=0 "$go" tool pprof -top goroutines.pprof
 mv elsewhere specimen

@@ -2,11 +2,14 @@
 
 #include <sys/auxv.h>
 
+#include <cmath>
 #include <cstdint>
 #include <ctime>
+#include <initializer_list>
 #include <map>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -51,25 +54,30 @@ class Message {
   std::string bytes_;
 };
 
-// What the goroutines of one sample have in common.
+// What the goroutines or waits of one sample have in common.
 struct Group {
   std::vector<uintptr_t> pcs;
-  uintptr_t created_by;
-  std::string_view state;
-  std::string name;
+  uintptr_t created_by = 0;
+  std::string_view state = {};
+  std::string name = {};
 
   auto operator<=>(const Group&) const = default;
+};
+
+struct ValueType {
+  std::string_view type;
+  std::string_view unit;
 };
 
 // Each of the profile's tables gains an entry when that is first referred to.
 class ProfileBuilder {
  public:
-  ProfileBuilder() {
+  explicit ProfileBuilder(std::initializer_list<ValueType> types) {
     StringIndex("");
-    Message type;
-    type.Add(/*type*/ 1, StringIndex("goroutine"));
-    type.Add(/*unit*/ 2, StringIndex("count"));
-    profile_.Add(/*sample_type*/ 1, type).Add(/*period_type*/ 11, type);
+    for (const ValueType& type : types) {
+      profile_.Add(/*sample_type*/ 1, Encode(type));
+    }
+    profile_.Add(/*period_type*/ 11, Encode(*types.begin()));
     profile_.Add(/*period*/ 12, 1);
     profile_.Add(
         /*time_nanos*/ 9,
@@ -78,15 +86,15 @@ class ProfileBuilder {
     MappingId(getauxval(AT_ENTRY));
   }
 
-  void AddSample(const Group& group, uint64_t count) {
+  void AddSample(const Group& group, std::initializer_list<uint64_t> values) {
     Message sample;
     gort::internal::NameFrames(group.pcs, group.created_by, /*verbose=*/false,
                                [&](const Frame& frame) {
                                  sample.Add(/*location_id*/ 1,
                                             LocationId(frame));
                                });
-    sample.Add(/*value*/ 2, count);
-    AddLabel(sample, "state", group.state);
+    for (const uint64_t value : values) sample.Add(/*value*/ 2, value);
+    if (!group.state.empty()) AddLabel(sample, "state", group.state);
     if (!group.name.empty()) AddLabel(sample, "name", group.name);
     profile_.Add(/*sample*/ 2, sample);
   }
@@ -102,6 +110,13 @@ class ProfileBuilder {
     return {entry->second, added};
   }
 
+  Message Encode(const ValueType& value) {
+    Message message;
+    message.Add(/*type*/ 1, StringIndex(value.type));
+    message.Add(/*unit*/ 2, StringIndex(value.unit));
+    return message;
+  }
+
   void AddLabel(Message& sample, std::string_view key, std::string_view text) {
     sample.Add(/*label*/ 3, Message()
                                 .Add(/*key*/ 1, StringIndex(key))
@@ -115,12 +130,15 @@ class ProfileBuilder {
     return number - 1;
   }
 
-  uint64_t FunctionId(std::string_view name) {
-    const uint64_t index = StringIndex(name);
-    const auto [id, added] = Enter(functions_, index);
+  uint64_t FunctionId(const Frame& frame) {
+    const uint64_t name = StringIndex(frame.function);
+    const uint64_t file = StringIndex(frame.file);
+    const auto [id, added] = Enter(functions_, {name, file});
     if (added) {
-      profile_.Add(/*function*/ 5,
-                   Message().Add(/*id*/ 1, id).Add(/*name*/ 2, index));
+      profile_.Add(/*function*/ 5, Message()
+                                       .Add(/*id*/ 1, id)
+                                       .Add(/*name*/ 2, name)
+                                       .Add(/*filename*/ 4, file));
     }
     return id;
   }
@@ -145,8 +163,9 @@ class ProfileBuilder {
   }
 
   uint64_t LocationId(const Frame& frame) {
-    const uint64_t function = FunctionId(frame.function);
-    const auto [id, added] = Enter(locations_, {frame.pc, function});
+    const uint64_t function = FunctionId(frame);
+    const auto line = static_cast<uint64_t>(frame.line);
+    const auto [id, added] = Enter(locations_, {frame.pc, function, line});
     if (added) {
       profile_.Add(
           /*location*/ 4,
@@ -154,16 +173,18 @@ class ProfileBuilder {
               .Add(/*id*/ 1, id)
               .Add(/*mapping_id*/ 2, MappingId(frame.pc))
               .Add(/*address*/ 3, frame.pc)
-              .Add(/*line*/ 4, Message().Add(/*function_id*/ 1, function)));
+              .Add(/*line*/ 4, Message()
+                                   .Add(/*function_id*/ 1, function)
+                                   .Add(/*line*/ 2, line)));
     }
     return id;
   }
 
   Message profile_;
   std::map<std::string, uint64_t> strings_;
-  std::map<uint64_t, uint64_t> functions_;
+  std::map<std::pair<uint64_t, uint64_t>, uint64_t> functions_;
   std::map<uint64_t, uint64_t> mappings_;
-  std::map<std::pair<uintptr_t, uint64_t>, uint64_t> locations_;
+  std::map<std::tuple<uintptr_t, uint64_t, uint64_t>, uint64_t> locations_;
 };
 
 }  // namespace
@@ -171,18 +192,24 @@ class ProfileBuilder {
 std::string GoroutineProfile() {
   std::map<Group, uint64_t> counts;
   gort::internal::VisitSnapshots([&](const Snapshot& snapshot) {
-    std::span<const uintptr_t> pcs = snapshot.traceback.pcs();
-    // The frames on the two sides of a gap did not call each other.
-    if (snapshot.traceback.elided() > 0) {
-      pcs = pcs.first(gort::internal::Traceback::kEnd);
-    }
+    const std::span<const uintptr_t> pcs = snapshot.traceback.unbroken_pcs();
     ++counts[{.pcs = {pcs.begin(), pcs.end()},
               .created_by = snapshot.created_by,
               .state = StateText(snapshot.status, snapshot.wait_reason),
               .name = std::string(snapshot.name.view())}];
   });
-  ProfileBuilder builder;
-  for (const auto& [group, count] : counts) builder.AddSample(group, count);
+  ProfileBuilder builder({{"goroutine", "count"}});
+  for (const auto& [group, count] : counts) builder.AddSample(group, {count});
+  return builder.Take();
+}
+
+std::string ContentionProfile(const Contentions& contentions) {
+  ProfileBuilder builder({{"contentions", "count"}, {"delay", "nanoseconds"}});
+  for (const auto& [pcs, total] : contentions) {
+    builder.AddSample({.pcs = pcs},
+                      {static_cast<uint64_t>(std::llround(total.count)),
+                       static_cast<uint64_t>(std::llround(total.nanos))});
+  }
   return builder.Take();
 }
 

@@ -1,14 +1,16 @@
-// The goroutine profile.
+// Profiles, each a serialized perftools.profiles.Profile.
 
 #ifndef GORT_DEBUG_INTERNAL_PROFILE_H_
 #define GORT_DEBUG_INTERNAL_PROFILE_H_
 
 #include <string>
 
+#include "gort/debug/internal/contention.h"
+
 namespace gort::debug::internal {
 
-// A serialized perftools.profiles.Profile, which pprof also reads uncompressed.
 std::string GoroutineProfile();
+std::string ContentionProfile(const Contentions& contentions);
 
 }  // namespace gort::debug::internal
 

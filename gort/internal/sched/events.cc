@@ -9,12 +9,21 @@
 namespace gort::internal {
 namespace {
 
-constinit SpinLock lock;  // Guards writes to `sinks` and `any_subscriber`.
+// Guards writes to `sinks`, `block_observer` and `any_subscriber`.
+constinit SpinLock lock;
 constinit std::array<std::atomic<EventSink>, 4> sinks = {};
+
+void Summarize() {
+  any_subscriber =
+      block_observer != nullptr ||
+      std::ranges::any_of(sinks, [](EventSink s) { return s != nullptr; });
+}
 
 }  // namespace
 
 constinit std::atomic<bool> any_subscriber = false;
+constinit std::atomic<DelayObserver> block_observer = nullptr;
+constinit std::atomic<DelayObserver> lock_observer = nullptr;
 
 void Subscribe(EventSink sink) {
   const SpinLockHolder hold(lock);
@@ -28,8 +37,13 @@ void Subscribe(EventSink sink) {
 void Unsubscribe(EventSink sink) {
   const SpinLockHolder hold(lock);
   std::replace(sinks.begin(), sinks.end(), sink, EventSink());
-  any_subscriber =
-      std::ranges::any_of(sinks, [](EventSink s) { return s != nullptr; });
+  Summarize();
+}
+
+void ObserveBlocking(DelayObserver observer) {
+  const SpinLockHolder hold(lock);
+  block_observer = observer;
+  Summarize();
 }
 
 void EmitToSubscribers(Event event, const Processor* processor,

@@ -1,5 +1,5 @@
-// What the scheduler does, as a stream that the tracer and the profiles
-// subscribe to.
+// What the scheduler does, as a stream that the tracer subscribes to, and the
+// waits that the profiles sample.
 
 #ifndef GORT_INTERNAL_SCHED_EVENTS_H_
 #define GORT_INTERNAL_SCHED_EVENTS_H_
@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/thread_state.h"
 
 namespace gort::internal {
@@ -32,6 +33,19 @@ using EventSink = void (*)(Event event, const Processor* processor,
 // own state. At most four subscribe at once; doing either twice is harmless.
 void Subscribe(EventSink sink);
 void Unsubscribe(EventSink sink);
+
+// Called unpinned and with no runtime lock, so it may allocate, and walk the
+// caller's stack. It must not park.
+using DelayObserver = void (*)(Nanos delay);
+
+// `observer`, unless null, is called by whoever has just waited for a channel
+// or for one of package sync's objects. It counts as a subscriber.
+void ObserveBlocking(DelayObserver observer);
+extern std::atomic<DelayObserver> block_observer;
+
+// Unless null, it is called by whoever has just woken a lock's waiters, with
+// the sum of their waits.
+extern std::atomic<DelayObserver> lock_observer;
 
 // Relaxed: a hint. An event that races with Subscribe may be missed.
 extern std::atomic<bool> any_subscriber;

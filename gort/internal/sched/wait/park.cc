@@ -41,11 +41,43 @@ class Timeout final : public Timer {
   bool expired_ = false;
 };
 
+// Times a wait for the block profile, if that is on.
+class [[nodiscard]] TimedWait {
+ public:
+  explicit TimedWait(WaitReason reason) {
+    if (observer_ != nullptr && IsSynchronization(reason)) began_ = RealNow();
+  }
+  TimedWait(const TimedWait&) = delete;
+  TimedWait& operator=(const TimedWait&) = delete;
+  ~TimedWait() {
+    if (began_ != 0) observer_(RealNow() - began_);
+  }
+
+ private:
+  // Relaxed: an observer guards its own state.
+  const DelayObserver observer_ =
+      block_observer.load(std::memory_order_relaxed);
+  Nanos began_ = 0;
+};
+
+bool ParkPlainThread(Nanos deadline, Withdraw withdraw) {
+  const TimedWait timed(PlainThread::Current().reason());
+  return PlainThread::Sleep(deadline, withdraw);
+}
+
 [[gnu::noinline]] void ParkInBubble(ThreadState& thread, Goroutine& self,
                                     Withdraw withdraw) {
   self.bubble->OnPark(self, withdraw);
   SwitchAway(thread, self);
   self.bubble->OnResume(self);
+}
+
+[[gnu::noinline]] void ParkObserved(ThreadState& thread, Goroutine& self,
+                                    Withdraw withdraw) {
+  const TimedWait timed(self.wait_reason);
+  EmitToSubscribers(Event::kPark, thread.processor, self, 0);
+  if (self.bubble != nullptr) return ParkInBubble(thread, self, withdraw);
+  SwitchAway(thread, self);
 }
 
 // `clock` is the bubble whose time `deadline` is in, or null for real time.
@@ -55,7 +87,7 @@ bool ParkUntilOn(Bubble* clock, Nanos deadline, Withdraw withdraw) {
     Park(withdraw);
     return true;
   }
-  if (self == nullptr) return PlainThread::Sleep(deadline, withdraw);
+  if (self == nullptr) return ParkPlainThread(deadline, withdraw);
   Timeout timeout(*self, withdraw);
   if (clock == ThisThread().bubble) [[likely]] {
     timeout.Start(deadline);
@@ -94,10 +126,13 @@ void Park(Withdraw withdraw) {
   ChaosPoint();
   Goroutine* self = thread.goroutine;
   if (self == nullptr) [[unlikely]] {
-    PlainThread::Sleep(kNever, withdraw);
+    ParkPlainThread(kNever, withdraw);
     return;
   }
-  Emit(Event::kPark, thread.processor, *self);
+  if (any_subscriber.load(std::memory_order_relaxed)) [[unlikely]] {
+    ParkObserved(thread, *self, withdraw);
+    return;
+  }
   if (self->bubble != nullptr) [[unlikely]] {
     ParkInBubble(thread, *self, withdraw);
     return;
@@ -124,6 +159,11 @@ void ParkForever(WaitReason reason) {
   PrepareToPark(reason, nullptr, /*durable=*/true);
   Park([] { return true; });
   Fatal("a goroutine that waits for nothing was woken");
+}
+
+WaitReason ReasonOf(const Waiter& waiter) {
+  return waiter.is_thread ? static_cast<const PlainThread&>(waiter).reason()
+                          : static_cast<const Goroutine&>(waiter).wait_reason;
 }
 
 void Ready(Waiter& waiter) {

@@ -52,6 +52,9 @@ void SleepUntil(Nanos deadline);
 
 [[noreturn]] void ParkForever(WaitReason reason);
 
+// What `waiter` last gave PrepareToPark.
+WaitReason ReasonOf(const Waiter& waiter);
+
 // Ends one wait. A goroutine runs next on the caller's P, in the caller's time
 // slice. Never switches, allocates or blocks, so any context may call it.
 void Ready(Waiter& waiter);

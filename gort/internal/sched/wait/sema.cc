@@ -14,6 +14,7 @@
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/park.h"
@@ -51,11 +52,23 @@ void SetLockLane(Waiter& waiter, int8_t lane) {
 
 WakeList::~WakeList() {
   RaceHidden hidden;
+  Nanos delay = 0;
   for (SemaWaiter* node = first_; node != nullptr;) {
     Waiter& waiter = *node->waiter;
+    if (node->queued_at_ != 0 && IsLockWait(ReasonOf(waiter))) {
+      delay += RealNow() - node->queued_at_;
+    }
     node = node->next_;  // Ready frees the node.
     ChaosPoint();
     Ready(waiter);
+  }
+  if (delay == 0) return;
+  // Cond::Wait unlocks while it is pinned, and so goes unobserved.
+  const ThreadState& thread = ThisThread();
+  if (const DelayObserver observer = lock_observer; observer != nullptr &&
+                                                    thread.pins.get() == 0 &&
+                                                    thread.locks.get() == 0) {
+    observer(delay);
   }
 }
 
@@ -75,6 +88,9 @@ SemaQueue::~SemaQueue() { bucket_.lock.Unlock(); }
 
 void SemaQueue::PushBack(SemaWaiter& node) {
   node.key_ = key_;
+  // Relaxed: a wait that begins just as the profile does may be missed.
+  node.queued_at_ =
+      lock_observer.load(std::memory_order_relaxed) == nullptr ? 0 : RealNow();
   if (empty()) {
     node.next_ = node.previous_ = &node;
     EnterTree(node);

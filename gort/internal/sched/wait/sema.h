@@ -54,6 +54,7 @@ class SemaWaiter {
 
   // All guarded by the queue's lock.
   uintptr_t key_ = 0;
+  Nanos queued_at_ = 0;  // Only while the mutex profile is on.
   // A queue is a ring. `previous_` is null outside one.
   SemaWaiter* next_ = nullptr;
   SemaWaiter* previous_ = nullptr;

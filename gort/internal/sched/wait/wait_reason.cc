@@ -2,6 +2,19 @@
 
 namespace gort::internal {
 
+bool IsLockWait(WaitReason reason) {
+  return reason == WaitReason::kMutexLock ||
+         reason == WaitReason::kRWMutexRLock ||
+         reason == WaitReason::kRWMutexLock || reason == WaitReason::kOnceDo;
+}
+
+bool IsSynchronization(WaitReason reason) {
+  return IsLockWait(reason) || reason == WaitReason::kChanReceive ||
+         reason == WaitReason::kChanSend || reason == WaitReason::kSelect ||
+         reason == WaitReason::kSemacquire || reason == WaitReason::kCondWait ||
+         reason == WaitReason::kWaitGroupWait;
+}
+
 const char* WaitReasonText(WaitReason reason) {
   switch (reason) {
     case WaitReason::kNone:

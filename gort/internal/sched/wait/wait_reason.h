@@ -29,6 +29,12 @@ enum class WaitReason : uint8_t {
   kSynctestTurn,  // Runnable, but its bubble has chosen another.
 };
 
+// Whether it is a wait for a Mutex, an RWMutex or a Once.
+bool IsLockWait(WaitReason reason);
+// Whether it is a wait for another goroutine, as opposed to time, a descriptor
+// or a bubble.
+bool IsSynchronization(WaitReason reason);
+
 // Go's words for it, such as "chan receive".
 const char* WaitReasonText(WaitReason reason);
 
