@@ -76,7 +76,8 @@ size_t AddressSpace() {
 std::span<std::byte> ReserveAddressSpace(size_t size) {
   void* begin = MapInaccessible(size);
   if (begin == MAP_FAILED) return {};
-  const bool locked = msync(begin, size, MS_INVALIDATE) != 0 && errno == EBUSY;
+  const bool locked =
+      madvise(begin, size, MADV_DONTNEED) != 0 && errno == EINVAL;
   if (locked) mlock2(begin, size, MLOCK_ONFAULT);
   madvise(begin, size, MADV_NOHUGEPAGE);
   if (mprotect(begin, size, PROT_READ | PROT_WRITE) != 0) {

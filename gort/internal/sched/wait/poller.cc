@@ -41,7 +41,7 @@ int Control(int operation, int fd, uint32_t events, Pollable* pollable) {
 // The raw call is no cancellation point, and no sanitizer takes it for an edge.
 int Wait(std::span<epoll_event> events, int milliseconds) {
   return static_cast<int>(syscall(SYS_epoll_pwait, epoll_fd, events.data(),
-                                  events.size(), milliseconds, nullptr, 0));
+                                  events.size(), milliseconds, nullptr, 0L));
 }
 
 // epoll counts in milliseconds, and ppoll in nanoseconds, but after ppoll the
