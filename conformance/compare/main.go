@@ -77,10 +77,12 @@ func (c *checker) work() {
 	defer parallel.stop()
 
 	for seed, ok := c.takeSeed(); ok; seed, ok = c.takeSeed() {
-		if s := generate(seed); s.timed || seed%4 != 1 {
-			c.check(s, onGo, serial)
-		} else {
-			c.check(s, onGo, parallel)
+		for _, s := range scriptsOf(seed) {
+			if s.timed || seed%4 != 1 {
+				c.check(s, onGo, serial)
+			} else {
+				c.check(s, onGo, parallel)
+			}
 		}
 	}
 }

@@ -66,7 +66,7 @@ type family struct {
 }
 
 // Few families to a script keep the steps on the same few objects.
-var families = []family{
+var coreFamilies = []family{
 	{50, addChannels},
 	{15, addMutexes},
 	{20, addRWMutex},
@@ -80,8 +80,13 @@ var families = []family{
 	{3, addAtomics},
 }
 
-func generate(seed uint64) script {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), outcomes: 1}
+// scriptsOf returns one script for the core, and one for the library.
+func scriptsOf(seed uint64) []script {
+	return []script{generate(seed, 0, coreFamilies), generate(seed, 1, libraryFamilies)}
+}
+
+func generate(seed, stream uint64, families []family) script {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, stream)), outcomes: 1}
 	g.seed = seed
 	for len(g.moves) == 0 {
 		for _, f := range families {

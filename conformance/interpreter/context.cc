@@ -22,11 +22,6 @@ constexpr std::array<Key, 2> kKeys = {Key("0"), Key("1")};
 
 void CancelNothing(const absl::Status&) {}
 
-absl::Status NextCause(Step& s) {
-  const std::string text = s.Word();
-  return text == "nil" ? absl::OkStatus() : absl::UnknownError(text);
-}
-
 std::pair<Context, Cancel> IgnoringCause(
     const std::pair<Context, context::CancelFunc>& child) {
   return {child.first,
@@ -41,9 +36,9 @@ std::pair<Context, context::CancelFunc> WithTimeLimit(Step& s,
   if (kind == "timeout") return context::WithTimeout(parent, duration);
   if (kind == "deadline") return context::WithDeadline(parent, deadline);
   if (kind == "timeout_cause") {
-    return context::WithTimeoutCause(parent, duration, NextCause(s));
+    return context::WithTimeoutCause(parent, duration, s.Failure());
   }
-  return context::WithDeadlineCause(parent, deadline, NextCause(s));
+  return context::WithDeadlineCause(parent, deadline, s.Failure());
 }
 
 std::pair<Context, Cancel> MakeChild(Step& s) {
@@ -65,10 +60,6 @@ void Derive(Step& s) {
   const int slot = s.Int();
   std::tie(s.world().contexts.at(slot), s.world().cancels.at(slot)) =
       MakeChild(s);
-}
-
-std::string ShowError(const absl::Status& error) {
-  return error.ok() ? "none" : std::string(error.message());
 }
 
 std::string AwaitDone(Step& s) {
@@ -112,7 +103,7 @@ ContextObjects::ContextObjects() {
 Operations ContextOperations() {
   return {
       {"derive", Derive},
-      {"cancel", [](Step& s) { s.Slot (&World::cancels)(NextCause(s)); }},
+      {"cancel", [](Step& s) { s.Slot (&World::cancels)(s.Failure()); }},
       {"done", AwaitDone},
       {"inspect", Inspect},
       {"on_done", OnDone},

@@ -4,8 +4,10 @@
 #include <stdexcept>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/panic.h"
 
@@ -22,12 +24,20 @@ Operations AllOperations() {
   all.merge(SharedOperations());
   all.merge(TimeOperations());
   all.merge(ContextOperations());
+  all.merge(ErrorOperations());
+  all.merge(StreamOperations());
+  all.merge(XsyncOperations());
   return all;
 }
 
 const Operations kOperations = AllOperations();
 
 }  // namespace
+
+std::string ShowError(const absl::Status& error) {
+  if (error.ok()) return "none";
+  return absl::StrReplaceAll(error.message(), {{"\n", "|"}});
+}
 
 Step::Step(World& world, int number, const std::string& line)
     : world_(&world), number_(number), words_(absl::StrSplit(line, ' ')) {}
@@ -45,6 +55,14 @@ time::Duration Step::Duration() {
   const time::Duration duration = absl::ToChronoNanoseconds(parsed);
   if (duration <= kShortDuration) world_->timer_due_soon = true;
   return duration;
+}
+
+absl::Status Step::Failure() {
+  const std::string text = Word();
+  if (text == "nil") return absl::OkStatus();
+  if (text == "EOF") return io::Eof;
+  if (text == "canceled") return context::Canceled;
+  return errors::New(text);
 }
 
 std::string Step::Perform() {

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "gort/conformance/interpreter/world.h"
 
@@ -30,6 +31,7 @@ class Step {
   std::string Word() { return words_.at(next_++); }
   int Int() { return std::stoi(Word()); }
   time::Duration Duration();
+  absl::Status Failure();
 
   // The object of a kind whose slot is the next word.
   template <typename Slots, typename Owner>
@@ -85,6 +87,11 @@ Operations SyncOperations();
 Operations SharedOperations();
 Operations TimeOperations();
 Operations ContextOperations();
+Operations ErrorOperations();
+Operations StreamOperations();
+Operations XsyncOperations();
+
+std::string ShowError(const absl::Status& error);
 
 template <typename T>
 std::string ShowFound(const std::optional<T>& value) {

@@ -7,16 +7,26 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "gort/atomic/atomic.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/io/bufio.h"
+#include "gort/net/conn.h"
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
+#include "gort/xsync/errgroup.h"
+#include "gort/xsync/rate.h"
+#include "gort/xsync/semaphore.h"
+#include "gort/xsync/singleflight.h"
 
 namespace gort::conformance {
 
@@ -59,7 +69,61 @@ struct ContextObjects {
   const time::Time origin = time::Now();
 };
 
-struct World : SyncObjects, ContextObjects {
+// Gives what it was fed, at most a chunk at a time, and else Eof.
+struct Source {
+  io::Result Read(std::span<char> buffer);
+
+  std::list<std::pair<std::string, absl::Status>> chunks;
+};
+
+// Records each write. A limit, and its error, apply to the next only.
+struct Sink {
+  io::Result Write(std::string_view data);
+
+  std::string written;
+  int limit = 0;
+  absl::Status err;
+};
+
+struct StreamObjects {
+  StreamObjects();
+
+  io::PipeReader pipe_reader;
+  io::PipeWriter pipe_writer;
+  std::array<net::Conn, 2> conns;
+  Source source;
+  Sink sink;
+  const bufio::Reader reader = bufio::NewReaderSize(std::ref(source), 16);
+  const bufio::Writer writer = bufio::NewWriterSize(std::ref(sink), 8);
+};
+
+// Holds functions until steps tell them, one by one, how to end.
+using Gate = Chan<std::string>;
+
+struct XsyncObjects {
+  std::pair<gort::errgroup::Group, context::Context> errgroup =
+      gort::errgroup::WithContext(context::Background());
+  const Gate errgroup_gate = MakeChan<std::string>();
+  bool limited = false;
+  // How many are inside Go, inside Wait, and in a function of the group.
+  std::atomic<int> starting = 0;
+  std::atomic<int> waiting = 0;
+  std::atomic<int> active = 0;
+
+  gort::semaphore::Weighted semaphore{4};
+  std::atomic<int> held = 0;
+  std::array<context::CancelFunc, 3> acquire_cancels;
+
+  singleflight::Group<int> flights;
+  std::array<Gate, 2> flight_gates = {MakeChan<std::string>(),
+                                      MakeChan<std::string>()};
+
+  rate::Limiter limiter;
+  std::array<rate::Reservation, 3> reservations;
+};
+
+struct World : SyncObjects, ContextObjects, StreamObjects, XsyncObjects {
+  std::array<absl::Status, 4> errors;
   std::array<Chan<std::string>, 4> channels;
   sync::Map<std::string, std::string> table;
   atomic::Int32 signed_number;

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -31,17 +30,10 @@ func (o *contextObjects) initContexts() {
 func (s *step) context() context.Context { return s.contexts[s.int()] }
 func (s *step) deadline() time.Time      { return s.origin.Add(s.duration()) }
 
-func (s *step) cause() error {
-	if text := s.word(); text != "nil" {
-		return errors.New(text)
-	}
-	return nil
-}
-
 func init() {
 	define(map[string]operation{
 		"derive":  derive,
-		"cancel":  func(s *step) string { s.cancels[s.int()](s.cause()); return done },
+		"cancel":  func(s *step) string { s.cancels[s.int()](s.failure()); return done },
 		"done":    func(s *step) string { c := s.context(); <-c.Done(); return c.Err().Error() },
 		"inspect": inspect,
 		"on_done": func(s *step) string {
@@ -66,11 +58,11 @@ func makeChild(s *step) (context.Context, context.CancelCauseFunc) {
 	case "timeout":
 		return ignoringCause(context.WithTimeout(parent, s.duration()))
 	case "timeout_cause":
-		return ignoringCause(context.WithTimeoutCause(parent, s.duration(), s.cause()))
+		return ignoringCause(context.WithTimeoutCause(parent, s.duration(), s.failure()))
 	case "deadline":
 		return ignoringCause(context.WithDeadline(parent, s.deadline()))
 	case "deadline_cause":
-		return ignoringCause(context.WithDeadlineCause(parent, s.deadline(), s.cause()))
+		return ignoringCause(context.WithDeadlineCause(parent, s.deadline(), s.failure()))
 	case "value":
 		return context.WithValue(parent, s.int(), s.word()), func(error) {}
 	default:

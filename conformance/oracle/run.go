@@ -23,6 +23,11 @@ type world struct {
 	sharedObjects
 	timeObjects
 	contextObjects
+	errorObjects
+	pipeObjects
+	bufioObjects
+	xsyncObjects
+	rateObjects
 
 	// Set by a step that may have left a timer due within shortDuration.
 	timerDueSoon atomic.Bool
@@ -99,6 +104,9 @@ func runScript(script []string, out *bufio.Writer) {
 	w.initSync()
 	w.initTime()
 	w.initContexts()
+	w.initPipes()
+	w.initBufio()
+	w.initXsync()
 	goroutines := runtime.NumGoroutine()
 	for number, line := range script {
 		s := &step{w, number, strings.Fields(line)}
