@@ -72,11 +72,12 @@ void Feed(Step& s) {
 
 std::string Scan(Step& s) {
   const auto scanner = bufio::NewScanner(std::ref(s.world().source));
-  scanner.Split(std::map<std::string, bufio::SplitFunc>{
-      {"lines", bufio::ScanLines},
-      {"words", bufio::ScanWords},
-      {"runes", bufio::ScanRunes},
-      {"bytes", bufio::ScanBytes}}.at(s.Word()));
+  scanner.Split(
+      std::map<std::string, bufio::SplitFunc>{{"lines", bufio::ScanLines},
+                                              {"words", bufio::ScanWords},
+                                              {"runes", bufio::ScanRunes},
+                                              {"bytes", bufio::ScanBytes}}
+          .at(s.Word()));
   const int initial = s.Int();
   scanner.Buffer(initial, s.Int());
   std::string text;
@@ -116,7 +117,8 @@ Operation Writing(std::string (*write)(Step&, Out)) {
     World& world = s.world();
     world.sink.written.clear();
     const std::string result = write(s, world.writer);
-    return absl::StrCat(result, " ", world.sink.written, world.writer.Buffered());
+    return absl::StrCat(result, " ", world.sink.written,
+                        world.writer.Buffered());
   };
 }
 
@@ -167,11 +169,18 @@ Operations StreamOperations() {
   return {
       {"pipe_read", [](Step& s) { return ReadFrom(s, s.world().pipe_reader); }},
       {"pipe_write", [](Step& s) { return WriteTo(s, s.world().pipe_writer); }},
-      {"pipe_close_reader", [](Step& s) { return ShowError(s.world().pipe_reader.CloseWithError(s.Failure())); }},
-      {"pipe_close_writer", [](Step& s) { return ShowError(s.world().pipe_writer.CloseWithError(s.Failure())); }},
+      {"pipe_close_reader",
+       [](Step& s) {
+         return ShowError(s.world().pipe_reader.CloseWithError(s.Failure()));
+       }},
+      {"pipe_close_writer",
+       [](Step& s) {
+         return ShowError(s.world().pipe_writer.CloseWithError(s.Failure()));
+       }},
       {"conn_read", [](Step& s) { return ReadFrom(s, s.Slot(&World::conns)); }},
       {"conn_write", [](Step& s) { return WriteTo(s, s.Slot(&World::conns)); }},
-      {"conn_close", [](Step& s) { return ShowError(s.Slot(&World::conns).Close()); }},
+      {"conn_close",
+       [](Step& s) { return ShowError(s.Slot(&World::conns).Close()); }},
       {"conn_deadline", SetDeadline},
 
       {"feed", Feed},
@@ -180,20 +189,30 @@ Operations StreamOperations() {
       {"copy_n", CopyN},
 
       {"reader_read", Reading([](Step& s, In in) { return ReadFrom(s, in); })},
-      {"reader_peek", Reading([](Step& s, In in) { return ShowText(in.Peek(s.Int())); })},
-      {"reader_discard", Reading([](Step& s, In in) { return ShowCount(in.Discard(s.Int())); })},
-      {"reader_string", Reading([](Step&, In in) { return ShowText(in.ReadString('\n')); })},
-      {"reader_slice", Reading([](Step&, In in) { return ShowText(in.ReadSlice('\n')); })},
-      {"reader_unread_byte", Reading([](Step&, In in) { return ShowError(in.UnreadByte()); })},
-      {"reader_unread_rune", Reading([](Step&, In in) { return ShowError(in.UnreadRune()); })},
+      {"reader_peek",
+       Reading([](Step& s, In in) { return ShowText(in.Peek(s.Int())); })},
+      {"reader_discard",
+       Reading([](Step& s, In in) { return ShowCount(in.Discard(s.Int())); })},
+      {"reader_string",
+       Reading([](Step&, In in) { return ShowText(in.ReadString('\n')); })},
+      {"reader_slice",
+       Reading([](Step&, In in) { return ShowText(in.ReadSlice('\n')); })},
+      {"reader_unread_byte",
+       Reading([](Step&, In in) { return ShowError(in.UnreadByte()); })},
+      {"reader_unread_rune",
+       Reading([](Step&, In in) { return ShowError(in.UnreadRune()); })},
       {"reader_byte", Reading(ReadByte)},
       {"reader_rune", Reading(ReadRune)},
       {"reader_line", Reading(ReadLine)},
 
       {"sink_limit", LimitSink},
-      {"writer_write", Writing([](Step& s, Out out) { return WriteTo(s, out); })},
-      {"writer_rune", Writing([](Step& s, Out out) { return ShowCount(out.WriteRune(s.Int())); })},
-      {"writer_flush", Writing([](Step&, Out out) { return ShowError(out.Flush()); })},
+      {"writer_write",
+       Writing([](Step& s, Out out) { return WriteTo(s, out); })},
+      {"writer_rune", Writing([](Step& s, Out out) {
+         return ShowCount(out.WriteRune(s.Int()));
+       })},
+      {"writer_flush",
+       Writing([](Step&, Out out) { return ShowError(out.Flush()); })},
       {"writer_reset", Writing(ResetWriter)},
   };
 }

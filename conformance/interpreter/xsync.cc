@@ -90,7 +90,9 @@ std::string Fly(Step& s, bool by_channel) {
   auto& flights = s.world().flights;
   const std::string key = s.Word();
   const auto fn = [gate = s.world().flight_gates.at(std::stoi(key)),
-                   value = s.number()] { return std::pair(value, Await(gate)); };
+                   value = s.number()] {
+    return std::pair(value, Await(gate));
+  };
   const auto [value, err, shared] =
       by_channel ? flights.DoChan(key, fn).Recv() : flights.Do(key, fn);
   return absl::StrCat(value, " ", ShowError(err), " ", ShowBool(shared));
@@ -128,10 +130,15 @@ Operations XsyncOperations() {
   using time::Time;
   return {
       {"errgroup_go", ErrgroupGo},
-      {"errgroup_try_go", [](Step& s) { return s.world().errgroup.first.TryGo(GroupMember(s.world())); }},
-      {"errgroup_finish", [](Step& s) { return s.world().errgroup_gate.TrySend(s.Word()); }},
+      {"errgroup_try_go",
+       [](Step& s) {
+         return s.world().errgroup.first.TryGo(GroupMember(s.world()));
+       }},
+      {"errgroup_finish",
+       [](Step& s) { return s.world().errgroup_gate.TrySend(s.Word()); }},
       {"errgroup_wait", ErrgroupWait},
-      {"errgroup_context", [](Step& s) { return ShowError(s.world().errgroup.second.Err()); }},
+      {"errgroup_context",
+       [](Step& s) { return ShowError(s.world().errgroup.second.Err()); }},
       {"errgroup_limit", ErrgroupLimit},
 
       {"acquire", Acquire},
@@ -145,12 +152,21 @@ Operations XsyncOperations() {
       {"flight_forget", [](Step& s) { s.world().flights.Forget(s.Word()); }},
 
       {"limiter_new", NewLimiter},
-      {"limiter_allow", Timed([](Step& s, Limiter l, Time now) { return l.AllowN(now, s.Int()); })},
-      {"limiter_tokens", Timed([](Step&, Limiter l, Time now) { return absl::StrCat(l.TokensAt(now)); })},
-      {"limiter_set_limit", Timed([](Step& s, Limiter l, Time now) { l.SetLimitAt(now, std::stod(s.Word())); })},
-      {"limiter_set_burst", Timed([](Step& s, Limiter l, Time now) { l.SetBurstAt(now, s.Int()); })},
+      {"limiter_allow", Timed([](Step& s, Limiter l, Time now) {
+         return l.AllowN(now, s.Int());
+       })},
+      {"limiter_tokens", Timed([](Step&, Limiter l, Time now) {
+         return absl::StrCat(l.TokensAt(now));
+       })},
+      {"limiter_set_limit", Timed([](Step& s, Limiter l, Time now) {
+         l.SetLimitAt(now, std::stod(s.Word()));
+       })},
+      {"limiter_set_burst",
+       Timed([](Step& s, Limiter l, Time now) { l.SetBurstAt(now, s.Int()); })},
       {"limiter_reserve", Timed(Reserve)},
-      {"limiter_cancel", Timed([](Step& s, Limiter, Time now) { s.Slot(&World::reservations).CancelAt(now); })},
+      {"limiter_cancel", Timed([](Step& s, Limiter, Time now) {
+         s.Slot(&World::reservations).CancelAt(now);
+       })},
   };
 }
 
