@@ -42,9 +42,6 @@ static_assert(sizeof(Mutex) == 8 && sizeof(RWMutex) == 8);
 static_assert(!std::is_copy_constructible_v<Mutex> &&
               !std::is_copy_constructible_v<RWMutex>);
 
-// Takes the place of a destroyed lock, so that a late touch shows.
-constexpr uint64_t kPattern = 0x5a5a'5a5a'5a5a'5a5b;
-
 // Through a Locker, since the static analysis rejects most of what is tested.
 void Lock(Locker lock) { lock.Lock(); }
 void Unlock(Locker lock) { lock.Unlock(); }

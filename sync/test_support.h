@@ -4,6 +4,7 @@
 #define GORT_SYNC_TEST_SUPPORT_H_
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -14,6 +15,9 @@
 #include "gtest/gtest.h"
 
 namespace gort::sync {
+
+// Takes the place of a destroyed object, so that a late touch shows.
+inline constexpr uint64_t kPattern = 0x5a5a'5a5a'5a5a'5a5b;
 
 // Runs `body(0)` to `body(count - 1)` at once, the last on a plain thread and
 // the others on goroutines, and waits for them.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <cstdint>
 #include <cstdlib>
 #include <deque>
 #include <functional>
@@ -12,6 +13,7 @@
 #include <random>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -268,15 +270,17 @@ TEST(OnceTest, AThrowOrGoexitCountsAsDone) {
 TEST(OnceTest, ALaterCallerMayFreeItWhileTheFirstIsReturning) {
   WaitGroup wg;
   for (int i = 0; i < 2000; ++i) {
-    Once* const once = new Once;
-    once->Do([&] {
-      wg.Go([once] {
-        once->Do([] { ADD_FAILURE(); });
-        delete once;
+    std::variant<Once, uint64_t> memory;
+    Once& once = std::get<Once>(memory);
+    once.Do([&] {
+      wg.Go([&] {
+        once.Do([] { ADD_FAILURE(); });
+        memory.emplace<uint64_t>(kPattern);
       });
       if (i % 2 == 0) Gosched();
     });
     wg.Wait();
+    ASSERT_EQ(std::get<uint64_t>(memory), kPattern);
   }
 }
 
@@ -376,17 +380,17 @@ TYPED_TEST(CondTest, SignalWakesTheLongestWaiterAndIsNotRemembered) {
   EXPECT_EQ(this->Woken(), "abcc");
 }
 
-TYPED_TEST(CondTest, TakingTurnsLosesNoSignal) {
+TYPED_TEST(CondTest, TakingTurnsLosesNoSignalAndRegainsTheLock) {
   int turn = 0;
   InParallel(3, [&](int me) {
     for (int i = 0; i < 500; ++i) {
       std::lock_guard hold(this->lock_);
       while (turn % 3 != me) this->cond_.Wait();
+      EXPECT_FALSE(std::unique_lock(this->lock_, std::try_to_lock));
       ++turn;
       this->cond_.Broadcast();
     }
   });
-  EXPECT_EQ(turn, 1500);
 }
 
 // The signal goes to the timed waiter if that returns true, else to the other.
