@@ -19,28 +19,28 @@ namespace {
 constexpr Nanos kPatienceAtExit = 100 * kMillisecond;
 
 // Guarded by the SemaQueue of its own address, in which destructors wait.
-struct Roster {
+struct SweepLists {
   List<Sweepable> lists[2];
   int open = 0;  // The list that takes requests; a pass empties the other.
   const Goroutine* sweeper = nullptr;  // Set during a pass.
   const Sweepable* in_sweep = nullptr;
 };
-constinit Roster roster;
+constinit SweepLists sweeps;
 
 }  // namespace
 
-constinit BackgroundTask Sweepable::chore_(&SweepAll);
+constinit BackgroundTask Sweepable::sweeper_task_(&SweepAll);
 
 void Sweepable::Enlist() {
   RaceRelease(&links);  // Its construction precedes Sweep.
   {
-    SemaQueue lock(&roster);
+    SemaQueue lock(&sweeps);
     if (requested_.exchange(true)) return;
     ever_requested_ = true;
-    list_ = roster.open;
-    roster.lists[list_].PushBack(*this);
+    list_ = sweeps.open;
+    sweeps.lists[list_].PushBack(*this);
   }
-  chore_.Schedule();
+  sweeper_task_.Schedule();
 }
 
 void Sweepable::CancelSweep() {
@@ -51,10 +51,10 @@ void Sweepable::CancelSweep() {
         ProcessIsExiting() ? DeadlineAfter(kPatienceAtExit) : kNever;
     SemaWaiter node;
     {
-      SemaQueue queue(&roster);
-      roster.lists[list_].Remove(*this);
-      if (!patient || roster.in_sweep != this ||
-          roster.sweeper == ThisThread().goroutine) {
+      SemaQueue queue(&sweeps);
+      sweeps.lists[list_].Remove(*this);
+      if (!patient || sweeps.in_sweep != this ||
+          sweeps.sweeper == ThisThread().goroutine) {
         break;
       }
       queue.PushBack(node);
@@ -68,12 +68,12 @@ void Sweepable::CancelSweep() {
 // Ends the last visit and begins the next, or ends the pass.
 Sweepable* Sweepable::NextToSweep() {
   WakeList destructors;
-  SemaQueue queue(&roster);
+  SemaQueue queue(&sweeps);
   queue.WakeAll(destructors);
-  Sweepable* const next = roster.lists[1 - roster.open].PopFront();
-  roster.in_sweep = next;
+  Sweepable* const next = sweeps.lists[1 - sweeps.open].PopFront();
+  sweeps.in_sweep = next;
   if (next == nullptr) {
-    roster.sweeper = nullptr;
+    sweeps.sweeper = nullptr;
   } else {
     next->requested_.store(false);
   }
@@ -83,14 +83,14 @@ Sweepable* Sweepable::NextToSweep() {
 void Sweepable::SweepAll() {
   bool overlaps;
   {
-    SemaQueue lock(&roster);
-    overlaps = roster.sweeper != nullptr;
+    SemaQueue lock(&sweeps);
+    overlaps = sweeps.sweeper != nullptr;
     if (!overlaps) {
-      roster.sweeper = ThisThread().goroutine;
-      roster.open = 1 - roster.open;
+      sweeps.sweeper = ThisThread().goroutine;
+      sweeps.open = 1 - sweeps.open;
     }
   }
-  if (overlaps) return chore_.Schedule();
+  if (overlaps) return sweeper_task_.Schedule();
   while (Sweepable* const next = NextToSweep()) {
     const void* const edge = &next->list_;
     RaceAcquire(&next->links);

@@ -1,5 +1,5 @@
 // Containers that hold on to objects which nobody may ever ask for again. One
-// chore visits them all, in place of Go's collector.
+// background task visits them all, in place of Go's collector.
 
 #ifndef GORT_SYNC_INTERNAL_SWEEPABLE_H_
 #define GORT_SYNC_INTERNAL_SWEEPABLE_H_
@@ -48,7 +48,7 @@ class Sweepable {
   static Sweepable* NextToSweep();
   static void SweepAll();
 
-  static BackgroundTask chore_;
+  static BackgroundTask sweeper_task_;
 
   std::atomic<bool> requested_ = false;
   std::atomic<bool> ever_requested_ = false;
