@@ -1,6 +1,8 @@
 // Map and Pool.
 
+#include <array>
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <iterator>
 #include <map>
@@ -10,9 +12,11 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "gort/gort.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/map.h"
 #include "gort/sync/pool.h"
 #include "gort/sync/test_support.h"
@@ -198,24 +202,35 @@ struct Hooked {
 
   const std::function<void()>* hook;
   std::string text;
+  std::shared_ptr<int> token;  // No copy has it.
 };
 
-TEST(MapTest, AReplacedValueOutlivesAReaderThatBlocks) {
-  WaitGroup gate;
+// So many readers that their hazard pointers outgrow the first table.
+TEST(MapTest, AReplacedValueLastsJustAsLongAsReadersThatBlock) {
+  WaitGroup gate, readers;
   gate.Add(1);
   const std::function<void()> wait = [&] { gate.Wait(); };
-  const std::string first(100, 'x');
+  const auto make = [&](char letter, std::shared_ptr<int> token) {
+    Hooked value(wait, std::string(100, letter));
+    value.token = std::move(token);
+    return value;
+  };
+  const auto first = std::make_shared<int>(), later = std::make_shared<int>();
   Map<int, Hooked> map;
-  map.Store(0, Hooked(wait, first));
-  WaitGroup reader;
-  reader.Go([&] { EXPECT_EQ(map.Load(0)->text, first); });
+  map.Store(0, make('x', first));
+  for (int i = 0; i < (internal::kRaceDetector ? 20 : 1100); ++i) {
+    readers.Go([&] { EXPECT_EQ(map.Load(0)->text, std::string(100, 'x')); });
+  }
   AwaitAllBlocked();
   for (int i = 0; i < 100; ++i) {
-    map.Store(0, Hooked(wait, std::string(100, 'y')));
+    map.Store(0, make('y', later));
     map.Clear();
   }
+  EXPECT_EQ(first.use_count(), 2);
+  EXPECT_EQ(later.use_count(), 1);
   gate.Done();
-  reader.Wait();
+  readers.Wait();
+  EXPECT_EQ(first.use_count(), 1);
 }
 
 TEST(MapTest, AThrowingCopyChangesNothing) {
@@ -248,14 +263,19 @@ TEST(MapTest, LoadOrStoreStoresNothingWhicheverCopyThrows) {
 }
 
 TEST(MapTest, MayBeFreedByWhoeverSeesTheLastWrite) {
+  using Words = std::array<uint64_t, sizeof(Map<int, int>) / sizeof(uint64_t)>;
+  Words pattern;
+  pattern.fill(kPattern);
   for (int i = 0; i < 1000; ++i) {
-    auto map = std::make_unique<Map<int, int>>();
-    map->Store(i, i);
+    std::variant<Map<int, int>, Words> memory;
+    auto& map = std::get<0>(memory);
+    map.Store(i, i);
     WaitGroup wg;
-    wg.Go([&, map = map.get()] { i % 2 == 0 ? map->Clear() : map->Delete(i); });
-    while (map->Load(i)) Gosched();
-    map.reset();
+    wg.Go([&] { i % 2 == 0 ? map.Clear() : map.Delete(i); });
+    while (map.Load(i)) Gosched();
+    memory.emplace<Words>(pattern);
     wg.Wait();
+    ASSERT_EQ(std::get<Words>(memory), pattern);
   }
 }
 
@@ -268,6 +288,94 @@ TEST(MapTest, DestroysEveryValueByItsOwnEnd) {
     });
   }
   EXPECT_EQ(token.use_count(), 1);
+}
+
+TEST(MapTest, EachRemovalDestroysTheValueBeforeItReturns) {
+  using Token = std::shared_ptr<int>;
+  OnThreadAndGoroutine([] {
+    const auto token = std::make_shared<int>();
+    Map<int, Token> map;
+    const std::function<void()> removals[] = {
+        [&] { map.Store(0, nullptr); },
+        [&] { map.Swap(0, nullptr); },
+        [&] { map.CompareAndSwap(0, token, nullptr); },
+        [&] { map.Delete(0); },
+        [&] { map.LoadAndDelete(0); },
+        [&] { map.CompareAndDelete(0, token); },
+        [&] { map.Clear(); }};
+    for (const auto& remove : removals) {
+      map.Store(0, token);
+      EXPECT_EQ(map.Load(0), token);
+      remove();
+      EXPECT_EQ(token.use_count(), 1) << &remove - removals;
+    }
+  });
+}
+
+TEST(MapTest, ADestructorMayUseItsMapOrEndIt) {
+  auto map = std::make_shared<Map<int, std::shared_ptr<void>>>();
+  const std::weak_ptr watch = map;
+  auto& same = *map;
+  same.Store(0, {nullptr, [&](void*) { same.Delete(1); }});
+  same.Store(1, std::move(map));
+  same.Delete(0);
+  EXPECT_TRUE(watch.expired());
+}
+
+// Each token is destroyed by the writer or a reader, with no later write to
+// help.
+TEST(MapTest, AValueThatIsBeingReadIsDestroyedWithoutAnotherWrite) {
+  Map<int, std::shared_ptr<void>> map;
+  std::atomic<bool> finished = false;
+  InParallel(3, [&](int user) {
+    for (int i = 0; user != 0 && !finished; ++i) {
+      map.Load(0);
+      if (i % 64 == 0) Gosched();
+    }
+    for (int i = 0; user == 0 && i < 2000; ++i) {
+      WaitGroup alive;
+      alive.Add(1);
+      map.Store(0, {nullptr, [&](void*) { alive.Done(); }});
+      map.Delete(0);
+      alive.Wait();
+    }
+    if (user == 0) finished = true;
+  });
+}
+
+TEST(MapTest, NoKeyIsSeenAfterAnotherHasBeenCleared) {
+  constexpr int kKeys = 2000;
+  Map<int, int> map;
+  for (int round = 0; round < 50; ++round) {
+    for (int key = 0; key < kKeys; ++key) map.Store(key, 0);
+    std::atomic<bool> reading = false;
+    InParallel(2, [&](int user) {
+      if (user == 0) {
+        while (!reading) Gosched();
+        return map.Clear();
+      }
+      reading = true;
+      for (int key = 0; map.Load(key % kKeys);) ++key;
+      for (int key = 0; key < 64; ++key) ASSERT_FALSE(map.Load(key));
+    });
+  }
+}
+
+// If Ranges all began at one place, each would walk over what the others had
+// deleted, and emptying a map by them would take quadratic time.
+TEST(MapTest, RangesBeginAllOverTheMap) {
+  Map<int, int> map;
+  for (int key = 0; key < 1000; ++key) map.Store(key, 0);
+  std::set<int> firsts;
+  for (int i = 0; i < 1000; ++i) {
+    map.Range([&](int key, int) { return firsts.insert(key), false; });
+  }
+  EXPECT_GT(firsts.size(), 300u);
+  int deleted = 0;
+  for (int i = 0; i < 1001; ++i) {
+    map.Range([&](int key, int) { return map.Delete(key), ++deleted, false; });
+  }
+  EXPECT_EQ(deleted, 1000);
 }
 
 TEST(PoolTest, MakesAnObjectOnlyWhenItHasNone) {
@@ -313,8 +421,7 @@ TEST(PoolTest, LendsEachObjectToOneUserAndDestroysAll) {
   EXPECT_EQ(token.use_count(), 1);
 }
 
-// One test, because each wait takes a sweep or two.
-TEST(SweepTest, DestroysWhatIdleContainersNoLongerNeed) {
+TEST(PoolTest, DestroysWhatLiesUnused) {
   WaitGroup alive;
   const auto token = [&] {
     alive.Add(1);
@@ -323,17 +430,6 @@ TEST(SweepTest, DestroysWhatIdleContainersNoLongerNeed) {
   Pool<std::shared_ptr<void>> pool;
   OnThreadAndGoroutine(
       [&] { pool.Put(std::make_unique<std::shared_ptr<void>>(token())); });
-  Map<int, std::shared_ptr<void>> map;
-  map.Store(0, token());
-  map.Delete(0);
-
-  // A deleted value that holds the last reference to its own map.
-  auto cycle = std::make_shared<Map<int, std::shared_ptr<void>>>();
-  cycle->Store(0, token());
-  cycle->Store(1, cycle);
-  cycle->Delete(1);
-  cycle.reset();
-
   alive.Wait();
   EXPECT_EQ(pool.Get(), nullptr);
 }

@@ -17,7 +17,6 @@
 #include "absl/hash/hash.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/map_core.h"
-#include "gort/sync/internal/read_section.h"
 
 namespace gort::sync {
 
@@ -30,15 +29,15 @@ namespace gort::sync {
 //     return session->Ping();  // False stops.
 //   });
 //
-// Readers take no lock and write no shared memory. Writers of different keys
-// seldom meet. A write happens before any read that sees its effect.
+// Readers take no lock and share no cache line that they write. Writers of
+// different keys seldom meet. A write happens before any read that sees its
+// effect.
 //
 // Values are copied out, so store a large or mutable one by std::shared_ptr. A
-// value that is replaced or deleted may still have readers. It is destroyed
-// later, as a collector would: by another write, on a background goroutine
-// within seconds, or with the map. The keys' and values' copies, hashes and
-// comparisons must not use the map; their destructors may, until it is being
-// destroyed. If one of the former throws, the map is unchanged.
+// value that is replaced or deleted is destroyed by that call; or, if others
+// are reading it just then, by the last of them. The keys' and values' copies,
+// hashes and comparisons must not use the map; their destructors may, until it
+// is being destroyed. If one of the former throws, the map is unchanged.
 //
 // It takes about a kilobyte when empty, and can be a `constinit` global.
 template <typename K, typename V, typename Hash = absl::Hash<K>,
@@ -130,7 +129,7 @@ class Map {
     }
   }
 
-  // Deletes every key, though not all in one instant.
+  // Deletes every key, all in one instant.
   void Clear() {
     internal::SchedulePoint(internal::Op::kMapClear, this);
     core_.Clear();
@@ -138,6 +137,8 @@ class Map {
 
  private:
   using Core = internal::MapCore;
+  using Reader = Core::Reader<internal::OnlyHoldsMemory<K> &&
+                              internal::OnlyHoldsMemory<V>>;
 
   struct Entry final : internal::MapEntry {
     Entry(const K& k, V&& v) : key(k), value(std::move(v)) {}
@@ -164,6 +165,7 @@ class Map {
     }
 
     explicit operator bool() const { return entry_ != nullptr; }
+    const Entry& operator*() const { return *entry_; }
     const Entry* operator->() const { return entry_; }
     std::optional<V> Copy() const {
       if (entry_ == nullptr) return std::nullopt;
@@ -223,14 +225,16 @@ class Map {
   }
 
   std::optional<V> Read(uint64_t hash, const K& key) const {
-    internal::ReadSection section;
+    const Reader reader(core_, hash);
     Core::Probe probe(core_, hash);
-    return Find(probe, key).Copy();
+    const Use found = Find(probe, key);
+    if (found) reader.KeepOnly(*found);
+    return found.Copy();
   }
 
-  static void CopySlice(Core::Cursor& cursor, std::vector<Copy>& slice) {
+  void CopySlice(Core::Cursor& cursor, std::vector<Copy>& slice) const {
     slice.clear();
-    internal::ReadSection section;
+    const Reader reader(core_);
     const auto& entries = cursor.NextSlice();
     const bool repeats = cursor.SliceMayRepeat();
     for (const internal::MapEntry* entry : entries) {

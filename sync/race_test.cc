@@ -51,6 +51,8 @@ TEST(RaceDeathTest, CallsWithoutAnEdgeHideNoRace) {
   Cond cond(busy);
   Map<int, int> map;
   Pool<int> pool;
+  atomic::Value<int> value;
+  value.Store(0);
   const std::lock_guard hold(busy);
   const auto unordered = [&](int who) {
     const std::lock_guard mine(own[who]);
@@ -60,6 +62,7 @@ TEST(RaceDeathTest, CallsWithoutAnEdgeHideNoRace) {
     cond.Broadcast();
     map.Store(who, 0);
     map.Load(2);
+    static_cast<void>(value.Borrow());
     static_cast<void>(pool.Get());
   };
   EXPECT_DEATH(WriteAround(unordered), "data race");
@@ -82,8 +85,8 @@ TEST(RaceTest, ContainersMayDestroyWhatAnotherGoroutineMade) {
     InTurnWithoutAnEdge([&](int who) {
       if (who == 0) return map.Store(0, {alive});
       remove();
-      while (alive.use_count() > 1) map.Store(1, {});
     });
+    EXPECT_EQ(alive.use_count(), 1);
   }
 }
 

@@ -1,41 +1,28 @@
 #include "gort/sync/internal/map_core.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <utility>
+#include <optional>
 #include <vector>
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/hazard.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
-#include "gort/sync/internal/read_section.h"
 
 namespace gort::internal {
 namespace {
 
-constexpr size_t kSmallestTable = 8;
+constexpr size_t kSmallestTable = 4;
 constexpr int kSliceBits = 5;  // A slice spans 32 slots.
-// A writer looks after its shard's garbage once in this many retirements.
-constexpr uint32_t kCollectEvery = 16;
-
-// Marks the slot of an erased entry. Never destroyed, as maps may outlive it.
-constinit union Tombstone {
-  constexpr Tombstone() : entry() {}
-  ~Tombstone() {}
-  MapEntry entry;
-} tombstone;
-
-bool IsLive(const MapEntry* entry) {
-  return entry != nullptr && entry != &tombstone.entry;
-}
 
 // Orders a bubble's insertions, and before them those of any one thread.
 [[gnu::noinline]] uint64_t NextSeniority() {
@@ -44,59 +31,22 @@ bool IsLive(const MapEntry* entry) {
   return InBubble() ? in_bubbles.fetch_add(1) : ++outside;
 }
 
-bool IsSenior(const MapNode* a, const MapNode* b) {
+bool IsSenior(const MapEntry* a, const MapEntry* b) {
+  RaceHidden hidden;
   return a->seniority < b->seniority;
 }
 
-void Push(MapNode*& list, MapNode& node) {
-  node.next_retired = std::exchange(list, &node);
-}
-
-MapNode* Pop(MapNode*& list) {
-  RaceHidden hidden;
-  return list == nullptr ? nullptr : std::exchange(list, list->next_retired);
-}
-
-void MoveAll(MapNode*& from, MapNode*& to) {
-  if (to == nullptr) to = std::exchange(from, nullptr);
-  while (MapNode* const node = Pop(from)) Push(to, *node);
-}
-
-void SortBySeniority(MapNode*& list) {
-  RaceHidden hidden;
-  std::vector<MapNode*> nodes;
-  while (MapNode* const node = Pop(list)) nodes.push_back(node);
-  std::sort(nodes.rbegin(), nodes.rend(), IsSenior);
-  for (MapNode* const node : nodes) Push(list, *node);
-}
-
-// Repeats `age` as far as readers allow, and returns its last result. It takes
-// two scans: the first may only clear the way for what was retired later.
-template <typename Age>
-bool AgeFully(Age age) {
-  bool left = age();
-  for (int scans = 0; left && scans < 2; ++scans) {
-    ReadSection::Scan();
-    left = age();
-  }
-  return left;
-}
-
-// Runs user code: hold no lock.
-void Destroy(MapNode* list) {
-  if (InBubble()) SortBySeniority(list);
-  while (MapNode* const node = Pop(list)) {
-    RaceAcquire(node);
-    RaceAcquire(&node->next_retired);
-    delete node;
-  }
+// If every Range began at hash 0, those that each delete a key and stop would
+// all walk over the same growing gap. A bubble sorts the entries anyway.
+uint64_t FirstHashOfRange() {
+  return InBubble() ? 0 : uint64_t{RandomBelow(~uint32_t{0})} << 32;
 }
 
 }  // namespace
 
-// At most a third full.
+// At most half full.
 MapCore::Table* MapCore::Table::Make(size_t entries) {
-  const size_t slots = std::bit_ceil(std::max(kSmallestTable, 3 * entries));
+  const size_t slots = std::bit_ceil(std::max(kSmallestTable, 2 * entries));
   Table* const table =
       ::new (::operator new(sizeof(Table) + slots * sizeof(Slot))) Table;
   table->mask = slots - 1;
@@ -106,12 +56,18 @@ MapCore::Table* MapCore::Table::Make(size_t entries) {
 }
 
 // Returns whether it took a slot that was never used.
-bool MapCore::Table::Place(MapEntry& entry) {
-  for (size_t index = Home(entry.hash);; ++index) {
-    const MapEntry* const present = At(index).load();
-    if (IsLive(present)) continue;
-    At(index).store(&entry);
-    return present == nullptr;
+bool MapCore::Table::Place(uint64_t hash, MapEntry& entry) {
+  for (size_t index = Home(hash);; ++index) {
+    Slot& slot = At(index);
+    const uint64_t present = slot.hash.load();
+    if (present != 0 && (present != hash || slot.entry.load() != nullptr)) {
+      continue;
+    }
+    // Release: pairs with readers' loads. The unlocking that follows is the
+    // fence which orders them before the writer's later reads.
+    slot.hash.store(hash, std::memory_order_release);
+    slot.entry.store(&entry, std::memory_order_release);
+    return present == 0;
   }
 }
 
@@ -119,34 +75,20 @@ bool MapCore::Table::Place(MapEntry& entry) {
 void MapCore::Table::AppendRange(uint64_t first, uint64_t last,
                                  std::vector<const MapEntry*>& entries) {
   for (size_t index = Home(first);; ++index) {
-    const MapEntry* const entry = At(index).load();
-    if (entry == nullptr && index >= Home(last)) return;
+    const uint64_t hash = At(index).hash.load();
+    if (hash == 0 && index >= Home(last)) return;
     // The walk may wrap around: take an entry only on the lap of its home.
-    if (IsLive(entry) && first <= entry->hash && entry->hash <= last &&
-        index - Home(entry->hash) <= mask) {
-      entries.push_back(entry);
+    if (hash == 0 || hash < first || hash > last || index - Home(hash) > mask) {
+      continue;
     }
+    if (const MapEntry* entry = At(index).entry.load())
+      entries.push_back(entry);
   }
-}
-
-void MapCore::Shard::Retire(MapNode& node) {
-  Push(retired, node);
-  ++retirements;
 }
 
 void MapCore::Shard::NoteChange() {
   // Release: pairs with the loads in `AppendSlice` and `SliceIsFresh`.
   version.store(version.load() + 1, std::memory_order_release);
-}
-
-// Moves what no reader can see to `garbage`. Returns whether anything is left.
-bool MapCore::Shard::Age(MapNode*& garbage) {
-  if (ReadSection::AllLeftSince(stamp)) MoveAll(aging, garbage);
-  if (aging == nullptr && retired != nullptr) {
-    aging = std::exchange(retired, nullptr);
-    stamp = ReadSection::Stamp();
-  }
-  return aging != nullptr;
 }
 
 MapCore::Writer::Writer(MapCore& map, uint64_t hash)
@@ -157,57 +99,39 @@ MapCore::Writer::Writer(MapCore& map, uint64_t hash)
       hold_(std::in_place, shard_.lock) {}
 
 MapCore::Writer::~Writer() {
-  MapNode* garbage = nullptr;
-  bool collect = false;
-  {
-    RaceHidden hidden;
-    if (InBubble()) {
-      // At once, so that no clock decides when destructors run.
-      AgeFully([&] { return shard_.Age(garbage); });
-    } else if (shard_.retired != nullptr) {
-      map_.RequestSweep();
-      collect = shard_.retirements >= kCollectEvery;
-    }
-    if (collect) {
-      shard_.retirements = 0;
-      shard_.Age(garbage);
-    }
-    hold_.reset();  // The last touch of the map.
-  }
-  if (collect) ReadSection::ScanIfDue();
-  if (garbage != nullptr) Destroy(garbage);
+  hold_.reset();  // The last touch of the map.
+  ChaosPoint();
+  if (old_table_ != nullptr) Retire(*old_table_);
+  if (old_entry_ != nullptr) Retire(*old_entry_);
 }
 
 void MapCore::Writer::Insert(MapEntry& entry) {
   RaceHidden hidden;
   const Table* const table = table_.load();
-  if (table == nullptr || shard_.occupied > table->mask / 2) Rebuild();
-  entry.hash = hash_;
+  if (table == nullptr || shard_.used_slots >= (table->mask + 1) / 4 * 3) {
+    Rebuild();
+  }
+  entry.region = RegionOf(&map_, hash_);
   entry.seniority = NextSeniority();
   RaceRelease(&entry);
-  if (table_.load()->Place(entry)) ++shard_.occupied;
+  if (table_.load()->Place(hash_, entry)) ++shard_.used_slots;
   ++shard_.entries;
 }
 
 void MapCore::Writer::Replace(const Probe& at, MapEntry& entry) {
   RaceHidden hidden;
-  MapEntry& old = *at.slot().load();
-  entry.hash = hash_;
-  entry.seniority = old.seniority;
+  old_entry_ = at.slot().entry.load();
+  entry.region = old_entry_->region;
+  entry.seniority = old_entry_->seniority;
   RaceRelease(&entry);
-  at.slot().store(&entry);
-  ChaosPoint();
-  shard_.Retire(old);
+  at.slot().entry.store(&entry);
   shard_.NoteChange();
 }
 
 void MapCore::Writer::Erase(const Probe& at) {
   RaceHidden hidden;
-  MapEntry& old = *at.slot().load();
   RaceRelease(&table_);
-  at.slot().store(&tombstone.entry);
-  ChaosPoint();
-  shard_.Retire(old);
+  old_entry_ = at.slot().entry.exchange(nullptr);
   shard_.NoteChange();
   --shard_.entries;
   if (shard_.entries < table_.load()->mask / 16) {
@@ -224,18 +148,25 @@ void MapCore::Writer::NoteChange() {
   shard_.NoteChange();
 }
 
+// A reader of the old table may go on to load an entry that has since been
+// removed from the new one. It is safe: the reader's slot has named the entry's
+// region since before that removal.
 void MapCore::Writer::Rebuild() {
   Table* const table = Table::Make(shard_.entries + 1);
-  Table* const old = table_.load();
-  for (size_t i = 0; old != nullptr && i <= old->mask; ++i) {
-    MapEntry* const entry = old->At(i).load();
-    if (IsLive(entry)) table->Place(*entry);
+  table->region = RegionOf(&map_);
+  old_table_ = table_.load();
+  for (size_t i = 0; old_table_ != nullptr && i <= old_table_->mask; ++i) {
+    const Slot& slot = old_table_->At(i);
+    if (MapEntry* entry = slot.entry.load())
+      table->Place(slot.hash.load(), *entry);
   }
   ChaosPoint();
   table_.store(table);
-  shard_.occupied = shard_.entries;
-  if (old != nullptr) shard_.Retire(*old);
+  shard_.used_slots = shard_.entries;
 }
+
+MapCore::Cursor::Cursor(const MapCore& map)
+    : map_(map), from_(FirstHashOfRange()), last_(from_ - 1) {}
 
 const std::vector<const MapEntry*>& MapCore::Cursor::NextSlice() {
   RaceHidden hidden;
@@ -253,18 +184,18 @@ const std::vector<const MapEntry*>& MapCore::Cursor::NextSlice() {
 
 // Appends the entries from `from_` to the end of its slice of one table.
 void MapCore::Cursor::AppendSlice() {
-  const uint64_t from = *from_;
-  shard_ = &map_.shards_[ShardOf(from)];
+  shard_ = &map_.shards_[ShardOf(from_)];
   version_ = shard_->version.load();
-  Table* const table = map_.tables_[ShardOf(from)].load();
+  Table* const table = map_.TableOf(from_);
   const int shift =
       table == nullptr ? 64 : std::min(64, table->shift + kSliceBits);
-  const uint64_t last = from | ((uint64_t{1} << (shift - kShardBits)) - 1);
-  from_ = last + 1;
-  if (*from_ == 0) from_.reset();
-  if (table != nullptr) table->AppendRange(from, last, slice_);
+  uint64_t last = from_ | ((uint64_t{1} << (shift - kShardBits)) - 1);
+  done_ = last - from_ >= last_ - from_;  // Distances, since hashes wrap.
+  if (done_) last = last_;
+  if (table != nullptr) table->AppendRange(from_, last, slice_);
   may_repeat_ |= !SliceIsFresh();
-  RaceAcquire(&map_.tables_[ShardOf(from)]);  // As in Probe.
+  RaceAcquire(&map_.tables_[ShardOf(from_)]);  // As in Probe.
+  from_ = last + 1;
 }
 
 bool MapCore::Cursor::SliceIsFresh() const {
@@ -273,66 +204,58 @@ bool MapCore::Cursor::SliceIsFresh() const {
 }
 
 MapCore::~MapCore() {
-  // The last user may have seen a write that has yet to return.
-  if (!ProcessIsExiting()) {
-    const LockWordHolder no_clear(clearing_);
-    for (Shard& shard : shards_) LockWordHolder pass(shard.lock);
-  }
-  CancelSweep();
-  MapNode* garbage = nullptr;
+  Tables tables;
   for (size_t i = 0; i < kShards; ++i) {
+    // The last user may have seen a write that has yet to return.
+    if (!ProcessIsExiting()) const LockWordHolder pass(shards_[i].lock);
     RaceHidden hidden;
-    RetireTable(i);
-    MoveAll(shards_[i].retired, garbage);
-    MoveAll(shards_[i].aging, garbage);
+    tables[i] = tables_[i].exchange(nullptr);
   }
-  Destroy(garbage);
+  Dispose(tables, [](Reclaimable& object) {
+    object.BeginUse();
+    RaceAcquire(&object.next);
+    delete &object;
+  });
 }
 
 void MapCore::Clear() {
-  MapNode* garbage = nullptr;
+  Tables tables;
   {
-    const LockWordHolder clear(clearing_);
+    RaceHidden hidden;
+    std::array<std::optional<LockWordHolder>, kShards> holds;
     for (size_t i = 0; i < kShards; ++i) {
-      RaceHidden hidden;
-      LockWordHolder hold(shards_[i].lock);
+      holds[i].emplace(shards_[i].lock);
       RaceRelease(&tables_[i]);
-      RetireTable(i);
     }
-    garbage = Collect();
-  }
-  Destroy(garbage);
-}
-
-// Empties a locked shard.
-void MapCore::RetireTable(size_t shard) {
-  Table* const table = tables_[shard].exchange(nullptr);
-  if (table == nullptr) return;
-  for (size_t i = 0; i <= table->mask; ++i) {
-    MapEntry* const entry = table->At(i).load();
-    if (IsLive(entry)) shards_[shard].Retire(*entry);
-  }
-  shards_[shard].Retire(*table);
-  shards_[shard].entries = shards_[shard].occupied = 0;
-  shards_[shard].NoteChange();
-}
-
-// Returns what the shards have retired, as far as readers allow.
-MapNode* MapCore::Collect() {
-  MapNode* garbage = nullptr;
-  const bool left = AgeFully([&] {
-    bool any = false;
-    for (Shard& shard : shards_) {
-      RaceHidden hidden;
-      LockWordHolder hold(shard.lock);
-      any |= shard.Age(garbage);
+    clearing_.store(true);
+    for (size_t i = 0; i < kShards; ++i) {
+      ChaosPoint();
+      tables[i] = tables_[i].exchange(nullptr);
+      shards_[i].entries = shards_[i].used_slots = 0;
+      shards_[i].NoteChange();
     }
-    return any;
-  });
-  if (left && !InBubble()) RequestSweep();
-  return garbage;
+    clearing_.store(false);
+  }
+  Dispose(tables, Retire);
 }
 
-void MapCore::Sweep() { Destroy(Collect()); }
+// Passes `tables`, which are unlinked, and their entries to `dispose`.
+void MapCore::Dispose(const Tables& tables, void (*dispose)(Reclaimable&)) {
+  std::vector<MapEntry*> in_bubble;
+  for (Table* const table : tables) {
+    if (table == nullptr) continue;
+    size_t slots;
+    if (RaceHidden hidden; true) slots = table->mask + 1;
+    for (size_t i = 0; i < slots; ++i) {
+      MapEntry* entry;
+      if (RaceHidden hidden; true) entry = table->At(i).entry.load();
+      if (entry == nullptr) continue;
+      InBubble() ? in_bubble.push_back(entry) : dispose(*entry);
+    }
+    dispose(*table);
+  }
+  std::sort(in_bubble.begin(), in_bubble.end(), IsSenior);
+  for (MapEntry* const entry : in_bubble) dispose(*entry);
+}
 
 }  // namespace gort::internal

@@ -1,48 +1,44 @@
 // The part of Map that does not depend on its types.
 //
-// Keys hash to shards. A shard is an open-addressed table of pointers to
-// entries, with a lock for writers. Readers take none: a writer
-// replaces a whole entry or a whole table, and retires the old one until every
-// ReadSection that could have seen it has ended. Within one table an entry
-// never moves, and a slot never becomes empty again.
+// Keys hash to shards. A shard is an open-addressed table of hashes and
+// pointers to entries, with a lock for writers. Readers take no lock: a writer
+// replaces a whole entry or a whole table, and retires the old one (hazard.h).
+//
+// Within one table an entry never moves, and a slot keeps its first hash for
+// good. So a reader touches no entry but those with its own hash, and need
+// protect no others.
 
 #ifndef GORT_SYNC_INTERNAL_MAP_CORE_H_
 #define GORT_SYNC_INTERNAL_MAP_CORE_H_
 
+#include <array>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/hazard.h"
 #include "gort/sync/internal/lock_word.h"
-#include "gort/sync/internal/sweepable.h"
 
 namespace gort::internal {
 
-// An entry or a table.
-struct MapNode {
-  virtual ~MapNode() = default;
-
-  MapNode* next_retired = nullptr;
+struct MapEntry : Reclaimable {
   // When its key was inserted. A bubble sees entries in this order, since that
   // of their hashes varies from process to process.
   uint64_t seniority = 0;
 };
 
-struct MapEntry : MapNode {
-  // Bracket each use of the key or value. For the race detector, the use
-  // follows the entry's making and precedes its destruction.
-  void BeginUse() const { RaceAcquire(this); }
-  void EndUse() const { RaceRelease(&next_retired); }
-
-  uint64_t hash = 0;
-};
+// Nobody can tell when such an object is destroyed.
+template <typename T>
+concept OnlyHoldsMemory =
+    std::is_trivially_destructible_v<T> || std::same_as<T, std::string>;
 
 template <typename V>
 concept FitsInAtomic =
@@ -72,20 +68,41 @@ class MapCell<V> {
   std::atomic<V> value_;
 };
 
-class MapCore final : Sweepable {
+class MapCore {
   struct Table;
   struct Shard;
 
  public:
-  using Slot = std::atomic<MapEntry*>;
+  struct Slot {
+    std::atomic<uint64_t> hash = 0;          // 0 until it is first used.
+    std::atomic<MapEntry*> entry = nullptr;  // Null again once it is erased.
+  };
 
-  // Yields the entries that have one hash. Needs a ReadSection or a Writer.
+  // Protects the entries with one hash, or with none given all of them. On
+  // leaving it may destroy some; `kLazy` says that they only hold memory.
+  template <bool kLazy>
+  class [[nodiscard]] Reader {
+   public:
+    explicit Reader(const MapCore& map, uint64_t hash = 0)
+        : slot_(HazardSlot::Claim(RegionOf(&map, hash))) {}
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader() { kLazy ? slot_.ReleaseLazily() : slot_.Release(); }
+
+    void KeepOnly(const MapEntry& entry) const { slot_.Narrow(entry); }
+
+   private:
+    HazardSlot& slot_;
+  };
+
+  // Yields the entries that have one hash. Needs a Reader or a Writer.
   class Probe {
    public:
-    Probe(const MapCore& map, uint64_t hash) : hash_(hash) {
+    Probe(const MapCore& map, uint64_t hash)
+        : hash_(hash),
+          shard_(&map.tables_[ShardOf(hash)]),
+          table_(map.TableOf(hash)) {
       RaceHidden hidden;
-      shard_ = &map.tables_[ShardOf(hash)];
-      table_ = shard_->load();
       if (table_ != nullptr) index_ = table_->Home(hash) - 1;
     }
 
@@ -94,9 +111,12 @@ class MapCore final : Sweepable {
       RaceHidden hidden;
       while (table_ != nullptr) {
         ++index_;
-        MapEntry* const entry = slot().load();
-        if (entry == nullptr) break;
-        if (entry->hash == hash_) return entry;
+        const uint64_t hash = slot().hash.load();
+        if (hash == hash_) {
+          if (MapEntry* const entry = slot().entry.load()) return entry;
+        } else if (hash == 0) {
+          break;
+        }
       }
       RaceAcquire(shard_);  // The absence may be a deletion's work.
       return nullptr;
@@ -107,12 +127,13 @@ class MapCore final : Sweepable {
 
    private:
     const uint64_t hash_;
-    const std::atomic<Table*>* shard_;
-    Table* table_;
+    const std::atomic<Table*>* const shard_;
+    Table* const table_;
     size_t index_ = 0;
   };
 
-  // Locks the shard of one hash. On leaving it may destroy old entries.
+  // Locks the shard of one hash, for one change. Once it has unlocked, it
+  // retires what the change removed.
   class [[nodiscard]] Writer {
    public:
     Writer(MapCore& map, uint64_t hash);
@@ -128,22 +149,24 @@ class MapCore final : Sweepable {
    private:
     void Rebuild();
 
-    MapCore& map_;
+    const MapCore& map_;
     const uint64_t hash_;
     Shard& shard_;
     std::atomic<Table*>& table_;
     std::optional<LockWordHolder> hold_;
+    MapEntry* old_entry_ = nullptr;
+    Table* old_table_ = nullptr;
   };
 
-  // Walks the hashes upwards, a slice at a time. So it meets no key twice,
+  // Walks once round the hashes, a slice at a time. So it meets no key twice,
   // whatever happens to the tables between slices.
   class Cursor {
    public:
-    explicit Cursor(const MapCore& map) : map_(map) {}
+    explicit Cursor(const MapCore& map);
 
-    bool done() const { return !from_.has_value(); }
+    bool done() const { return done_; }
 
-    // Needs a ReadSection. In a bubble the one slice is the whole map.
+    // Needs a Reader. In a bubble the one slice is the whole map.
     const std::vector<const MapEntry*>& NextSlice();
 
     // Whether a key may be in it twice, erased and inserted as it was read.
@@ -156,7 +179,9 @@ class MapCore final : Sweepable {
     void AppendSlice();
 
     const MapCore& map_;
-    std::optional<uint64_t> from_ = 0;
+    uint64_t from_;        // The next hash.
+    const uint64_t last_;  // The one before the first.
+    bool done_ = false;
     const Shard* shard_ = nullptr;
     uint64_t version_ = 0;
     bool may_repeat_ = false;
@@ -167,7 +192,7 @@ class MapCore final : Sweepable {
   ~MapCore();
 
   // Spreads a user's hash. Each map does so differently, or copying one into
-  // another in the order of Range would pile keys up. Never the tombstone's 0.
+  // another in the order of Range would pile keys up. Never 0.
   uint64_t Mix(uint64_t hash) const {
     constexpr uint64_t kOdd = 0x9e37'79b9'7f4a'7c15;
     hash = (hash ^ reinterpret_cast<uintptr_t>(this)) * kOdd;
@@ -180,8 +205,9 @@ class MapCore final : Sweepable {
   static constexpr int kShardBits = 4;
   static constexpr size_t kShards = size_t{1} << kShardBits;
 
-  // At most half full, tombstones included. Its slots follow it in memory.
-  struct Table final : MapNode {
+  // At most three quarters of its slots are ever used. They follow it in
+  // memory.
+  struct alignas(sizeof(Slot)) Table final : Reclaimable {
     static Table* Make(size_t entries);
     static void operator delete(void* table) { ::operator delete(table); }
 
@@ -190,7 +216,7 @@ class MapCore final : Sweepable {
     Slot& At(size_t index) {
       return reinterpret_cast<Slot*>(this + 1)[index & mask];
     }
-    bool Place(MapEntry& entry);
+    bool Place(uint64_t hash, MapEntry& entry);
     void AppendRange(uint64_t first, uint64_t last,
                      std::vector<const MapEntry*>& entries);
 
@@ -200,27 +226,29 @@ class MapCore final : Sweepable {
 
   // The writers' side of a shard, away from the lines that readers need.
   struct alignas(kCacheLine) Shard {
-    void Retire(MapNode& node);
     void NoteChange();
-    bool Age(MapNode*& garbage);
 
-    LockWord lock;
+    LockWord lock;  // Guards the rest, and writes to the shard's table.
     std::atomic<uint64_t> version = 0;
     size_t entries = 0;
-    size_t occupied = 0;  // Entries and tombstones.
-    MapNode* retired = nullptr;
-    MapNode* aging = nullptr;  // Retired before `stamp`.
-    uint64_t stamp = 0;
-    uint32_t retirements = 0;
+    size_t used_slots = 0;
   };
 
   static size_t ShardOf(uint64_t hash) { return hash >> (64 - kShardBits); }
 
-  void RetireTable(size_t shard);
-  MapNode* Collect();
-  void Sweep() override;
+  // Null for an empty shard.
+  Table* TableOf(uint64_t hash) const {
+    RaceHidden hidden;
+    return clearing_.load() ? nullptr : tables_[ShardOf(hash)].load();
+  }
 
-  LockWord clearing_;  // Taken before any shard's.
+  using Tables = std::array<Table*, kShards>;
+  static void Dispose(const Tables& tables, void (*dispose)(Reclaimable&));
+
+  // Set while Clear, with every shard locked, takes the tables away one by one.
+  // Readers then find nothing, so setting it is the instant at which all keys
+  // go.
+  std::atomic<bool> clearing_ = false;
   std::atomic<Table*> tables_[kShards] = {};
   Shard shards_[kShards];
 };

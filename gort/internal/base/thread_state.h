@@ -64,7 +64,8 @@ struct ThreadState {
   Processor* processor;  // Meaningful only while pinned.
   Machine* machine;
   Bubble* bubble;
-  HazardSlot* hazard_hint;  // The slot to try first; see hazard.h.
+  HazardSlot* hazard_hint;   // The shared slot to try first; see hazard.h.
+  HazardSlot* light_hazard;  // A copy of its M's.
   uint64_t random;
   uint32_t collisions;  // Runtime locks found held; see steal.h.
 };

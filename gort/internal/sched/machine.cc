@@ -20,6 +20,7 @@
 #include "gort/internal/base/fence.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
+#include "gort/internal/sched/hazard.h"
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/pause.h"
 #include "gort/internal/sched/preempt/pin.h"
@@ -92,7 +93,12 @@ void RefuseSignals(Machine& machine) {
 
 void BindToThread(Machine& machine, ThreadState& thread) {
   thread.machine = &machine;
-  if (!membarrier_ready) thread.attention = kNeedsFence;
+  if (!membarrier_ready) {
+    thread.attention = kNeedsFence;
+  } else if (machine.light_hazard == nullptr) {
+    machine.light_hazard = NewLightHazardSlot();
+  }
+  thread.light_hazard = machine.light_hazard;
   machine.thread = &thread;
   machine.tid = gettid();
   machine.error_number = &errno;
@@ -109,6 +115,7 @@ void BindToThread(Machine& machine, ThreadState& thread) {
 void Retire(SchedulerLock& lock, ThreadState& thread) {
   Machine& machine = *std::exchange(thread.machine, nullptr);
   thread.attention = 0;
+  thread.light_hazard = nullptr;
   machine.alive = false;
   --sched.threads;
   --sched.awake;

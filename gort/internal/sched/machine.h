@@ -32,10 +32,11 @@ struct alignas(kCacheLine) Machine {
   int* error_number = nullptr;
   ExceptionState* exceptions = nullptr;
   Context g0;
-  Goroutine* picked = nullptr;  // Off the queue, for g0 to resume.
-  Goroutine* ended = nullptr;   // For g0 to free.
-  Goroutine* bound = nullptr;   // See binding.h.
-  int bind_depth = 0;           // Calls of LockOSThread.
+  Goroutine* picked = nullptr;         // Off the queue, for g0 to resume.
+  Goroutine* ended = nullptr;          // For g0 to free.
+  Goroutine* bound = nullptr;          // See binding.h.
+  HazardSlot* light_hazard = nullptr;  // See hazard.h.
+  int bind_depth = 0;                  // Calls of LockOSThread.
   int pauses_deferred = 0;
   std::atomic<void*> last_sp = nullptr;  // Of a goroutine that ended.
   Nanos stint_began = 0;  // When it last found work as a thief, or 0.
