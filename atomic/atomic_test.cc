@@ -1,5 +1,6 @@
 #include "gort/atomic/atomic.h"
 
+#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -7,7 +8,10 @@
 #include <string>
 #include <type_traits>
 
+#include "gort/gort.h"
 #include "gort/sync/test_support.h"
+#include "gort/sync/wait_group.h"
+#include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"
 
 namespace gort::atomic {
@@ -97,6 +101,73 @@ TEST(ValueTest, KeepsALoadedValueAliveAndNoLonger) {
   EXPECT_EQ(**loaded, 1);
   loaded.reset();
   EXPECT_TRUE(watch.expired());
+}
+
+TEST(ValueTest, ABorrowerKeepsItsOwnValueAndNoOther) {
+  for (const int warm_up : {0, 20'000}) {
+    OnThreadAndGoroutine([&] {
+      const auto first = std::make_shared<int>(1),
+                 second = std::make_shared<int>(2);
+      std::optional<Value<std::shared_ptr<int>>> value(std::in_place);
+      EXPECT_FALSE(value->Borrow());
+      value->Store(first);
+      for (int i = 0; i < warm_up; ++i) ASSERT_EQ(*value->Load(), first);
+      {
+        const auto outer = value->Borrow();
+        {
+          const auto inner = value->Borrow();
+          OnGoroutine([&] { value->Store(second); });
+          EXPECT_EQ(*value->Borrow(), second);
+          value.reset();
+          EXPECT_EQ(second.use_count(), 1);
+          EXPECT_EQ(*inner, first);
+        }
+        EXPECT_EQ(first.use_count(), 2);
+      }
+      EXPECT_EQ(first.use_count(), 1);
+    });
+  }
+}
+
+// The writer waits for each old value's end, and now and then for enough reads
+// to change the way in which they are made.
+TEST(ValueTest, EveryReplacedValueEndsUnderSteadyReads) {
+  struct Token {
+    std::shared_ptr<void> end;
+    std::string text;
+  };
+  const std::string text(40, 'x');
+  Value<Token> value;
+  std::atomic<int> reads = 0;
+  std::atomic<bool> finished = false;
+  value.Store({nullptr, text});
+  InParallel(4, [&](int user) {
+    while (user != 0 && !finished) {
+      for (int i = 0; i < 100; ++i) {
+        ASSERT_EQ(user == 1 ? value.Load()->text : value.Borrow()->text, text);
+      }
+      reads += 100;
+      Gosched();
+    }
+    for (int i = 0; user == 0 && i < 200; ++i) {
+      sync::WaitGroup alive;
+      alive.Add(1);
+      value.Store({{nullptr, [&](void*) { alive.Done(); }}, text});
+      for (reads = 0; i % 4 == 0 && reads < 4000;) Gosched();
+      value.Store({nullptr, text});
+      alive.Wait();
+    }
+    if (user == 0) finished = true;
+  });
+}
+
+TEST(ValueTest, AWeakPointerHoldsWhileItsValueIsPresent) {
+  Value<int> value;
+  value.Store(7);
+  for (int i = 0; i < 5000; ++i) {
+    const std::weak_ptr watch = value.Load();
+    ASSERT_EQ(watch.lock(), value.Load());
+  }
 }
 
 TEST(ValueTest, CompareAndSwapLosesNoUpdate) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "gort/atomic/internal/value_core.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/wait/schedule_point.h"
@@ -80,46 +81,87 @@ class SharedPointer {
 //   atomic::Value<Config> config;
 //   config.Store(ReadConfig());
 //   std::shared_ptr<const Config> now = config.Load();  // Survives any Store.
+//   int limit = config.Borrow()->limit;  // Cheaper, for a brief look.
+//
+// Reads scale with cores. In return, the store that replaces a value which has
+// been read thousands of times takes a system call.
 //
 // Go's panics for a nil or a differently typed value are compile errors here.
 template <typename T>
 class Value {
  public:
+  // What Borrow returns: a pointer to the value, or null, which keeps that
+  // value alive until the end of its own scope. It cannot be copied or moved.
+  class [[nodiscard]] Borrowed {
+   public:
+    const T* get() const { return static_cast<const T*>(reader_.get()); }
+    const T& operator*() const { return *get(); }
+    const T* operator->() const { return get(); }
+    explicit operator bool() const { return get() != nullptr; }
+
+   private:
+    friend class Value;
+
+    [[gnu::always_inline]] explicit Borrowed(const internal::ValueCore& core)
+        : reader_(core) {}
+
+    const internal::ValueCore::Reader reader_;
+  };
+
   constexpr Value() = default;
 
-  // Null before the first store.
-  std::shared_ptr<const T> Load() const { return box_.Load(); }
+  // Null before the first store. Two results of one value compare equal, but
+  // need not share a `use_count`.
+  std::shared_ptr<const T> Load() const {
+    const Borrowed value(core_);
+    if (!value) return nullptr;
+    return std::shared_ptr<const T>(value.reader_.owner(), value.get());
+  }
 
-  void Store(T value) { box_.Store(Box(std::move(value))); }
+  // A Load that counts no reference. The borrower may block, and may call
+  // Store. No writer waits for it: the last borrower of a replaced value
+  // destroys that value. But each store to a Value or a Map looks at every open
+  // borrow, so use Load for what thousands of goroutines keep while they wait.
+  [[gnu::always_inline]] Borrowed Borrow() const { return Borrowed(core_); }
+
+  void Store(T value) { Exchange(internal::Op::kAtomicStore, value); }
 
   // Returns the old value, or null.
   std::shared_ptr<const T> Swap(T value) {
-    return box_.Swap(Box(std::move(value)));
+    return std::static_pointer_cast<const T>(
+        Exchange(internal::Op::kAtomicSwap, value));
   }
 
   // Stores `value` if the present one equals `old`.
   bool CompareAndSwap(const T& old, T value)
     requires std::equality_comparable<T>
   {
-    const std::shared_ptr<const T> box = Box(std::move(value));
+    const Owner owner = Own(value);
     for (;;) {
-      const std::shared_ptr<const T> present = Load();
-      if (present == nullptr || !(*present == old)) return false;
-      if (box_.CompareAndSwap(present, box)) return true;
+      const Borrowed present(core_);
+      if (!present || !(*present == old)) return false;
+      if (core_.CompareAndSwap(present.reader_, owner)) return true;
     }
   }
 
   // Stores `value` if there is none yet: Go's `CompareAndSwap(nil, value)`.
   bool CompareAndSwap(std::nullopt_t, T value) {
-    return box_.CompareAndSwap(nullptr, Box(std::move(value)));
+    const Borrowed present(core_);
+    return !present && core_.CompareAndSwap(present.reader_, Own(value));
   }
 
  private:
-  static std::shared_ptr<const T> Box(T&& value) {
-    return std::make_shared<T>(std::move(value));
+  using Owner = internal::ValueCore::Owner;
+
+  static Owner Own(T& value) { return std::make_shared<T>(std::move(value)); }
+
+  Owner Exchange(internal::Op operation, T& value) {
+    Owner owner = Own(value);
+    internal::BubblePoint(operation, &core_);
+    return core_.Swap(std::move(owner));
   }
 
-  SharedPointer<const T> box_;
+  internal::ValueCore core_;
 };
 
 }  // namespace gort::atomic

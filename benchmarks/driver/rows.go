@@ -102,6 +102,8 @@ var idioms = []*row{
 	{name: "poll-err", size: 3_200_000, work: "a call of one shared ctx.Err()"},
 	{name: "derive", size: 160_000, work: "a WithCancel of one shared context, and its cancel"},
 	{name: "value-load", size: 3_200_000, work: "a Load of one atomic::Value"},
+	{name: "value-borrow", size: 3_200_000, work: "a Borrow of one atomic::Value; in Go, a Load"},
+	{name: "map-hot-key", size: 3_200_000, work: "a Load of one key of a sync::Map"},
 	{name: "map-strings", size: 160_000, work: "a Store of a string, in a sync::Map of 1,024 strings"},
 }
 

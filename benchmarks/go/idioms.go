@@ -76,6 +76,21 @@ func loadValue(size int) {
 	})
 }
 
+func loadHotKey(size int) {
+	var m sync.Map
+	for key := range 1024 {
+		m.Store(key, key)
+	}
+	share(size, func(count int) (passed int) {
+		for range count {
+			if value, _ := m.Load(7); value.(int) == 7 {
+				passed++
+			}
+		}
+		return passed
+	})
+}
+
 func storeStrings(size int) {
 	const count = 1024
 	var keys, values []string

@@ -59,11 +59,13 @@ var timed = map[string]func(size int){
 	"blocking-10us":  func(size int) { blockingCalls(size, 10) },
 	"blocking-200us": func(size int) { blockingCalls(size, 200) },
 
-	"poll-done":   pollDone,
-	"poll-err":    pollErr,
-	"derive":      derive,
-	"value-load":  loadValue,
-	"map-strings": storeStrings,
+	"poll-done":    pollDone,
+	"poll-err":     pollErr,
+	"derive":       derive,
+	"value-load":   loadValue,
+	"value-borrow": loadValue,
+	"map-hot-key":  loadHotKey,
+	"map-strings":  storeStrings,
 
 	"threads-1-to-1":     func(size int) { toOne(size, 1) },
 	"threads-16-to-1":    func(size int) { toOne(size, 16) },

@@ -61,6 +61,18 @@ void LoadValue(int size) {
   Repeat(size, [&] { return config.Load()->limit == 7; });
 }
 
+void BorrowValue(int size) {
+  atomic::Value<Config> config;
+  config.Store({7});
+  Repeat(size, [&] { return config.Borrow()->limit == 7; });
+}
+
+void LoadHotKey(int size) {
+  sync::Map<int, int> map;
+  for (int key = 0; key < 1024; ++key) map.Store(key, key);
+  Repeat(size, [&] { return map.Load(7) == 7; });
+}
+
 void StoreStrings(int size) {
   constexpr int kKeys = 1024;
   std::vector<std::string> keys, values;
@@ -89,6 +101,8 @@ void AddIdioms() {
   AddTimed("poll-err", PollErr);
   AddTimed("derive", Derive);
   AddTimed("value-load", LoadValue);
+  AddTimed("value-borrow", BorrowValue);
+  AddTimed("map-hot-key", LoadHotKey);
   AddTimed("map-strings", StoreStrings);
 }
 
