@@ -240,6 +240,11 @@ gort_personality(int /*version*/, _Unwind_Action actions,
                  _Unwind_Exception* /*exception*/,
                  _Unwind_Context* /*context*/) {
   namespace internal = gort::internal;
+  if ((actions & _UA_FORCE_UNWIND) != 0) {
+    internal::Fatal(
+        "pthread_exit or pthread_cancel on a goroutine, which does not own its "
+        "thread: use gort::Goexit");
+  }
   if ((actions & _UA_SEARCH_PHASE) != 0 && !internal::InGoexit()) {
     internal::RecordThrow(*internal::ThisThread().goroutine);
   }

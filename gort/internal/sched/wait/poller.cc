@@ -32,6 +32,12 @@ constinit std::atomic<bool> interrupt_pending = false;
 alignas(kCacheLine) constinit std::atomic<Nanos> last_poll = 0;
 constinit std::atomic<int> waiters = 0;
 
+[[noreturn]] void FailForClosedDescriptor() {
+  Fatal(
+      "the program closed a descriptor of gort's poller: call closefrom and "
+      "the like before the first use of gort");
+}
+
 // The interrupt's events have no Pollable.
 int Control(int operation, int fd, uint32_t events, Pollable* pollable) {
   epoll_event event = {.events = events, .data = {.ptr = pollable}};
@@ -101,7 +107,7 @@ bool AnyPollWaiters() { return waiters > 0; }
 void InterruptPoller() {
   if (interrupt_pending.exchange(true)) return;
   const ErrnoSaver saver;
-  eventfd_write(interrupt_fd, 1);
+  if (eventfd_write(interrupt_fd, 1) != 0) FailForClosedDescriptor();
 }
 
 Nanos LastPollTime() { return last_poll.load(std::memory_order_relaxed); }
@@ -115,9 +121,7 @@ bool PollBatch::CollectUntil(Nanos deadline) {
 }
 
 bool PollBatch::Finish(int count, bool blocking) {
-  if (count < 0 && errno != EINTR) {
-    Fatal("the poller's descriptor was closed by the program");
-  }
+  if (count < 0 && errno != EINTR) FailForClosedDescriptor();
   last_poll.store(RealNow(), std::memory_order_relaxed);
   size_ = 0;
   for (int i = 0; i < count; ++i) {
