@@ -1,6 +1,10 @@
 #include "gort/debug/debug.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <cerrno>
 #include <ostream>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,6 +14,7 @@
 #include "gort/debug/internal/recorder.h"
 #include "gort/debug/internal/trace_json.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/crash.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/lock_waits.h"
 #include "gort/internal/report/report.h"
@@ -63,6 +68,17 @@ void SetTraceback(std::string_view level) {
     out << "debug: the traceback level " << gort::internal::Quoted{level}
         << " is not none, single, all, system or crash";
   }));
+}
+
+absl::Status SetCrashOutput(int fd) {
+  const int copy =
+      fd == -1 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (copy < 0 && fd != -1) {
+    return absl::ErrnoToStatus(errno,
+                               "debug: cannot duplicate the crash output");
+  }
+  gort::internal::ReplaceCrashOutput(copy);
+  return absl::OkStatus();
 }
 
 absl::Status WriteGoroutineProfile(std::ostream& out) {

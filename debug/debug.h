@@ -44,6 +44,12 @@ std::string AllStacks();
 // asks for: "none", "single", "all", "system" or "crash". Anything else panics.
 void SetTraceback(std::string_view level);
 
+// Has gort's crash reports (panics, fatal errors and SIGQUIT's dump) written to
+// `fd` as well as to standard error. It keeps a duplicate, so the caller may
+// close `fd`. A later call replaces it, and -1 removes it. If `fd` cannot be
+// duplicated, returns the error and changes nothing.
+absl::Status SetCrashOutput(int fd);
+
 // Writes every goroutine's stack in pprof's format, with the labels `state` and
 // `name`. It holds the functions' names, so pprof does not need the program.
 //

@@ -100,19 +100,21 @@ std::string ValidUtf8(std::string_view text) {
   return valid;
 }
 
-void WriteToStderr(std::string_view text) {
+void WriteFully(int fd, std::string_view text) {
   const ErrnoSaver saver;
   while (!text.empty()) {
-    const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+    const ssize_t written = write(fd, text.data(), text.size());
     if (written > 0) {
       text.remove_prefix(static_cast<size_t>(written));
     } else if (written < 0 && errno == EAGAIN) {
-      pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT, .revents = 0};
+      pollfd room = {.fd = fd, .events = POLLOUT, .revents = 0};
       poll(&room, 1, -1);
     } else if (written == 0 || errno != EINTR) {
       return;
     }
   }
 }
+
+void WriteToStderr(std::string_view text) { WriteFully(STDERR_FILENO, text); }
 
 }  // namespace gort::internal

@@ -53,6 +53,8 @@ std::string PrintToString(absl::FunctionRef<void(Printer&)> print);
 // `text`, with U+FFFD for each byte that is not UTF-8.
 std::string ValidUtf8(std::string_view text);
 
+// Waits for room, and gives up on an error.
+void WriteFully(int fd, std::string_view text);
 void WriteToStderr(std::string_view text);
 
 }  // namespace gort::internal

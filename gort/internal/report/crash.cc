@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <memory>
+#include <utility>
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/printer.h"
@@ -35,15 +36,16 @@ constinit std::atomic<pid_t> dying_thread = 0;
 constinit bool wants_core = false;
 constinit int watchdog = -1;
 constinit sigjmp_buf* way_out = nullptr;  // Set during TryEvenIfDying.
+constinit struct sigaction program_abort_action = {};
+
+// A second place for reports, or -1.
+constinit std::atomic<int> crash_output = -1;
 
 [[noreturn]] void Stop() {
   for (;;) pause();
 }
 
-void SetAction(int signal, void (*handler)(int)) {
-  struct sigaction action = {};
-  action.sa_handler = handler;
-  action.sa_flags = SA_ONSTACK | SA_NODEFER;
+void SetActionAndUnblock(int signal, const struct sigaction& action) {
   sigaction(signal, &action, nullptr);
   sigset_t set;
   sigemptyset(&set);
@@ -51,9 +53,11 @@ void SetAction(int signal, void (*handler)(int)) {
   pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
 }
 
-// A fault, an abort, the watchdog, or a request for the stack. A thread that
-// never returns from here never sees EINTR. One in the runtime's code goes on:
-// stopped in mid-switch, it would hide two goroutines' stacks for good.
+// Handles a fault, an abort, the watchdog, and a request for the stack. On the
+// dying thread each means that the report cannot go on. Any other thread stays
+// here for good, and so never sees EINTR; unless it was asked for its stack in
+// the runtime's code, where it may be in mid-switch, and to stop it would hide
+// two goroutines' stacks.
 void OnSignal(int signal) {
   RaceHideInHandler();
   if (dying_thread == gettid()) {
@@ -72,10 +76,18 @@ void OnSignal(int signal) {
 void FeedWatchdog() { StartSignalTimer(watchdog, kLongestStall); }
 
 void StartWatchdog() {
-  for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE, kLastSignal}) {
-    SetAction(signal, &OnSignal);
+  sigaction(SIGABRT, nullptr, &program_abort_action);
+  {
+    struct sigaction action = {};
+    action.sa_handler = &OnSignal;
+    action.sa_flags = SA_ONSTACK | SA_NODEFER;
+    for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE, kLastSignal}) {
+      SetActionAndUnblock(signal, action);
+    }
   }
-  watchdog = CreateSignalTimer(CLOCK_MONOTONIC, SIGABRT, nullptr);
+  watchdog = CreateSignalTimer(CLOCK_MONOTONIC,
+                               kLastSignal,
+                               nullptr);
   FeedWatchdog();
 }
 
@@ -90,7 +102,8 @@ void FlushStandardOutput() {
   }
 }
 
-// The symbolizer maps its memory, and address space may be what ran out.
+// The symbolizer maps its memory, and address space may be what ran out. So
+// this gives up some that was set aside.
 void ReleaseReserve() {
   constexpr size_t kLargestPage = 64 << 10;
   constexpr size_t kSize = 512 << 10;
@@ -120,6 +133,8 @@ void BeginDying(bool dump_core) {
 }
 
 void WriteCrashText(std::string_view text) {
+  // First, since it is often there because nobody reads standard error.
+  if (const int fd = crash_output; fd >= 0) WriteFully(fd, text);
   WriteToStderr(text);
   FeedWatchdog();
 }
@@ -133,6 +148,7 @@ void FreeSomeDescriptors() {
   constexpr unsigned kUnshare = 2;
   int wanted = 8;
   for (int fd = getdtablesize() - 1; fd > STDERR_FILENO && wanted > 0; --fd) {
+    if (fd == crash_output) continue;
     struct stat file = {};
     if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ||
         (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode))) {
@@ -166,11 +182,22 @@ void TryEvenIfDying(absl::FunctionRef<void()> fn) {
 }
 
 void FinishDying() {
-  if (wants_core) {
-    SetAction(SIGABRT, SIG_DFL);
+  // As with abort: the program's handler, and then the default action. If that
+  // handler fails or stalls we come here again, and find the default.
+  for (int round = 0; wants_core && round < 2; ++round) {
+    SetActionAndUnblock(SIGABRT, std::exchange(program_abort_action, {}));
     std::raise(SIGABRT);
   }
   for (;;) syscall(SYS_exit_group, 2);
+}
+
+// A report that has begun may have read the old number. It sets `dying_process`
+// before it does, and we look at that after the exchange, so one sees the
+// other.
+void ReplaceCrashOutput(int fd) {
+  const RaceHidden hidden;
+  const int old = crash_output.exchange(fd);
+  if (old >= 0 && dying_process != getpid()) close(old);
 }
 
 void StopIfDying() {

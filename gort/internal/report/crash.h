@@ -16,7 +16,8 @@ namespace gort::internal {
 // is resumed. With `dump_core` the end will be SIGABRT, not exit code 2.
 void BeginDying(bool dump_core);
 
-// Writes to standard error, which counts as progress.
+// Writes to standard error and the crash output. A report that writes nothing
+// for five seconds is abandoned.
 void WriteCrashText(std::string_view text);
 
 bool CallerIsDying();
@@ -29,6 +30,9 @@ void FreeSomeDescriptors();
 // stalls, it is abandoned and the report goes on; later calls then do nothing.
 // The caller has moved off the signal stack, if it was there.
 void TryEvenIfDying(absl::FunctionRef<void()> fn);
+
+// Takes over `fd`, which may be -1, as the crash output.
+void ReplaceCrashOutput(int fd);
 
 // Runs no exit handler, not even a sanitizer's.
 [[noreturn]] void FinishDying();
