@@ -6,6 +6,7 @@
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/maxprocs.h"
+#include "gort/internal/process/start.h"
 #include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/spawn/task.h"
@@ -18,6 +19,12 @@ using internal::Goroutine;
 using internal::Machine;
 using internal::RaceHidden;
 using internal::ThisThread;
+
+void StartRuntime(const RuntimeOptions& options) {
+  if (!internal::StartWith(options.handle_signals, options.on_thread_start)) {
+    internal::ThrowPanic("gort: StartRuntime after the runtime has started");
+  }
+}
 
 void Gosched() { internal::Yield(); }
 

@@ -93,6 +93,21 @@ int Main(Fn&& fn) {
   });
 }
 
+struct RuntimeOptions {
+  // If false, gort installs no signal handler. It then cannot pause a goroutine
+  // that makes no gort call, or stop it at exit; a stack overflow is a plain
+  // SIGSEGV; and SIGQUIT dumps nothing.
+  bool handle_signals = true;
+  // Called on each thread that will run goroutines, before it runs any, and
+  // perhaps on several at once. It must not throw, or wait for a goroutine.
+  std::function<void()> on_thread_start = nullptr;
+};
+
+// Starts the runtime now. Optional: otherwise its first use does, with the
+// default options. Panics if it has started already. docs/embedding.md says
+// what counts as a use, and what the runtime then owns.
+void StartRuntime(const RuntimeOptions& options = {});
+
 // Lets other goroutines run.
 void Gosched();
 
@@ -110,7 +125,7 @@ int GOMAXPROCS(int n);
 // says.
 void SetDefaultGOMAXPROCS();
 
-// The CPUs that the process could use at start-up.
+// The CPUs that the process could use at start-up: those of its main thread.
 int NumCPU();
 
 // The goroutines that exist. Plain threads do not count.

@@ -69,8 +69,7 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
     if (!ForwardSignal(original, signal, info, context) &&
         !IgnoredByDefault(signal) &&
         (is_fault || original.sa_handler == SIG_DFL)) {
-      std::signal(signal, SIG_DFL);
-      std::raise(signal);
+      RaiseWithDefaultAction(signal, info);
     }
   }
   errno = saved_errno;

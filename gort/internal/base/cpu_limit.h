@@ -1,27 +1,36 @@
-// How many CPUs the process may use. Sysmon asks once a second, so nothing here
-// allocates, locks or keeps a descriptor; it needs about 32 KiB of stack.
+// How many CPUs the process may use.
 
 #ifndef GORT_INTERNAL_BASE_CPU_LIMIT_H_
 #define GORT_INTERNAL_BASE_CPU_LIMIT_H_
 
+#include <sched.h>
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <string_view>
+
 namespace gort::internal {
 
-// The CPUs in the calling thread's affinity mask; at least 1.
-int AffinityCpuCount();
+// The kernel refuses a mask smaller than its own. This one holds 65,536 CPUs,
+// eight times what Linux can be configured for.
+using CpuMask = std::array<cpu_set_t, 64>;
 
-// The CPUs that the process could use when first asked.
+// The CPUs in a thread's affinity mask; at least 1.
+int AffinityCpuCount(pid_t tid);
+
+// The CPUs that the process could use when first asked. As for taskset, those
+// are its main thread's.
 int CpuCount();
 
 // The CPU quota of the process's own cgroup (v1 or v2), rounded up to whole
-// CPUs, or 0 if there is none or it cannot be read. As in Go, the quotas of
-// enclosing cgroups do not count. `root` prefixes every path that is opened.
-int CgroupCpuLimit(const char* root = "");
+// CPUs, or 0 if there is none. Nothing if it cannot be read just now. As in Go,
+// the quotas of enclosing cgroups do not count. `root` prefixes every path that
+// is opened. It allocates, so sysmon must not call it.
+std::optional<int> CgroupCpuLimit(std::string_view root = "");
 
 // Go's rule: a cgroup's `limit`, if any, lowers `cpus`, but never below 2.
 int LimitedProcs(int cpus, int limit);
-
-// The default for GOMAXPROCS, from the three above. Preserves errno.
-int DefaultMaxProcs(bool use_cgroup, const char* root = "");
 
 }  // namespace gort::internal
 

@@ -1,12 +1,14 @@
 #include "gort/internal/base/cpu_limit.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
 #include <limits>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -34,9 +36,9 @@ class CgroupTest : public testing::Test {
     Write("/proc/self/mountinfo", mounts);
   }
 
-  int Limit() const { return CgroupCpuLimit(root_.c_str()); }
+  std::optional<int> Limit() const { return CgroupCpuLimit(root_); }
 
-  int LimitWith(const std::string& cpu_max) {
+  std::optional<int> LimitWith(const std::string& cpu_max) {
     Describe("0::/app\n", kUnifiedMount);
     Write("/cg/app/cpu.max", cpu_max);
     return Limit();
@@ -55,9 +57,12 @@ TEST_F(CgroupTest, QuotaIsRoundedUpAndFollowsChanges) {
 }
 
 TEST_F(CgroupTest, UnlimitedOrMalformedQuotaIsNoLimit) {
-  for (const char* text : {"max 100000\n", "", "\n", "5\n", "5 0\n", "-5 1\n",
-                           "5x 1\n", "99999999999999999999 1\n"}) {
+  for (const char* text : {"max 100000\n", "5 0\n", "-5 1\n", "5x 1\n",
+                           "99999999999999999999 1\n"}) {
     EXPECT_EQ(LimitWith(text), 0) << text;
+  }
+  for (const char* text : {"", "\n", "5\n"}) {
+    EXPECT_EQ(LimitWith(text), std::nullopt) << text;
   }
 }
 
@@ -90,11 +95,11 @@ TEST_F(CgroupTest, UsesTheMountThatShowsTheCgroup) {
   EXPECT_EQ(Limit(), 7);
 }
 
-TEST_F(CgroupTest, CgroupOutsideTheNamespaceIsNoLimit) {
+TEST_F(CgroupTest, CgroupOutsideTheNamespaceIsUnknown) {
   Describe("0::/../other\n", kUnifiedMount);
   Write("/cg/cpu.max", "300 100\n");
   Write("/other/cpu.max", "300 100\n");
-  EXPECT_EQ(Limit(), 0);
+  EXPECT_EQ(Limit(), std::nullopt);
 }
 
 TEST_F(CgroupTest, ReadsPastManyMountsAndVeryLongLines) {
@@ -105,13 +110,24 @@ TEST_F(CgroupTest, ReadsPastManyMountsAndVeryLongLines) {
   Write("/cg/cpu.max", "600 100\n");
   EXPECT_EQ(Limit(), 6);
   Describe("0::/" + std::string(5'000, 'x') + "\n", kUnifiedMount);
-  EXPECT_EQ(Limit(), 0);
+  EXPECT_EQ(Limit(), std::nullopt);
 }
 
-TEST_F(CgroupTest, WithoutProcTheDefaultIsTheAffinityCount) {
+TEST_F(CgroupTest, WithoutProcfsItIsUnknown) {
   errno = EDOM;
-  EXPECT_EQ(DefaultMaxProcs(true, root_.c_str()), AffinityCpuCount());
+  EXPECT_EQ(Limit(), std::nullopt);
   EXPECT_EQ(errno, EDOM);
+}
+
+TEST_F(CgroupTest, WithoutAFreeDescriptorItIsUnknown) {
+  ASSERT_EQ(LimitWith("300 100\n"), 3);
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit none = {0, limit.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  const std::optional<int> found = Limit();
+  setrlimit(RLIMIT_NOFILE, &limit);
+  EXPECT_EQ(found, std::nullopt);
 }
 
 TEST(CpuLimitTest, LimitLowersTheCountButNotBelowTwo) {
@@ -128,8 +144,7 @@ TEST(CpuLimitTest, FollowsTheAffinityMask) {
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-    EXPECT_EQ(AffinityCpuCount(), 1);
-    EXPECT_EQ(DefaultMaxProcs(true), 1);
+    EXPECT_EQ(AffinityCpuCount(gettid()), 1);
   }).join();
 }
 

@@ -1,45 +1,149 @@
 #include "gort/internal/base/signals.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "gort/internal/base/race.h"
 
 namespace gort::internal {
 namespace {
+
+constinit std::atomic<bool> handlers_allowed = true;
+
+// A program may install its handler over ours, be intercepted in turn, and
+// later put back what it found. Its handler must then stop running. So each
+// action that we replace gets an entry point of its own, whose address says
+// which action lies behind it.
+struct Interception {
+  SignalHandler handler = nullptr;
+  struct sigaction outer = {};
+};
+
+constexpr size_t kMostInterceptions = 16;
+constinit std::array<Interception, kMostInterceptions> interceptions;
+
+template <size_t kIndex>
+void EntryPoint(int signal, siginfo_t* info, void* context) {
+  Interception& interception = interceptions[kIndex];
+  interception.handler(signal, info, context, interception.outer);
+}
+
+template <size_t... kIndex>
+constexpr auto EntryPoints(std::index_sequence<kIndex...> /*all*/) {
+  return std::array{&EntryPoint<kIndex>...};
+}
+
+constexpr auto kEntryPoints =
+    EntryPoints(std::make_index_sequence<kMostInterceptions>());
+
+// The last is overwritten if there are too many.
+size_t NewInterception(SignalHandler handler, const struct sigaction& outer) {
+  size_t index = 0;
+  for (; index < kMostInterceptions - 1; ++index) {
+    const Interception& old = interceptions[index];
+    if (old.handler == nullptr ||
+        (old.handler == handler && old.outer.sa_handler == outer.sa_handler)) {
+      break;
+    }
+  }
+  interceptions[index] = {handler, outer};
+  return index;
+}
 
 bool HasHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
+// This thread's latest call of a program's handler.
+struct Forwarding {
+  const siginfo_t* info;
+  void (*handler)(int);
+  uintptr_t frame;
+};
+[[gnu::tls_model(
+    "initial-exec")]] constinit thread_local Forwarding latest = {};
+
 }  // namespace
 
-void InterceptSignal(int signal, SignalHandler handler,
-                     struct sigaction& outer) {
+void ForbidSignalHandlers() { handlers_allowed = false; }
+
+bool SignalHandlersAllowed() {
+  const RaceHidden hidden;
+  return handlers_allowed;
+}
+
+bool InterceptSignal(int signal, SignalHandler handler) {
+  if (!SignalHandlersAllowed()) return false;
   struct sigaction current = {};
   sigaction(signal, nullptr, &current);
-  if (current.sa_sigaction == handler) return;
-  outer = current;
+  auto index = static_cast<size_t>(
+      std::ranges::find(kEntryPoints, current.sa_sigaction) -
+      kEntryPoints.begin());
+  if (index == kMostInterceptions) {
+    index = NewInterception(handler, current);
+  } else if ((current.sa_flags & SA_SIGINFO) != 0) {
+    return true;  // Otherwise `signal` put it back, and lost the flags.
+  }
+  const struct sigaction& outer = interceptions[index].outer;
   struct sigaction action = {};
-  action.sa_sigaction = handler;
+  action.sa_sigaction = kEntryPoints[index];
   action.sa_flags =
       SA_SIGINFO | SA_ONSTACK |
       (HasHandler(outer) ? outer.sa_flags & SA_RESTART : SA_RESTART);
   sigaction(signal, &action, nullptr);
+  return true;
 }
 
 bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
                    void* context) {
   const struct sigaction action = outer;
   if (!HasHandler(action)) return false;
+  // The handler may pass the signal back to ours, which it replaced. The depth
+  // tells that from a new signal after the handler has left by longjmp.
+  const Forwarding call = {
+      info, action.sa_handler,
+      reinterpret_cast<uintptr_t>(__builtin_frame_address(0))};
+  if (call.info == latest.info && call.handler == latest.handler &&
+      call.frame < latest.frame) {
+    return true;
+  }
+  const Forwarding previous = std::exchange(latest, call);
   if ((static_cast<unsigned>(action.sa_flags) & SA_RESETHAND) != 0) {
     outer.sa_handler = SIG_DFL;
   }
   // The kernel restores the mask when the signal returns.
   pthread_sigmask(SIG_BLOCK, &action.sa_mask, nullptr);
+  if ((action.sa_flags & SA_NODEFER) != 0 &&
+      sigismember(&action.sa_mask, signal) == 0) {
+    sigset_t itself;
+    sigemptyset(&itself);
+    sigaddset(&itself, signal);
+    pthread_sigmask(SIG_UNBLOCK, &itself, nullptr);
+  }
   if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(signal, info, context);
   } else {
     action.sa_handler(signal);
   }
+  latest = previous;
   return true;
+}
+
+// Returning is not enough, since not every fault repeats. Queueing keeps the
+// faulting address for the core file.
+void RaiseWithDefaultAction(int signal, siginfo_t* info) {
+  std::signal(signal, SIG_DFL);
+  if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) != 0) {
+    std::raise(signal);
+  }
 }
 
 }  // namespace gort::internal

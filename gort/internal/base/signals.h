@@ -7,17 +7,26 @@
 
 namespace gort::internal {
 
-using SignalHandler = void (*)(int signal, siginfo_t* info, void* context);
+// At start-up, for `handle_signals = false`.
+void ForbidSignalHandlers();
+bool SignalHandlersAllowed();
+
+// `outer` is the program's action, which the handler replaced.
+using SignalHandler = void (*)(int signal, siginfo_t* info, void* context,
+                               struct sigaction& outer);
 
 // Installs `handler`, to run on the signal stack, unless it is there already.
-// What it replaces goes to `outer`.
-void InterceptSignal(int signal, SignalHandler handler,
-                     struct sigaction& outer);
+// Returns false if handlers are forbidden. Calls must not overlap.
+bool InterceptSignal(int signal, SignalHandler handler);
 
 // Runs the handler in `outer` as the kernel would have. Returns false if it has
 // none: the action is the default, or to ignore.
 bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
                    void* context);
+
+// For a handler: when it returns, the signal comes again, to the default
+// action.
+void RaiseWithDefaultAction(int signal, siginfo_t* info);
 
 }  // namespace gort::internal
 

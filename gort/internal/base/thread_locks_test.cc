@@ -243,6 +243,29 @@ TEST(LoaderTest, ThreadsStartWhileAnInitializerWaitsForThem) {
   EXPECT_EQ(begun, 48);
 }
 
+// The initializer makes no gort call. It ends once a timer has fired, which
+// happens after blocked goroutines have taken all the spare threads.
+TEST(LoaderTest, TimersFireDuringASlowInitializer) {
+  std::atomic<bool> loading = false;
+  std::atomic<bool> fired = false;
+  const auto block = [&] {
+    while (!fired) std::this_thread::sleep_for(1ms);
+  };
+  inside_loader = [&] { loading = true, block(); };
+  sync::WaitGroup group;
+  group.Go([&] {
+    Await([&] { return loading.load(); });
+    std::atomic<int> blocked = 0;
+    for (int i = 0; i < 24; ++i) group.Go([&] { ++blocked, block(); });
+    Await([&] { return blocked == 24; });
+    time::After(1ms).Recv();
+    fired = true;
+  });
+  LoadAndUnload();
+  EXPECT_TRUE(fired);
+  group.Wait();
+}
+
 // Thirty goroutines call `wait_or_hold`, with threads for six. The first to get
 // there holds the lock while it waits for a goroutine that is queued last.
 template <typename WaitOrHold>

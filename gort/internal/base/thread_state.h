@@ -59,7 +59,6 @@ struct ThreadState {
   Depth os_locks;
   uint16_t race_depth;  // See race.h.
   Delivery delivery;
-  bool forwarding_signal;
   Goroutine* goroutine;
   Processor* processor;  // Meaningful only while pinned.
   Machine* machine;

@@ -221,6 +221,8 @@ void StopGoroutinesAtExit() {
   });
 }
 
+bool RuntimeRunsHere() { return runtime_process == getpid(); }
+
 void BeforeExitHandler() {
   const RaceHidden hidden;
   const bool first = !ProcessIsExiting();
@@ -235,7 +237,7 @@ void BeforeExitHandler() {
   const ThreadState& thread = ThisThread();
   const bool in_runtime = thread.locks.get() != 0 ||
                           (thread.machine != nullptr && thread.pins.get() != 0);
-  if (runtime_process == getpid() && !in_runtime) {
+  if (RuntimeRunsHere() && !in_runtime) {
     Advance(/*in_exit_call=*/true);
   }
 }

@@ -8,8 +8,7 @@
 //  - It blocks in a gort call, and says so itself.
 //  - It is stuck on a futex, as in a lock or a join. Sysmon sees that.
 //  - One handler has taken very long. It may be polling, so sysmon lets them
-//  run
-//    until the next.
+//    run until the next.
 //
 // The last makes sure that no handler waits for ever for a stopped goroutine.
 
@@ -22,6 +21,8 @@ namespace gort::internal {
 
 // Once the runtime has started. Until then there is nothing to stop.
 void StopGoroutinesAtExit();
+// Whether that was called, and not before a fork.
+bool RuntimeRunsHere();
 
 // On a thread that is in exit, before its first handler and between the others.
 // Returns with goroutines stopped. If another thread is in exit, it waits for

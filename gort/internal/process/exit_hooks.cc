@@ -1,5 +1,6 @@
 #include "gort/internal/process/exit_hooks.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -9,6 +10,22 @@
 #include "gort/internal/process/next_function.h"
 
 namespace gort::internal {
+namespace {
+
+// The runtime's threads keep the process alive, and take none of its signals.
+// So when the main thread ends by pthread_exit, one that inherits its mask
+// must.
+void OnMainThreadEnd(void* /*unused*/) {
+  if (!RuntimeRunsHere()) return;
+  const auto take_signals = [](void*) -> void* {
+    pthread_setname_np(pthread_self(), "gort-main");
+    for (;;) pause();
+  };
+  pthread_t thread = {};
+  pthread_create(&thread, nullptr, take_signals, nullptr);
+}
+
+}  // namespace
 
 // exit destroys its caller's thread-locals first. pthread_exit on the main
 // thread does not destroy them.
@@ -16,8 +33,10 @@ void WatchMainThread() {
   struct Watch {
     ~Watch() { BeforeExitHandler(); }
   };
-  if (gettid() == getpid()) {
-    [[maybe_unused]] static thread_local const Watch watch;
+  if (gettid() != getpid()) return;
+  [[maybe_unused]] static thread_local const Watch watch;
+  if (pthread_key_t key = 0; pthread_key_create(&key, &OnMainThreadEnd) == 0) {
+    pthread_setspecific(key, &watch);
   }
 }
 
@@ -58,7 +77,7 @@ GORT_INTERNAL_WEAK void Finalize(void* library) asm("__cxa_finalize");
 // Handlers run in reverse order. The hook is the same library's, so dlclose
 // removes both.
 int AtExit(void (*handler)(void*), void* argument, void* library) noexcept {
-  static constinit NextFunction<decltype(AtExit)> next("__cxa_atexit",
+  static constinit NextFunction<decltype(AtExit)> next("__cxa_atexit", nullptr,
                                                        &SanitizerAtExit);
   const int result = next.get()(handler, argument, library);
   if (result == 0) next.get()(&OnHandler, nullptr, library);

@@ -13,7 +13,8 @@
 
 namespace gort::internal {
 
-// When gort is loaded. Does nothing on another thread.
+// When gort is loaded: watches for the main thread's exit, and for its end by
+// pthread_exit. Does nothing on another thread.
 void WatchMainThread();
 
 }  // namespace gort::internal

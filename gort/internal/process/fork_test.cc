@@ -1,19 +1,29 @@
 // Children of a process whose runtime has started.
 
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
+#include <csignal>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
 
 #include "gort/chan/chan.h"
+#include "gort/debug/debug.h"
 #include "gort/gort.h"
 #include "gort/internal/process/test_program.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/net/net.h"
+#include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/time/time.h"
@@ -54,6 +64,79 @@ TEST(ForkTest, UseInALaterChildIsFatal) {
                     }),
                     {"cannot be used in the child of a fork", "<2><2>[0]"}));
   }
+}
+
+// Each starts a program that prints its signal mask, and waits for it.
+char* const kPrintMask[] = {const_cast<char*>("grep"),
+                            const_cast<char*>("SigBlk"),
+                            const_cast<char*>("/proc/self/status"), nullptr};
+constexpr const char* kPrintMaskCommand = "exec grep SigBlk /proc/self/status";
+// NOLINTBEGIN(cert-env33-c)
+constexpr auto kStarters = std::to_array<void (*)()>({
+    [] { static_cast<void>(std::system(kPrintMaskCommand) == 0); },
+    [] { pclose(popen(kPrintMaskCommand, "w")); },
+    [] {
+      posix_spawnp(nullptr, "grep", nullptr, nullptr, kPrintMask, environ);
+      wait(nullptr);
+    },
+    [] {
+      if (fork() == 0) syscall(SYS_execve, "/bin/grep", kPrintMask, environ);
+      wait(nullptr);
+    },
+    [] { execvp("grep", kPrintMask); },
+    [] { execv("/bin/grep", kPrintMask); },
+    [] { execlp("grep", "grep", "SigBlk", "/proc/self/status", nullptr); },
+    [] {
+      execle("/bin/grep", "grep", "SigBlk", "/proc/self/status", nullptr,
+             environ);
+    },
+    [] {
+      fexecve(open("/bin/grep", O_RDONLY | O_CLOEXEC), kPrintMask, environ);
+    },
+});
+// NOLINTEND(cert-env33-c)
+
+TEST(ForkTest, ChildrenOfGoroutinesGetTheProgramsSignalMask) {
+  for (size_t i = 0; i < kStarters.size(); ++i) {
+    const auto run = [&](void (*on)(void (*)())) {
+      return RunProgram([&] {
+        sigset_t set;
+        sigemptyset(&set);
+        sigaddset(&set, SIGUSR2);
+        pthread_sigmask(SIG_SETMASK, &set, nullptr);
+        return on(kStarters[i]), 0;
+      });
+    };
+    const std::string on_thread = run([](void (*start)()) { start(); });
+    EXPECT_TRUE(Has(on_thread, {"SigBlk:"})) << i;
+    EXPECT_EQ(run([](void (*start)()) { OnGoroutine(start); }), on_thread) << i;
+  }
+}
+
+TEST(ForkTest, ChildThatDiesWithItsThreadOutlivesSurplusThreads) {
+  if (internal::kSanitized) GTEST_SKIP() << "they miss the parent's threads";
+  EXPECT_EQ(
+      RunProgram([] {
+        // Each has a thread of its own, which then goes idle. Half fork.
+        constexpr int kEach = 8;
+        std::atomic<int> arrived = 0;
+        sync::WaitGroup group;
+        for (int i = 0; i < 2 * kEach; ++i) {
+          group.Go([&, i] {
+            const LockedOSThread locked;
+            if (i < kEach && fork() == 0) {
+              prctl(PR_SET_PDEATHSIG, SIGKILL);
+              for (;;) pause();
+            }
+            ++arrived;
+            Await([&] { return arrived == 2 * kEach; });
+          });
+        }
+        group.Wait();
+        Await([] { return debug::ReadSchedulerStats().threads <= kEach + 4; });
+        return waitpid(-1, nullptr, WNOHANG) == 0 ? 0 : 1;
+      }),
+      "[0]");
 }
 
 struct Worker {

@@ -1,20 +1,22 @@
 #include "gort/internal/process/lifecycle.h"
 
-#include <pthread.h>
-
 #include <algorithm>
+#include <functional>
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/signals.h"
 #include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/process/children.h"
 #include "gort/internal/process/deadlock.h"
 #include "gort/internal/process/exit.h"
 #include "gort/internal/process/exit_hooks.h"
 #include "gort/internal/process/maxprocs.h"
 #include "gort/internal/process/single_copy.h"
+#include "gort/internal/process/start.h"
 #include "gort/internal/report/debuggers.h"
 #include "gort/internal/report/overflow.h"
 #include "gort/internal/report/report.h"
@@ -35,18 +37,14 @@ namespace {
 
 Nanos OnSysmonTick(Nanos now, bool quiet) {
   static SchedTrace schedtrace;
-  static Nanos next_refresh = now + kSecond;
-  if (now >= next_refresh) {
-    next_refresh = now + kSecond;
-    RefreshDefaultProcs();
-  }
   schedtrace.PrintIfDue(now);
   if (quiet) CheckForDeadlock();
-  return std::min({next_refresh, schedtrace.next(), WatchExit(now)});
+  return std::min(schedtrace.next(), WatchExit(now));
 }
 
-void Start() {
+void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
   const ErrnoSaver saver;
+  if (!handle_signals) ForbidSignalHandlers();
   if (!EnableMembarrier()) ResumptionBarrier::RequireFence();
   sched.coarse_now = RealNow();
   InitThreadLocks();
@@ -56,19 +54,25 @@ void Start() {
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
-  pthread_atfork(nullptr, nullptr, &MarkForked);
-  StartMachines();
+  WatchForChildren();
+  StartMachines(on_thread_start, /*each_second=*/&RefreshDefaultProcs);
   StartSysmon(&OnSysmonTick);
   StopGoroutinesAtExit();
 }
 
 }  // namespace
 
-void EnsureStarted() {
+bool StartWith(bool handle_signals,
+               const std::function<void()>& on_thread_start) {
   const RaceHidden hidden;
   CheckNotForked();
-  [[maybe_unused]] static const bool started = (Start(), true);
+  bool first = false;
+  [[maybe_unused]] static const bool started =
+      (Start(handle_signals, on_thread_start), first = true);
+  return first;
 }
+
+void EnsureStarted() { StartWith(/*handle_signals=*/true, nullptr); }
 
 int RunMain(absl::FunctionRef<int()> fn) {
   if (const RaceHidden hidden;

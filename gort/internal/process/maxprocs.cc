@@ -1,7 +1,10 @@
 #include "gort/internal/process/maxprocs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <optional>
 
 #include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/base/godebug.h"
@@ -17,8 +20,20 @@ namespace {
 constinit std::atomic<int> procs_setting = 0;
 constinit bool procs_chosen = false;
 
+// A quota that cannot be read, as when no descriptor is free, still holds.
+constinit std::atomic<int> last_cgroup_limit = 0;
+
+// The thread whose affinity stands for that of the runtime's. The spawner takes
+// over from the main thread, which the program may go on to pin.
+constinit std::atomic<pid_t> reference_thread = 0;
+
 int DefaultProcs() {
-  return DefaultMaxProcs(DebugSetting("containermaxprocs", 1) != 0);
+  const RaceHidden hidden;
+  if (DebugSetting("containermaxprocs", 1) != 0) {
+    if (const std::optional<int> limit = CgroupCpuLimit())
+      last_cgroup_limit = *limit;
+  }
+  return LimitedProcs(AffinityCpuCount(reference_thread), last_cgroup_limit);
 }
 
 int Apply(int procs, bool chosen) {
@@ -49,6 +64,7 @@ int ApplyAndWait(int procs, bool chosen) {
 
 void InitProcs() {
   CpuCount();
+  reference_thread = getpid();
   const int fallback = DefaultProcs();
   const int procs = ParseNumber(Environment("GOMAXPROCS")).value_or(0);
   Apply(procs > 0 ? procs : fallback, /*chosen=*/procs > 0);
@@ -66,11 +82,15 @@ void UpdateProcessors(SchedulerLock& lock) {
 
 int SetProcs(int procs) { return ApplyAndWait(procs, /*chosen=*/true); }
 
-void SetDefaultProcs() { ApplyAndWait(DefaultProcs(), /*chosen=*/false); }
+void SetDefaultProcs() {
+  EnsureStarted();
+  ApplyAndWait(DefaultProcs(), /*chosen=*/false);
+}
 
 void RefreshDefaultProcs() {
+  reference_thread = gettid();
   if (DebugSetting("updatemaxprocs", 1) == 0) return;
-  if (const SchedulerLock lock; procs_chosen) return;
+  if (const SchedulerLock lock; procs_chosen || sched.stopped) return;
   const int procs = std::min(DefaultProcs(), kMaxProcessors);
   SchedulerLock lock;
   if (!procs_chosen && procs_setting.exchange(procs) != procs) {

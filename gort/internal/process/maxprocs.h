@@ -19,8 +19,8 @@ void UpdateProcessors(SchedulerLock& lock);
 int SetProcs(int procs);
 void SetDefaultProcs();
 
-// For sysmon: follows the affinity mask and the cgroup, unless the program has
-// chosen.
+// For the spawner: follows the affinity mask and the cgroup, unless the program
+// has chosen.
 void RefreshDefaultProcs();
 
 }  // namespace gort::internal

@@ -28,15 +28,20 @@ void* FindNextFunction(const char* name, void (*interceptor)());
 template <typename Function>
 class NextFunction {
  public:
+  // `without_loader` stands in where the program was linked with -static.
   constexpr explicit NextFunction(const char* name,
+                                  Function* without_loader = nullptr,
                                   void (*interceptor)() = nullptr)
-      : name_(name), interceptor_(interceptor) {}
+      : name_(name),
+        without_loader_(without_loader),
+        interceptor_(interceptor) {}
 
   // Relaxed: the pointer is all that is published.
   Function* get() {
     void* found = found_.load(std::memory_order_relaxed);
     if (found == nullptr) {
       found = FindNextFunction(name_, interceptor_);
+      if (found == nullptr) found = reinterpret_cast<void*>(without_loader_);
       found_.store(found, std::memory_order_relaxed);
     }
     return reinterpret_cast<Function*>(found);
@@ -44,6 +49,7 @@ class NextFunction {
 
  private:
   const char* const name_;
+  Function* const without_loader_;
   void (*const interceptor_)();
   std::atomic<void*> found_ = nullptr;
 };

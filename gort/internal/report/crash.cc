@@ -20,6 +20,7 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/goroutine.h"
@@ -77,7 +78,7 @@ void FeedWatchdog() { StartSignalTimer(watchdog, kLongestStall); }
 
 void StartWatchdog() {
   sigaction(SIGABRT, nullptr, &program_abort_action);
-  {
+  if (SignalHandlersAllowed()) {
     struct sigaction action = {};
     action.sa_handler = &OnSignal;
     action.sa_flags = SA_ONSTACK | SA_NODEFER;
@@ -86,7 +87,7 @@ void StartWatchdog() {
     }
   }
   watchdog = CreateSignalTimer(CLOCK_MONOTONIC,
-                               kLastSignal,
+                               SignalHandlersAllowed() ? kLastSignal : SIGKILL,
                                nullptr);
   FeedWatchdog();
 }

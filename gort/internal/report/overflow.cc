@@ -12,8 +12,6 @@
 namespace gort::internal {
 namespace {
 
-struct sigaction outer_fault_action;
-
 // Either the guard was hit, or the stack pointer is past it and the access is
 // near that: a frame jumped the guard.
 bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
@@ -24,7 +22,8 @@ bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
           (sp < base && base - sp < kFarthest && address + kGuardSize >= sp));
 }
 
-void OnFault(int signal, siginfo_t* info, void* context) {
+void OnFault(int signal, siginfo_t* info, void* context,
+             struct sigaction& outer) {
   const bool from_kernel = info->si_code > 0;
   const Goroutine* goroutine = ThisThread().goroutine;
   if (from_kernel && goroutine != nullptr && goroutine->stack != nullptr &&
@@ -33,17 +32,13 @@ void OnFault(int signal, siginfo_t* info, void* context) {
     RaceHideInHandler();
     ReportStackOverflow(*goroutine);
   }
-  if (ForwardSignal(outer_fault_action, signal, info, context)) return;
-  if (!from_kernel && outer_fault_action.sa_handler == SIG_IGN) return;
-  // A fault repeats when the handler returns.
-  std::signal(signal, SIG_DFL);
-  if (!from_kernel) std::raise(signal);
+  if (ForwardSignal(outer, signal, info, context)) return;
+  if (!from_kernel && outer.sa_handler == SIG_IGN) return;
+  RaiseWithDefaultAction(signal, info);
 }
 
 }  // namespace
 
-void CatchStackOverflows() {
-  InterceptSignal(SIGSEGV, &OnFault, outer_fault_action);
-}
+void CatchStackOverflows() { InterceptSignal(SIGSEGV, &OnFault); }
 
 }  // namespace gort::internal

@@ -209,7 +209,8 @@ const char* CurrentExceptionText() {
   }
 }
 
-void OnQuit(int /*signal*/, siginfo_t* /*info*/, void* /*context*/) {
+void OnQuit(int /*signal*/, siginfo_t* /*info*/, void* /*context*/,
+            struct sigaction& /*outer*/) {
   RaceHideInHandler();
   const Snapshot self = SnapshotOfCaller();
   Die({.kind = "SIGQUIT",
@@ -291,8 +292,7 @@ void ReportDeadlock(const char* text) {
 
 void ReportOnQuitSignal() {
   if (QuitActionIs(SIG_DFL) || (began_ignoring_quit && QuitActionIs(SIG_IGN))) {
-    struct sigaction replaced = {};
-    InterceptSignal(SIGQUIT, &OnQuit, replaced);
+    InterceptSignal(SIGQUIT, &OnQuit);
   }
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/machine.h"
@@ -262,6 +263,7 @@ void VisitTargets(std::span<const Target> targets, SnapshotVisitor visit) {
 bool AskForGood(Machine& machine, const Goroutine& goroutine,
                 Snapshot& snapshot, Nanos deadline) {
   if (&machine == ThisThread().machine) return false;  // It died in mid-switch.
+  if (!SignalHandlersAllowed()) return false;
   const auto signal = [&] { tgkill(getpid(), machine.tid, kLastSignal); };
   machine.stack_request = nullptr;
   return Ask(

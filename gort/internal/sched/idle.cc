@@ -115,6 +115,7 @@ class IdleMachine {
     }
     rest_ = {};
     const bool surplus =
+        !machine_.has_children &&
         sched.idle_machine_count >= sched.procs + Scheduler::kSpareMachines;
     return !polling_ && !watching && surplus ? Outcome::kEnd
                                              : Outcome::kSleepAgain;

@@ -8,16 +8,23 @@
 #include "gort/internal/sched/machine.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <new>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
+#include "gort/internal/base/signal_mask.h"
+#include "gort/internal/base/signals.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/hazard.h"
@@ -39,8 +46,43 @@ constexpr const char* kThreadLimits =
     "the limits are ulimit -u, ulimit -v, the cgroup's pids.max and "
     "kernel.threads-max";
 
-// Ms block what the thread that started the runtime did.
-sigset_t program_mask;
+// Written once, before there is a thread to read them.
+constinit const std::function<void()>* on_machine_start = nullptr;
+constinit void (*spawner_task)() = nullptr;
+
+// A thread inherits its creator's affinity and priority. The runtime's should
+// have the process's, which are the main thread's, whichever thread starts it.
+class Scheduling {
+ public:
+  void CopyFromMainThread() {
+    const pid_t main = getpid();
+    errno = 0;
+    policy_ = sched_getscheduler(main);
+    sched_getparam(main, &parameters_);
+    sched_getaffinity(main, sizeof cpus_, cpus_.data());
+    nice_ = getpriority(PRIO_PROCESS, static_cast<id_t>(main));
+    wanted_ = errno == 0 && gettid() != main;
+  }
+
+  // Raising a priority takes a privilege; without it, the inherited one stays.
+  void ApplyToCaller() const {
+    if (!wanted_) return;
+    sched_setaffinity(0, sizeof cpus_, cpus_.data());
+    sched_setscheduler(0, policy_, &parameters_);
+    setpriority(PRIO_PROCESS, 0, nice_);
+  }
+
+ private:
+  bool wanted_ = false;
+  CpuMask cpus_ = {};
+  int policy_ = 0;
+  sched_param parameters_ = {};
+  int nice_ = 0;
+};
+
+// For the threads that the starter creates. The spawner's inherit from it, and
+// so follow a later `taskset -a`.
+constinit Scheduling process_scheduling;
 
 // Returns 0 or an errno.
 int CreateThread(void* (*run)(void*), void* argument) {
@@ -71,11 +113,7 @@ void AcceptSignals(Machine& machine) {
     stack.ss_size = kSignalStackSize;
     sigaltstack(&stack, nullptr);
   }
-  sigset_t mask = program_mask;
-  for (const int needed : {kPauseSignal, SIGSEGV, SIGBUS}) {
-    sigdelset(&mask, needed);
-  }
-  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  pthread_sigmask(SIG_SETMASK, &MachineSignalMask(), nullptr);
 }
 
 // Another thread may take over the Machine while this one is still ending.
@@ -105,10 +143,8 @@ void BindToThread(Machine& machine, ThreadState& thread) {
   machine.exceptions = ThreadExceptionState();
   machine.g0.fiber.AdoptThread();
   pthread_getcpuclockid(pthread_self(), &machine.cpu_clock);
-  pthread_setname_np(pthread_self(), "gort-m");
   IgnoreRacesOn(machine.error_number);
   CreatePauseTimer(machine);
-  AcceptSignals(machine);
 }
 
 // The reverse of BindToThread.
@@ -117,6 +153,7 @@ void Retire(SchedulerLock& lock, ThreadState& thread) {
   thread.attention = 0;
   thread.light_hazard = nullptr;
   machine.alive = false;
+  machine.has_children = false;
   --sched.threads;
   --sched.awake;
   DeletePauseTimer(machine);
@@ -124,9 +161,15 @@ void Retire(SchedulerLock& lock, ThreadState& thread) {
 }
 
 void* RunMachine(void* argument) {
+  Machine& machine = *static_cast<Machine*>(argument);
+  pthread_setname_np(pthread_self(), "gort-m");
+  if (const RaceHidden hidden; true) AcceptSignals(machine);
+  if (on_machine_start != nullptr) {
+    RaceAcquire(&on_machine_start);
+    (*on_machine_start)();
+  }
   ThreadState& thread = ThisThread();
   Pin(thread);
-  Machine& machine = *static_cast<Machine*>(argument);
   BindToThread(machine, thread);
   {
     const SchedulerLock lock;
@@ -146,6 +189,11 @@ void* RunMachine(void* argument) {
   return nullptr;
 }
 
+void* RunFirstMachine(void* argument) {
+  process_scheduling.ApplyToCaller();
+  return RunMachine(argument);
+}
+
 Machine& NewMachine() {
   if (const SchedulerLock lock; !sched.unused_machines.empty()) {
     return *sched.unused_machines.PopFront();
@@ -160,10 +208,10 @@ Machine& NewMachine() {
 }
 
 // Returns 0 or an errno.
-int AddMachine() {
+int AddMachine(void* (*run)(void*)) {
   Machine& machine = NewMachine();
   if (const SchedulerLock lock; true) ++sched.starting;
-  const int error = CreateThread(&RunMachine, &machine);
+  const int error = CreateThread(run, &machine);
   if (error != 0) {
     const SchedulerLock lock;
     --sched.starting;
@@ -174,7 +222,11 @@ int AddMachine() {
 
 [[noreturn]] void RunSpawner() {
   bool warned = false;
-  for (;;) {
+  for (Nanos task_due = RealNow() + kSecond;;) {
+    if (RealNow() >= task_due) {
+      spawner_task();
+      task_due = RealNow() + kSecond;
+    }
     bool wanted = false;
     bool starved = false;
     bool stuck = false;
@@ -192,7 +244,7 @@ int AddMachine() {
           "thread exhaustion: every thread that gort::SetMaxThreads allows is "
           "locked to a goroutine");
     }
-    const int error = wanted ? AddMachine() : 0;
+    const int error = wanted ? AddMachine(&RunMachine) : 0;
     if (error != 0 && !std::exchange(warned, true)) {
       Warn("cannot create a thread, so goroutines may wait: %s (%s)",
            std::strerror(error), kThreadLimits);
@@ -204,7 +256,7 @@ int AddMachine() {
     if (error != 0) {
       Note().SleepUntil(RealNow() + kRefusalDelay);
     } else if (!wanted) {
-      sched.spawner_note.SleepUntil(kNever);
+      sched.spawner_note.SleepUntil(task_due);
     }
   }
 }
@@ -234,6 +286,7 @@ void StartServiceThread(void (*run)(), const char* name) {
         const Service service = *static_cast<Service*>(argument);
         delete static_cast<Service*>(argument);
         pthread_setname_np(pthread_self(), service.name);
+        process_scheduling.ApplyToCaller();
         if (const SchedulerLock lock; true) ++sched.service_threads;
         service.run();
         return nullptr;
@@ -242,9 +295,16 @@ void StartServiceThread(void (*run)(), const char* name) {
   if (error != 0) FailToStart(error);
 }
 
-void StartMachines() {
-  pthread_sigmask(SIG_SETMASK, nullptr, &program_mask);
-  if (const int error = AddMachine(); error != 0) FailToStart(error);
+void StartMachines(const std::function<void()>& on_start,
+                   void (*each_second)()) {
+  if (on_start) on_machine_start = new std::function(on_start);
+  RaceRelease(&on_machine_start);
+  spawner_task = each_second;
+  process_scheduling.CopyFromMainThread();
+  InitMachineSignalMask(SignalHandlersAllowed() ? std::optional(kPauseSignal)
+                                                : std::nullopt);
+  if (const int error = AddMachine(&RunFirstMachine); error != 0)
+    FailToStart(error);
   StartServiceThread(&RunSpawner, "gort-spawner");
 }
 

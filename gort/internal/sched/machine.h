@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstddef>
 #include <ctime>
+#include <functional>
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
@@ -38,6 +39,9 @@ struct alignas(kCacheLine) Machine {
   HazardSlot* light_hazard = nullptr;  // See hazard.h.
   int bind_depth = 0;                  // Calls of LockOSThread.
   int pauses_deferred = 0;
+  // PR_SET_PDEATHSIG kills a child when the thread that started it ends, so
+  // such a thread is never surplus.
+  bool has_children = false;
   std::atomic<void*> last_sp = nullptr;  // Of a goroutine that ended.
   Nanos stint_began = 0;  // When it last found work as a thief, or 0.
   int64_t stint_switches = 0;
@@ -80,8 +84,11 @@ struct alignas(kCacheLine) Machine {
   } at_exit;
 };
 
-// Starts the thread that makes Ms, and the first M.
-void StartMachines();
+// Starts the first M, and the spawner, which makes the others. Each M first
+// calls `on_start`, if there is one, as a plain thread. The spawner also calls
+// `each_second`, which unlike sysmon's work may allocate.
+void StartMachines(const std::function<void()>& on_start,
+                   void (*each_second)());
 
 // For a goroutine that has called exit, and so will never return. It ends for
 // the scheduler, and its thread goes on as a plain one, on the same stack.

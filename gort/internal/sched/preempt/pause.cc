@@ -25,8 +25,8 @@ constexpr Nanos kPauseDelay = 100 * kMicrosecond;
 // How often a pause is put off for a thread that may hold a lock.
 constexpr int kMostDeferrals = 4;
 
-// Its address also marks the runtime's own signals.
-struct sigaction outer_action;
+// Its address marks the signals of the runtime's timers.
+constinit char timer_tag = 0;
 
 void StartTimer(const Machine& machine) {
   StartSignalTimer(machine.pause_timer, kPauseDelay);
@@ -60,18 +60,15 @@ bool Pause(ThreadState& thread) {
   return true;
 }
 
-void OnSignal(int signal, siginfo_t* info, void* context) {
+void OnSignal(int signal, siginfo_t* info, void* context,
+              struct sigaction& outer) {
   const ErrnoSaver saver;
   ThreadState& thread = ThisThread();
   const bool sent =
       thread.machine != nullptr && thread.machine->signalled.exchange(false);
-  if (!sent && (info->si_code != SI_TIMER ||
-                info->si_value.sival_ptr != &outer_action)) {
-    // The program's handler may in turn call the one that it replaced.
-    if (!std::exchange(thread.forwarding_signal, true)) {
-      ForwardSignal(outer_action, signal, info, context);
-      thread.forwarding_signal = false;
-    }
+  if (!sent &&
+      (info->si_code != SI_TIMER || info->si_value.sival_ptr != &timer_tag)) {
+    ForwardSignal(outer, signal, info, context);
     return;
   }
   if (thread.machine == nullptr) return;
@@ -107,9 +104,12 @@ bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted) {
 
 // TSan holds signals back until the thread next calls into it.
 void CreatePauseTimer(Machine& machine) {
-  if (kRaceDetector || DebugSetting("asyncpreemptoff", 0) != 0) return;
+  if (kRaceDetector || !SignalHandlersAllowed() ||
+      DebugSetting("asyncpreemptoff", 0) != 0) {
+    return;
+  }
   machine.pause_timer =
-      CreateSignalTimer(CLOCK_THREAD_CPUTIME_ID, kPauseSignal, &outer_action);
+      CreateSignalTimer(CLOCK_THREAD_CPUTIME_ID, kPauseSignal, &timer_tag);
 }
 
 void DeletePauseTimer(Machine& machine) {
@@ -120,7 +120,7 @@ void DeletePauseTimer(Machine& machine) {
 void ArmPauseTimer(Machine& machine) {
   if (machine.pause_timer < 0) return;
   // The program may have installed its own handler since the last time.
-  InterceptSignal(kPauseSignal, &OnSignal, outer_action);
+  InterceptSignal(kPauseSignal, &OnSignal);
   StartTimer(machine);
 }
 
@@ -134,7 +134,7 @@ bool ResumePaused(SchedulerLock& lock, Processor& processor, Turn turn) {
 }
 
 void SendPauseSignal(Machine& machine) {
-  InterceptSignal(kPauseSignal, &OnSignal, outer_action);
+  if (!InterceptSignal(kPauseSignal, &OnSignal)) return;
   machine.signalled = true;
   const ErrnoSaver saver;
   tgkill(getpid(), machine.tid, kPauseSignal);
