@@ -77,6 +77,7 @@ var applications = []*row{
 	{name: "sleepers", size: 50_000, work: "a sleep of 1 to 2 ms and 1 µs of work, among 5,000 goroutines"},
 	{name: "blocking-10us", size: 3_200, work: "a 10 µs nanosleep in Blocking and 5 µs of work, among 32 goroutines"},
 	{name: "blocking-200us", size: 1_600, work: "the same, with 200 µs"},
+	{name: "mux", size: 9_600, work: "a 1 µs request of 256 bytes through the multiplexer port; 32 streams on one loopback connection"},
 }
 
 // theSet is the microbenchmarks.

@@ -4,8 +4,13 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
+	"io"
+	"net"
 	"sync"
 	"time"
+
+	"gort/examples/ports/mux/mux"
 )
 
 func sendSeeds(out chan<- int, count int) {
@@ -228,4 +233,50 @@ func blockingCalls(size, micros int) {
 			checkEqual(compute(seed, 5), want)
 		}
 	})
+}
+
+// Of a request or its answer, only the first word matters.
+const messageSize = 256
+
+func answerRequests(stream net.Conn) {
+	defer stream.Close()
+	for m := make([]byte, messageSize); ; {
+		if _, err := io.ReadFull(stream, m); err != nil {
+			return
+		}
+		binary.NativeEndian.PutUint64(m, uint64(work(int(binary.NativeEndian.Uint64(m)), 1000)))
+		checkEqual(value(stream.Write(m)), len(m))
+	}
+}
+
+func sendRequests(stream net.Conn, seed, count int) {
+	defer stream.Close()
+	want, m := work(seed, 1000), make([]byte, messageSize)
+	for range count {
+		binary.NativeEndian.PutUint64(m, uint64(seed))
+		checkEqual(value(stream.Write(m)), len(m))
+		checkEqual(value(io.ReadFull(stream, m)), len(m))
+		checkEqual(int(binary.NativeEndian.Uint64(m)), want)
+	}
+}
+
+// multiplex gives each stream its own seed, so an answer on the wrong one is noticed.
+func multiplex(size int) {
+	start := func(conn net.Conn, server bool) *mux.Session {
+		return mux.Start(conn, mux.Config{Server: server, KeepAlive: time.Second, Timeout: time.Minute})
+	}
+	listener := value(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	client := start(value(net.Dial("tcp", listener.Addr().String())), false)
+	server := start(value(listener.Accept()), true)
+	ctx := context.Background()
+	inParallel(2*32, func(i int) {
+		if i%2 == 0 {
+			sendRequests(value(client.Open(ctx)), seed+i, size/32)
+		} else {
+			answerRequests(value(server.Accept(ctx)))
+		}
+	})
+	client.Close()
+	server.Close()
 }

@@ -58,6 +58,7 @@ var timed = map[string]func(size int){
 	"sleepers":       sleepers,
 	"blocking-10us":  func(size int) { blockingCalls(size, 10) },
 	"blocking-200us": func(size int) { blockingCalls(size, 200) },
+	"mux":            multiplex,
 
 	"poll-done":    pollDone,
 	"poll-err":     pollErr,

@@ -3,13 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "gort/benchmarks/gort/workloads.h"
 #include "gort/benchmarks/harness.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/examples/ports/mux/cpp/session.h"
 #include "gort/gort.h"
+#include "gort/io/io.h"
+#include "gort/net/net.h"
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
@@ -201,6 +206,55 @@ void BlockingCalls(int size, int micros) {
   });
 }
 
+// A request or its answer. Only the first word matters.
+struct Message {
+  std::span<char> bytes() {
+    return {reinterpret_cast<char*>(words.data()), sizeof words};
+  }
+
+  std::array<int64_t, 32> words = {};
+};
+
+void AnswerRequests(const net::Conn& stream) {
+  for (Message m; io::ReadFull(stream, m.bytes()).err.ok();) {
+    m.words[0] = Work(m.words[0], 1000);
+    CheckEqual(stream.Write(&m, sizeof m).n, sizeof m);
+  }
+  stream.Close().IgnoreError();
+}
+
+void SendRequests(const net::Conn& stream, int64_t seed, int count) {
+  const int64_t want = Work(seed, 1000);
+  for (int i = 0; i < count; ++i) {
+    Message m = {{seed}};
+    CheckEqual(stream.Write(&m, sizeof m).n, sizeof m);
+    CheckEqual(io::ReadFull(stream, m.bytes()).n, sizeof m);
+    CheckEqual(m.words[0], want);
+  }
+  stream.Close().IgnoreError();
+}
+
+// Each stream has its own seed, so an answer on the wrong one is noticed.
+void Multiplex(int size) {
+  const auto start = [](const absl::StatusOr<net::Conn>& conn, bool server) {
+    return mux::Session::Start(
+        conn.value(), {.server = server, .keep_alive = 1s, .timeout = 1min});
+  };
+  const net::Listener listener = net::Listen("tcp", "127.0.0.1:0").value();
+  const auto client = start(net::Dial("tcp", listener.Addr().String()), false);
+  const auto server = start(listener.Accept(), true);
+  const context::Context ctx = context::Background();
+  InParallel(2 * 32, [&](int i) {
+    if (i % 2 == 0) {
+      SendRequests(client->Open(ctx).value(), kSeed + i, size / 32);
+    } else {
+      AnswerRequests(server->Accept(ctx).value());
+    }
+  });
+  client->Close();
+  server->Close();
+}
+
 }  // namespace
 
 void SendSeeds(const Chan<int64_t>& out, int count) {
@@ -240,6 +294,7 @@ void AddApplications() {
   AddTimed("sleepers", Sleepers);
   AddTimed("blocking-10us", [](int size) { BlockingCalls(size, 10); });
   AddTimed("blocking-200us", [](int size) { BlockingCalls(size, 200); });
+  AddTimed("mux", Multiplex);
 }
 
 }  // namespace gort::benchmarks
