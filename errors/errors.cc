@@ -23,6 +23,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -52,8 +53,10 @@ std::string NewIdentity() {
     pthread_atfork(nullptr, nullptr, [] {
       serial = std::mt19937_64(serial.load() + getpid())();
     });
-    std::random_device device;
-    return std::uniform_int_distribution<uint64_t>()(device);
+    // Not std::random_device, which in libc++ needs a free descriptor.
+    uint64_t start = getpid();
+    std::ignore = getentropy(&start, sizeof start);
+    return start;
   }();
   return absl::StrCat(
       "#", absl::Hex(serial.fetch_add(1, std::memory_order_relaxed)), ";");

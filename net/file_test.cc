@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
@@ -305,6 +306,17 @@ TEST(WhenReadable, WorksWithNoFreeDescriptor) {
   while (!gort::internal::AnyPollWaiters()) Gosched();
   Put(writer);
   wg.Wait();
+}
+
+TEST(WhenReadable, FiresWherePollItselfIsRefused) {
+  const Ends ends = PipeEnds();
+  ASSERT_EQ(write(ends.writer.get(), "x", 1), 1);
+  const NoFreeDescriptor restore;
+  rlimit limit;
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = 0;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  EXPECT_TRUE(WhenReadable(ends.reader.get()).TryRecv());
 }
 
 TEST(WhenReadable, HoldsABubblesClock) {

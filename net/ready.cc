@@ -55,7 +55,8 @@ struct Condition {
     pollfd probe = {.fd = fd, .events = event, .revents = 0};
     int ready = ::poll(&probe, 1, 0);
     while (ready < 0 && errno == EINTR) ready = ::poll(&probe, 1, 0);
-    return ready > 0 || !file || Identify(fd) != file;
+    // If poll is refused, a false alarm is better than waiting for ever.
+    return ready != 0 || !file || Identify(fd) != file;
   }
 
   int fd = -1;

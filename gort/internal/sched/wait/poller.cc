@@ -60,7 +60,11 @@ int WaitUntil(std::span<epoll_event> events, Nanos deadline) {
     if (left < kLongWait) {
       const timespec timeout = ToTimespec(left);
       pollfd readable = {.fd = epoll_fd, .events = POLLIN, .revents = 0};
-      return ppoll(&readable, 1, &timeout, nullptr) == 0 ? 0 : Wait(events, 0);
+      const int ready = ppoll(&readable, 1, &timeout, nullptr);
+      if (ready == 0) return 0;
+      // Under a limit of no open files, as in a sandbox, ppoll watches none.
+      const bool refused = ready < 0 && errno == EINVAL;
+      return Wait(events, refused ? static_cast<int>(left / kMillisecond) + 1 : 0);
     }
     const Nanos milliseconds = std::min<Nanos>(left / kMillisecond, INT_MAX);
     const int count = Wait(events, static_cast<int>(milliseconds));
