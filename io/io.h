@@ -1,9 +1,9 @@
 // Go's package io: streams of bytes, and small functions that combine them.
 //
 //   char header[4];
-//   if (const auto [n, err] = io::ReadFull(conn, header); !err.ok()) return
-//   err; absl::StatusOr<std::string> body = io::ReadAll(io::LimitReader(conn,
-//   size));
+//   const auto [n, err] = io::ReadFull(conn, header);
+//   if (!err.ok()) return err;
+//   auto body = io::ReadAll(io::LimitReader(conn, SizeIn(header)));
 //
 // Every class here is a copyable handle with const methods: copies name the
 // same stream. Using a null one panics, as a nil pointer does in Go. Only a

@@ -49,7 +49,9 @@ struct Sessions {
     server->Close();
   }
 
-  net::Conn Open() const { return OrClosed(client->Open(context::Background())); }
+  net::Conn Open() const {
+    return OrClosed(client->Open(context::Background()));
+  }
   net::Conn Accept() const {
     return OrClosed(server->Accept(context::Background()));
   }
@@ -124,7 +126,9 @@ TEST(Mux, BrokenConnectionEndsEveryCallAndIsNoEof) {
     const net::Conn stream = sessions.Open();
     sync::WaitGroup wg;
     wg.Go([&] { EXPECT_FALSE(io::ReadAll(stream).ok()); });
-    wg.Go([&] { EXPECT_FALSE(sessions.client->Accept(context::Background()).ok()); });
+    wg.Go([&] {
+      EXPECT_FALSE(sessions.client->Accept(context::Background()).ok());
+    });
     wg.Go([&] { sessions.server->Close(); });
     sessions.far.Close().IgnoreError();
     wg.Wait();
@@ -169,7 +173,8 @@ TEST(Mux, OpenWaitsUntilBothSidesHaveClosedAStream) {
     const Sessions sessions;
     for (size_t i = 0; i < kMaxStreams; ++i) Must(sessions.Open().Close());
     const auto [ctx, cancel] = context::WithTimeout(context::Background(), 1s);
-    EXPECT_TRUE(sessions.client->Open(ctx).status() == context::DeadlineExceeded);
+    EXPECT_TRUE(sessions.client->Open(ctx).status() ==
+                context::DeadlineExceeded);
     cancel();
     Must(sessions.Accept().Close());
     sessions.Open();

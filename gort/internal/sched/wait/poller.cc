@@ -64,7 +64,8 @@ int WaitUntil(std::span<epoll_event> events, Nanos deadline) {
       if (ready == 0) return 0;
       // Under a limit of no open files, as in a sandbox, ppoll watches none.
       const bool refused = ready < 0 && errno == EINVAL;
-      return Wait(events, refused ? static_cast<int>(left / kMillisecond) + 1 : 0);
+      return Wait(events,
+                  refused ? static_cast<int>(left / kMillisecond) + 1 : 0);
     }
     const Nanos milliseconds = std::min<Nanos>(left / kMillisecond, INT_MAX);
     const int count = Wait(events, static_cast<int>(milliseconds));
