@@ -172,6 +172,10 @@ void Containers(Dice& dice) {
       Check(++*borrowed == 1, "a pooled object has one user");
       latest.Store(std::string(40, 'x'));
       Check(latest.Load()->size() == 40, "a loaded value lives");
+      if (const auto text = latest.Borrow(); own.OneIn(4)) {
+        Disturb(own);
+        Check(*text == std::string(40, 'x'), "a borrowed value lives");
+      }
       --*borrowed;
       pool.Put(std::move(borrowed));
     }

@@ -94,8 +94,8 @@ struct alignas(kCacheLine) HazardSlot {
     const RaceHidden hidden;
     HazardSlot* const slot = thread.light_hazard;
     // Acquire: pairs with `Leave`, which may have run on another thread.
-    if (slot == nullptr ||
-        slot->word.load(std::memory_order_acquire) != kFree) {
+    if (slot == nullptr || slot->word.load(std::memory_order_acquire) != kFree)
+        [[unlikely]] {
       return nullptr;
     }
     slot->Set(static_cast<uint64_t>(region));

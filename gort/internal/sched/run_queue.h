@@ -3,7 +3,7 @@
 // Only the P's owner adds, so `tail_` has one writer. The owner and thieves
 // take: each reads slots and then claims them by a CAS on `head_`. A slot is
 // rewritten only after `head_` has passed it, so a reader of a rewritten slot
-// fails its CAS. verification/models/run_queue.pml checks this.
+// fails its CAS. verification/memory runs this code under a model checker.
 
 #ifndef GORT_INTERNAL_SCHED_RUN_QUEUE_H_
 #define GORT_INTERNAL_SCHED_RUN_QUEUE_H_
