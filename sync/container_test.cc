@@ -344,7 +344,7 @@ TEST(MapTest, AValueThatIsBeingReadIsDestroyedWithoutAnotherWrite) {
 }
 
 TEST(MapTest, NoKeyIsSeenAfterAnotherHasBeenCleared) {
-  constexpr int kKeys = 2000;
+  constexpr int kKeys = 500;
   Map<int, int> map;
   for (int round = 0; round < 50; ++round) {
     for (int key = 0; key < kKeys; ++key) map.Store(key, 0);

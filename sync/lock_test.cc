@@ -445,7 +445,7 @@ TEST(HolderTest, IsKnownAfterTheLockIsGoneButIsNotItsSuccessors) {
   const auto run = [] {
     std::variant<Mutex, uint64_t> memory;
     WaitGroup wg;
-    const auto take = [&] { Lock(std::get<Mutex>(memory)); };
+    const auto take = [lock = Locker(std::get<Mutex>(memory))] { Lock(lock); };
     const Caller holder(wg, take), leaked(wg, take);
     memory.emplace<uint64_t>(~uint64_t{0});
     if (leaked.Holder() != holder.id) std::_Exit(1);
