@@ -23,18 +23,12 @@ namespace {
 class CustomNode final : public ContextNode {
  public:
   explicit CustomNode(std::shared_ptr<context::Custom> custom)
-      : ContextNode(1), custom_(std::move(custom)) {}
-
-  ~CustomNode() override { delete done_.load(); }
-
-  const RecvChan<Unit>& Done() override {
-    const RecvChan<Unit>* first = done_;
-    if (first != nullptr) return *first;
-    auto done = std::make_unique<RecvChan<Unit>>(custom_->Done());
-    return done_.compare_exchange_strong(first, done.get()) ? *done.release()
-                                                            : *first;
+      : ContextNode(1), custom_(std::move(custom)) {
+    may_have_ended_ = true;  // Only `custom_` knows.
   }
-  absl::Status Err() override { return custom_->Err(); }
+
+  ~CustomNode() override { delete known_done_.load(); }
+
   std::optional<time::Time> Deadline() override { return custom_->Deadline(); }
   context::Custom* AsCustom() override { return custom_.get(); }
 
@@ -59,6 +53,15 @@ class CustomNode final : public ContextNode {
   }
 
  private:
+  const RecvChan<Unit>& MakeDone() override {
+    auto done = std::make_unique<RecvChan<Unit>>(custom_->Done());
+    const RecvChan<Unit>* first = nullptr;
+    return known_done_.compare_exchange_strong(first, done.get())
+               ? *done.release()
+               : *first;
+  }
+  absl::Status FindErr() override { return custom_->Err(); }
+
   bool Answer(context::Lookup& lookup) override {
     custom_->Value(lookup);
     return true;
@@ -90,7 +93,6 @@ class CustomNode final : public ContextNode {
   }
 
   const std::shared_ptr<context::Custom> custom_;
-  std::atomic<const RecvChan<Unit>*> done_ = nullptr;  // Owned; set once.
 };
 
 }  // namespace

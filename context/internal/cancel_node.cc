@@ -18,7 +18,7 @@
 // The edges that ThreadSanitizer is told of, all of which Go has too: from
 // cancellation to whoever learns the reason (`reason_`), from a child's
 // creation to its cancellation from above (`links`), and from the channel's
-// creation to its use (`has_done_`).
+// creation to its use (`known_done_`).
 
 namespace gort::internal {
 namespace {
@@ -55,15 +55,12 @@ bool CancelNode::IsSought(const context::Lookup& lookup) {
   return lookup.Seeks(kCancelNodeKey);
 }
 
-const RecvChan<Unit>& CancelNode::Done() {
-  // Acquire: pairs with the release below.
-  if (has_done_.load(std::memory_order_acquire)) return done_;
+const RecvChan<Unit>& CancelNode::MakeDone() {
   RecvChan<Unit> fresh = MakeChan<Unit>();
   ChaosPoint();
   SpinLockHolder hold(lock_);
-  // Relaxed: it is written only under the lock.
-  if (has_done_.load(std::memory_order_relaxed)) {
-    RaceAcquire(&has_done_);
+  if (done_ != nullptr) {
+    RaceAcquire(&known_done_);
     return done_;
   }
   done_ = std::move(fresh);
@@ -71,13 +68,13 @@ const RecvChan<Unit>& CancelNode::Done() {
     RaceAcquire(&reason_);
     ChannelOf(done_)->CloseOpen();
   }
-  RaceRelease(&has_done_);
-  // Release: pairs with the acquire above, and publishes `done_`.
-  has_done_.store(true, std::memory_order_release);
+  RaceRelease(&known_done_);
+  // Release: pairs with the acquire in `Done`, and publishes `done_`.
+  known_done_.store(&done_, std::memory_order_release);
   return done_;
 }
 
-absl::Status CancelNode::Err() {
+absl::Status CancelNode::FindErr() {
   return AwaitReason() ? reason_.Err() : absl::OkStatus();
 }
 
@@ -94,8 +91,7 @@ bool CancelNode::AwaitReason() {
 
 // Returns whether the node is canceled. If so, whoever did it has unlocked.
 bool CancelNode::AwaitCanceler() {
-  const RaceHidden hidden;
-  if (!canceled_.load()) return false;
+  if (!MayHaveEnded()) return false;
   lock_.AwaitUnlocked();
   return true;
 }
@@ -157,7 +153,7 @@ bool CancelNode::MarkLocked(const CancelReason& reason) {
   reason_ = reason;
   RaceRelease(&reason_);
   // No weaker: Err must not trail what the canceler goes on to read.
-  canceled_.store(true);
+  may_have_ended_.store(true);
   ChaosPoint();
   StopTimer();
   if (done_ != nullptr) ChannelOf(done_)->CloseOpen();

@@ -82,8 +82,6 @@ class CancelNode : public ContextNode, private ChannelKeeper {
     return RefPtr<CancelNode>::Adopt(RefFirstChild());
   }
 
-  const RecvChan<Unit>& Done() final;
-  absl::Status Err() final;
   absl::Status Cause() final;
   void Subscribe(CancelNode& child) final { child.AttachTo(*this); }
 
@@ -104,7 +102,7 @@ class CancelNode : public ContextNode, private ChannelKeeper {
   std::string Describe() const override { return ".WithCancel"; }
 
   // Relaxed: the caller holds the lock, or takes it for a hint.
-  bool canceled() const { return canceled_.load(std::memory_order_relaxed); }
+  bool canceled() const { return may_have_ended_.load(std::memory_order_relaxed); }
 
   SpinLock lock_;
   // Constant once the node is attached.
@@ -112,6 +110,9 @@ class CancelNode : public ContextNode, private ChannelKeeper {
   bool goes_first_ = false;  // Among its upstream's children.
 
  private:
+  const RecvChan<Unit>& MakeDone() final;
+  absl::Status FindErr() final;
+
   void OnOnlyReference() final;
   bool KeepLastReference();
   bool TakeBackLastReference();
@@ -135,12 +136,10 @@ class CancelNode : public ContextNode, private ChannelKeeper {
 
   std::atomic<uint32_t> triggers_;
 
-  // Written under `lock_`.
-  std::atomic<bool> canceled_ = false;
-  std::atomic<bool> has_done_ = false;
+  // Written under `lock_`, as are `known_done_` and `may_have_ended_`.
   bool owns_itself_ = false;
-  CancelReason reason_;  // Constant once `canceled_`.
-  RecvChan<Unit> done_;  // Constant once `has_done_`.
+  CancelReason reason_;  // Constant once `canceled()`.
+  RecvChan<Unit> done_;  // Constant once `known_done_` is set.
   List<CancelNode> children_;
 
   CancelNode* upstream_ = nullptr;  // Constant once attached.

@@ -7,11 +7,14 @@
 #include "absl/strings/str_join.h"
 #include "gort/context/key.h"
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/base/race.h"
 
 namespace gort::internal {
 
-const RecvChan<Unit>& ContextNode::Done() {
+const RecvChan<Unit>& ContextNode::MakeDone() {
   static constexpr RecvChan<Unit> kNil;
+  const RaceHidden hidden;  // It orders nothing between callers.
+  known_done_ = &kNil;
   return kNil;
 }
 

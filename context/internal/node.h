@@ -15,6 +15,7 @@
 #include "gort/chan/chan.h"
 #include "gort/chan/internal/channel.h"
 #include "gort/context/key.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/time/instant.h"
 
@@ -48,9 +49,15 @@ class ContextNode {
   // The same for Deadline.
   ContextNode& deadline_source() const { return *deadline_source_; }
 
-  // The result lives as long as the node.
-  virtual const RecvChan<Unit>& Done();
-  virtual absl::Status Err() { return absl::OkStatus(); }
+  // Loops poll these two, so the usual answers take no call. The channel lives
+  // as long as the node.
+  const RecvChan<Unit>& Done() {
+    // Acquire: pairs with the store that ends `MakeDone`.
+    const RecvChan<Unit>* done = known_done_.load(std::memory_order_acquire);
+    return done != nullptr ? *done : MakeDone();
+  }
+  absl::Status Err() { return MayHaveEnded() ? FindErr() : absl::OkStatus(); }
+
   virtual absl::Status Cause() { return absl::OkStatus(); }
   virtual std::optional<time::Time> Deadline() { return std::nullopt; }
 
@@ -82,6 +89,14 @@ class ContextNode {
   void BecomeDeadlineSource() { deadline_source_ = this; }
   ContextNode& parent() const { return *parent_.get(); }
 
+  // For the first call of Done, or several that race. Sets `known_done_`.
+  virtual const RecvChan<Unit>& MakeDone();
+  virtual absl::Status FindErr() { return absl::OkStatus(); }
+  bool MayHaveEnded() const {
+    const RaceHidden hidden;
+    return may_have_ended_.load();
+  }
+
   // Returns whether the search ends here.
   virtual bool Answer(context::Lookup&) { return false; }
   // This link's part of `String`.
@@ -90,6 +105,10 @@ class ContextNode {
   // Runs before the last reference is dropped. Returns false to keep that
   // reference. Otherwise nobody who lacks one may take another afterwards.
   virtual bool Retire() { return true; }
+
+  // Each is set once.
+  std::atomic<const RecvChan<Unit>*> known_done_ = nullptr;
+  std::atomic<bool> may_have_ended_ = false;  // Until then, Err is OK.
 
  private:
   bool DropUnlessLast() {
