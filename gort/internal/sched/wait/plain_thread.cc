@@ -1,5 +1,12 @@
 #include "gort/internal/sched/wait/plain_thread.h"
 
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
@@ -9,8 +16,19 @@
 namespace gort::internal {
 namespace {
 
-// A goroutine often answers sooner than a futex could.
-constexpr int kSpinsBeforeSleep = 64;
+// A waker on another core often answers sooner than a system call would.
+constexpr int kSpins = 64;
+
+// Together about as long as a sleep and its wake-up would take.
+constexpr int kYields = 16;
+// A yield that took longer gave a whole time slice to a thread that computes.
+constexpr Nanos kSlowYield = 500 * kMicrosecond;
+// No thread then yields for this many times as long, which bounds the loss.
+constexpr int kRestPerSlowYield = 100;
+constexpr Nanos kLongestRest = kSecond;
+
+// Relaxed: a hint.
+constinit std::atomic<Nanos> no_yields_until = 0;
 
 constinit thread_local PlainThread this_thread;
 
@@ -40,8 +58,35 @@ bool PlainThread::Sleep(Nanos deadline, Withdraw withdraw) {
   return woken;
 }
 
+// The last waker stands for the next, which cannot run on this core meanwhile.
+void PlainThread::SpinBriefly() const {
+  if (waker_cpu_.load(std::memory_order_relaxed) == sched_getcpu()) return;
+  for (int i = 0; i < kSpins && state_ != kWoken; ++i) CpuRelax();
+}
+
+// Waking a thread that is not yet asleep takes no system call. Otherwise senders
+// on a full channel form a convoy: each receive wakes one, which sends a value
+// and sleeps again.
+void PlainThread::YieldBriefly(Nanos deadline) const {
+  if (state_ == kWoken || reason_ == WaitReason::kSleep) return;
+  Nanos now = RealNow();
+  for (int i = 0; i < kYields && state_ != kWoken; ++i) {
+    if (now >= deadline ||
+        now < no_yields_until.load(std::memory_order_relaxed)) {
+      return;
+    }
+    sched_yield();
+    const Nanos before = std::exchange(now, RealNow());
+    if (const Nanos took = now - before; took > kSlowYield) {
+      no_yields_until.store(now + std::min(took * kRestPerSlowYield, kLongestRest),
+                            std::memory_order_relaxed);
+    }
+  }
+}
+
 bool PlainThread::AwaitWake(Nanos deadline) {
-  for (int i = 0; i < kSpinsBeforeSleep && state_ != kWoken; ++i) CpuRelax();
+  SpinBriefly();
+  YieldBriefly(deadline);
   const bool counted = deadline == kNever && reason_ != WaitReason::kIoWait;
   const State asleep = counted ? kAsleepAndCounted : kAsleep;
   uint32_t state = state_;
@@ -59,6 +104,7 @@ bool PlainThread::AwaitWake(Nanos deadline) {
 }
 
 void PlainThread::Wake() {
+  waker_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
   std::atomic<uint32_t>* const word = &state_;
   const uint32_t was = word->exchange(kWoken);
   if (was == kAsleepAndCounted) ++woken_up;

@@ -39,10 +39,13 @@ class PlainThread : public Waiter {
  private:
   enum State : uint32_t { kPrepared, kAsleep, kAsleepAndCounted, kWoken };
 
+  void SpinBriefly() const;
+  void YieldBriefly(Nanos deadline) const;
   // Returns false at the deadline.
   bool AwaitWake(Nanos deadline);
 
   std::atomic<uint32_t> state_ = kWoken;
+  std::atomic<int> waker_cpu_ = -1;  // Relaxed: a hint.
   WaitReason reason_ = WaitReason::kNone;
   const void* object_ = nullptr;
 };
