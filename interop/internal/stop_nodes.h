@@ -4,7 +4,7 @@
 #ifndef GORT_INTEROP_INTERNAL_STOP_NODES_H_
 #define GORT_INTEROP_INTERNAL_STOP_NODES_H_
 
-#include <optional>
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <utility>
@@ -13,6 +13,7 @@
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
 #include "gort/gort.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/ref_ptr.h"
 
 namespace gort::internal {
@@ -27,7 +28,8 @@ class StopTokenNode final : public CancelNode {
       : CancelNode(std::move(parent), /*references=*/2, /*triggers=*/2) {}
 
   void Listen(std::stop_token token) {
-    callback_.emplace(std::move(token), OnStop{this});
+    token_ = std::move(token);
+    callback_ = std::make_unique<std::stop_callback<OnStop>>(token_, OnStop{this});
   }
 
  private:
@@ -43,12 +45,18 @@ class StopTokenNode final : public CancelNode {
 
   bool Retire() override {
     if (!CancelNode::Retire()) return false;
+    // The library does not synchronize with a call that ran on this thread, but
+    // TSan takes each goroutine for a thread of its own.
+    const RaceHidden hidden;
     callback_.reset();
     return true;
   }
   std::string Describe() const override { return ".WithStopToken"; }
 
-  std::optional<std::stop_callback<OnStop>> callback_;
+  // So that TSan sees this node let go of the stop state, and does not see the
+  // callback's memory freed.
+  std::stop_token token_;
+  std::unique_ptr<std::stop_callback<OnStop>> callback_;
 };
 
 // A leaf that requests a stop. It is its upstream's first child, where later
