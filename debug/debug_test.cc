@@ -93,6 +93,8 @@ TEST_F(DebugTest, ADumpHasGosShapeAndNoRuntimeFrames) {
                     "created by subject::StartReceiver\\(\\) in goroutine " +
                     std::to_string(parent) + kPlace));
   EXPECT_TRUE(Has(dump, "^(gort::internal|gort_|std::|_Z)", 0));
+  // The sanitizers' builds have lines, and so inlined calls.
+  EXPECT_TRUE(Has(dump, "gort/internal/", 0));
 }
 
 [[gnu::noinline]] void StartInEachWay(sync::WaitGroup& wg,

@@ -162,7 +162,7 @@ void FreeSomeDescriptors() {
 void TryEvenIfDying(absl::FunctionRef<void()> fn) {
   if (!CallerIsDying()) return fn();
   static constinit bool failed = false;
-  if (failed || watchdog < 0) return;
+  if (failed || watchdog < 0 || !SignalHandlersAllowed()) return;
   // The report's own frames may be on the thread's signal stack, which the
   // kernel takes for unused now that the thread has left it.
   static constinit std::array<std::byte, 64 << 10> memory = {};

@@ -1,7 +1,10 @@
 #include "gort/internal/report/dwarf.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <string_view>
@@ -229,19 +232,19 @@ class LibdwInfo final : public DebugInfo {
 
     const auto [functions, added] = functions_.try_emplace(unit.position);
     if (added) AddFunctions(unit, functions->second);
+    const Die* function = functions->second.Find(address);
+    if (function == nullptr) return frames;
     std::vector<Die> calls;
-    if (const Die* function = functions->second.Find(address)) {
-      FindInlinedCalls(*function, address, calls);
-    }
+    FindInlinedCalls(*function, address, calls);
     for (; !calls.empty(); calls.pop_back()) {
       const Die call = calls.back();
       frames.back().function = QualifiedName(call);
       frames.push_back(
-          {.function = "",
-           .file = Shorten(
+          {.file = Shorten(
                dw->filesrc(files, NumberOf(call, kCallFile), nullptr, nullptr)),
            .line = static_cast<int>(NumberOf(call, kCallLine))});
     }
+    frames.back().function = QualifiedName(*function);
     return frames;
   }
 
@@ -251,7 +254,32 @@ class LibdwInfo final : public DebugInfo {
   std::map<const std::byte*, RangeIndex> functions_;  // By unit.
 };
 
+// All zero if the file ends too soon.
+template <typename T>
+T ReadAt(int fd, uint64_t offset) {
+  T value = {};
+  const ssize_t size =
+      pread(fd, &value, sizeof value, static_cast<off_t>(offset));
+  return size == sizeof value ? value : T{};
+}
+
 }  // namespace
+
+bool HasLineTable(int fd) {
+  const auto file = ReadAt<ElfW(Ehdr)>(fd, 0);
+  const auto section = [&](size_t index) {
+    return ReadAt<ElfW(Shdr)>(fd, file.e_shoff + index * sizeof(ElfW(Shdr)));
+  };
+  const uint64_t names = section(file.e_shstrndx).sh_offset;
+  using Name = std::array<char, sizeof ".debug_line">;
+  for (size_t i = 0; i < file.e_shnum; ++i) {
+    if (ReadAt<Name>(fd, names + section(i).sh_name) ==
+        std::to_array(".debug_line")) {
+      return true;
+    }
+  }
+  return false;
+}
 
 std::unique_ptr<DebugInfo> DebugInfo::Read(int fd) {
   if (dw == nullptr) dw = new Libdw;

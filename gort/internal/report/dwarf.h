@@ -15,12 +15,14 @@ namespace gort::internal {
 
 // A place in a function.
 struct SourceFrame {
-  // Of an inlined function. Empty for the one that it was inlined into, which
-  // the symbol table names.
-  std::string function;
+  std::string function = "?";
   std::string file;
   int line = 0;
 };
+
+// Whether `fd` is an ELF file that has a table of source lines. Unlike the
+// rest, this needs no libdw and does not allocate.
+bool HasLineTable(int fd);
 
 class DebugInfo {
  public:
@@ -29,7 +31,8 @@ class DebugInfo {
 
   virtual ~DebugInfo() = default;
 
-  // The calls that are active at an address in the file, innermost first.
+  // The calls that are active at an address in the file, innermost first. All
+  // but the last were inlined.
   virtual std::vector<SourceFrame> FramesAt(uintptr_t address) = 0;
 };
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -18,6 +19,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/debugging/symbolize.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
@@ -57,7 +59,8 @@ bool CanOpenFiles() {
 
 using PathBuffer = std::array<char, 1024>;
 
-// Its path is the loader's, which is empty for the program itself.
+// Its path is the loader's, which is empty for the program itself. A null
+// character follows it.
 std::optional<Segment> SegmentAt(uintptr_t pc, PathBuffer& path) {
   std::optional<Segment> found;
   SearchObjects([&](const dl_phdr_info& object) {
@@ -65,7 +68,8 @@ std::optional<Segment> SegmentAt(uintptr_t pc, PathBuffer& path) {
       const uintptr_t begin = object.dlpi_addr + header.p_vaddr;
       if (header.p_type != PT_LOAD || pc - begin >= header.p_memsz) continue;
       const size_t size =
-          std::string_view(object.dlpi_name).copy(path.data(), path.size());
+          std::string_view(object.dlpi_name).copy(path.data(), path.size() - 1);
+      path[size] = '\0';
       found = {.path = {path.data(), size},
                .bias = object.dlpi_addr,
                .begin = begin,
@@ -78,30 +82,36 @@ std::optional<Segment> SegmentAt(uintptr_t pc, PathBuffer& path) {
   return found;
 }
 
-// The segments for which Abseil has given a name, and so keeps a file open.
-class OpenSegments {
+// The latest few that were added. It needs no lock and no memory.
+class SegmentSet {
  public:
-  bool Contains(uintptr_t begin) const {
-    return std::find(begins_.begin(), begins_.end(), begin) != begins_.end();
+  bool Contains(const Segment& segment) const {
+    return std::find(begins_.begin(), begins_.end(), segment.begin) !=
+           begins_.end();
   }
-  void Add(uintptr_t begin) { begins_[count_++ % begins_.size()] = begin; }
+  void Add(const Segment& segment) {
+    begins_[count_++ % begins_.size()] = segment.begin;
+  }
 
  private:
   std::array<std::atomic<uintptr_t>, 64> begins_ = {};
   std::atomic<size_t> count_ = 0;
 };
 
-constinit OpenSegments open_segments;
+// Abseil has given a name in these, and so keeps their files open.
+constinit SegmentSet named_before;
+constinit SegmentSet without_lines;
 
 struct ObjectFile {
   std::unique_ptr<DebugInfo> info;
   std::map<uintptr_t, std::vector<SourceFrame>> frames;  // By address.
 };
 
+using FilesByPath = std::map<std::string, ObjectFile, std::less<>>;
+
 // Guards what follows. Its holder may be slow, so it is no spin lock.
 constinit std::mutex reader_lock;
-constinit std::map<std::string, ObjectFile>* object_files =
-    nullptr;  // By path.
+constinit FilesByPath* object_files = nullptr;
 constinit std::span<std::byte> reader_stack;
 
 // The lock's holder may be the dying caller, or a thread that it has stopped,
@@ -112,23 +122,37 @@ bool MayWaitForReader() {
          OwnerOf(loader_locks[0]) != gettid();
 }
 
-std::span<const SourceFrame> Read(const Segment& segment, uintptr_t pc) {
-  if (object_files == nullptr) {
-    object_files = new std::map<std::string, ObjectFile>;
+// Null if the file has no lines, or cannot be read now. It allocates only for
+// one that has, so the crash of a program with none never enters malloc.
+ObjectFile* FileOf(const Segment& segment) {
+  const char* path = segment.path.empty() ? kProgramFile : segment.path.data();
+  if (object_files != nullptr) {
+    const auto known = object_files->find(path);
+    if (known != object_files->end()) return &known->second;
   }
-  const std::string path(segment.path.empty() ? kProgramFile : segment.path);
-  if (!object_files->contains(path)) {
-    // Loading libdw would wait for an initializer, which may wait for us.
-    const int loader = OwnerOf(loader_locks[0]);
-    if ((loader != 0 && loader != gettid()) || !CanOpenFiles()) return {};
-    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    (*object_files)[path].info = fd < 0 ? nullptr : DebugInfo::Read(fd);
+  if (!CanOpenFiles()) return nullptr;
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  const absl::Cleanup closer = [fd] {
     if (fd >= 0) close(fd);
+  };
+  if (!HasLineTable(fd)) {
+    without_lines.Add(segment);
+    return nullptr;
   }
+  // Loading libdw would wait for an initializer, which may wait for us.
+  const int loader = OwnerOf(loader_locks[0]);
+  if (loader != 0 && loader != gettid()) return nullptr;
+  if (object_files == nullptr) object_files = new FilesByPath;
   ObjectFile& file = (*object_files)[path];
-  if (file.info == nullptr) return {};
-  const auto [entry, added] = file.frames.try_emplace(pc - segment.bias);
-  if (added) entry->second = file.info->FramesAt(entry->first);
+  file.info = DebugInfo::Read(fd);
+  return &file;
+}
+
+std::span<const SourceFrame> Read(const Segment& segment, uintptr_t pc) {
+  ObjectFile* file = FileOf(segment);
+  if (file == nullptr || file->info == nullptr) return {};
+  const auto [entry, added] = file->frames.try_emplace(pc - segment.bias);
+  if (added) entry->second = file->info->FramesAt(entry->first);
   return entry->second;
 }
 
@@ -171,13 +195,13 @@ std::string_view SymbolAt(uintptr_t pc, std::span<char> buffer) {
   PathBuffer path;
   const std::optional<Segment> segment = SegmentAt(pc, path);
   if (!segment.has_value()) return "?";
-  const bool is_open = open_segments.Contains(segment->begin);
+  const bool is_open = named_before.Contains(*segment);
   if (!(is_open || CanOpenFiles()) ||
       !absl::Symbolize(reinterpret_cast<const void*>(pc), buffer.data(),
                        static_cast<int>(buffer.size()))) {
     return "?";
   }
-  if (!is_open) open_segments.Add(segment->begin);
+  if (!is_open) named_before.Add(*segment);
   return buffer.data();
 }
 
@@ -189,7 +213,7 @@ std::span<const SourceFrame> SourceFramesAt(uintptr_t pc) {
   const RaceHidden hidden;
   PathBuffer path;
   const std::optional<Segment> segment = SegmentAt(pc, path);
-  if (!segment.has_value()) return {};
+  if (!segment.has_value() || without_lines.Contains(*segment)) return {};
   std::unique_lock hold(reader_lock, std::try_to_lock);
   if (!hold.owns_lock()) {
     if (!MayWaitForReader()) return {};

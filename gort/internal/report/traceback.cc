@@ -101,33 +101,47 @@ Role RoleOf(std::string_view name) {
 
 // With -g1 an inlined function has only its bare name, so these go by its file.
 bool InGortHeader(const Frame& frame) {
-  return frame.file.ends_with(".h") && Has(frame.file, "gort/") &&
+  return frame.file.ends_with(".h") &&
+         (frame.file.starts_with("gort/") || Has(frame.file, "/gort/")) &&
          (frame.function.starts_with("gort::") || !Has(frame.function, "::"));
 }
 
-bool IsPlumbing(const Frame& inlined) {
-  return Has(inlined.file, "/c++/") || Has(inlined.file, "absl/functional/") ||
-         (InGortHeader(inlined) && (Has(inlined.file, "/internal/") ||
-                                    Has(inlined.function, "operator()")));
+// Whether a call that was inlined into `host` is the runtime's, or only passes
+// a call on.
+bool IsPlumbing(const Frame& call, const Frame& host) {
+  for (const std::string_view folder :
+       {"include/c++/", "absl/functional/", "absl/base/internal/",
+        "gort/internal/"}) {
+    if (Has(call.file, folder)) return true;
+  }
+  const bool in_runtime = RoleOf(host.function) == Role::kRuntime;
+  if (InGortHeader(call)) {
+    return in_runtime || Has(call.file, "/internal/") ||
+           Has(call.function, "operator()");
+  }
+  return RoleOf(call.function) == Role::kRuntime ||
+         (in_runtime && call.file == host.file);
 }
 
 // Visits the calls that were inlined at `pc`, innermost first, and last the
-// function that has them.
-void ExpandFrame(uintptr_t pc,
-                 absl::FunctionRef<void(const Frame&, bool inlined)> visit) {
+// function that has them. `host` is that function, or null for itself.
+void ExpandFrame(
+    uintptr_t pc,
+    absl::FunctionRef<void(const Frame&, const Frame* host)> visit) {
   std::array<char, 512> buffer;
   const std::string_view symbol = SymbolAt(pc, buffer);
   const Name outline = symbol.starts_with("_Z") ? Outline(symbol) : Name();
-  Frame frame = {pc, outline.view().empty() ? symbol : outline.view()};
-  for (const SourceFrame& source : SourceFramesAt(pc)) {
-    if (source.function.empty()) {
-      frame.file = source.file;
-      frame.line = source.line;
-    } else {
-      visit({pc, source.function, source.file, source.line}, true);
+  Frame host = {pc, outline.view().empty() ? symbol : outline.view()};
+  if (const std::span sources = SourceFramesAt(pc); !sources.empty()) {
+    // The symbol table's name is the better: with -g1 the other has no scope.
+    if (symbol == "?") host.function = sources.back().function;
+    host.file = sources.back().file;
+    host.line = sources.back().line;
+    for (const SourceFrame& source : sources.first(sources.size() - 1)) {
+      visit({pc, source.function, source.file, source.line}, &host);
     }
   }
-  visit(frame, false);
+  visit(host, nullptr);
 }
 
 // As Go does, names a goroutine's lambda after the function that it is in.
@@ -187,8 +201,9 @@ std::span<const uintptr_t> Traceback::pcs() const {
 
 void NameFrame(uintptr_t pc, absl::FunctionRef<void(const Frame&)> visit) {
   bool done = false;
-  ExpandFrame(pc, [&](const Frame& frame, bool inlined) {
-    if (inlined && (InGortHeader(frame) || IsPlumbing(frame))) return;
+  ExpandFrame(pc, [&](const Frame& frame, const Frame* host) {
+    if (host != nullptr && (InGortHeader(frame) || IsPlumbing(frame, *host)))
+      return;
     if (!std::exchange(done, true)) visit(frame);
   });
 }
@@ -200,9 +215,9 @@ void NameFrames(std::span<const uintptr_t> pcs, uintptr_t created_by,
   // of a goroutine that has not started.
   bool relayed = false;
   for (const uintptr_t pc : pcs) {
-    ExpandFrame(pc, [&](const Frame& frame, bool inlined) {
-      if (inlined) {
-        if (verbose || !IsPlumbing(frame)) visit(frame);
+    ExpandFrame(pc, [&](const Frame& frame, const Frame* host) {
+      if (host != nullptr) {
+        if (verbose || !IsPlumbing(frame, *host)) visit(frame);
         return;
       }
       const Role role = verbose ? Role::kProgram : RoleOf(frame.function);
