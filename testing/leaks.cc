@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/printer.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/dump.h"
+#include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/counts.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/spawn/spawn.h"
@@ -120,14 +123,22 @@ std::string LeakCheck::Find() {
   Learn(known_, leaked);
   std::string text = "found " + std::to_string(leaked.size()) + " leaked " +
                      (leaked.size() == 1 ? "goroutine" : "goroutines");
-  if (leaked.size() > kMostStacks) {
-    text += "; the first " + std::to_string(kMostStacks);
-  }
   text += ":\n";
-  for (size_t i = 0; i < std::min(leaked.size(), kMostStacks); ++i) {
-    text += "\n" + internal::DescribeGoroutine(*leaked[i].goroutine);
+  const auto folder = std::make_unique<internal::Folder>();
+  size_t kinds = 0;
+  auto next = leaked.begin();
+  for (; next != leaked.end() && kinds < kMostStacks; ++next) {
+    VisitSnapshot(*next->goroutine, [&](const internal::Snapshot& snapshot) {
+      if (!folder->Add(snapshot)) return;
+      text += "\n" + Describe(snapshot);
+      ++kinds;
+    });
   }
-  return text;
+  return text + internal::PrintToString([&](internal::Printer& out) {
+           folder->PrintCounts(out);
+           if (next != leaked.end())
+             out << "\n...and " << leaked.end() - next << " more\n";
+         });
 }
 
 void CheckEachTestForLeaks(LeakOptions options) {

@@ -312,12 +312,13 @@ TEST(LeakCheckTest, ReportsOnlyGoroutinesStartedInItsScope) {
   Go({.name = "older"}, AwaitReply, replies);
   const std::string failure = FailuresOf([&] {
     const synctest::LeakCheck check({.grace = 1ms, .ignore = {"janitor"}});
-    Go({.name = "stray"}, AwaitReply, replies);
+    for (int i = 0; i < 30; ++i) Go({.name = "stray"}, AwaitReply, replies);
     Go({.name = "janitor"}, AwaitReply, replies);
     AwaitAllBlocked();
   });
   replies.Close();
-  EXPECT_TRUE(Has(failure, "found 1 leaked goroutine:"));
+  EXPECT_TRUE(Has(failure, "found 30 leaked goroutines:"));
+  EXPECT_TRUE(Has(failure, "29 more goroutines like goroutine"));
   EXPECT_TRUE(Has(failure, "[chan receive, name \"stray\"]"));
   EXPECT_TRUE(Has(failure, "AwaitReply"));
 }
