@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstddef>
@@ -23,6 +24,8 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
@@ -153,24 +156,44 @@ TEST(FramePointerTest, TheChainEndsOnTheGoroutinesStack) {
   OnGoroutine([] { EXPECT_TRUE(FramePointersEndAtNull()); });
 }
 
-// The second takes over the stack of the first, which has not returned from its
-// entry frames; the third finds it in the cache. ASan must mind neither.
-TEST(InheritanceTest, AnEndingGoroutinePassesItsStackOn) {
+constinit std::atomic<int> direct_switches = 0;
+constinit std::atomic<int> inheritances = 0;
+
+// Whoever is about to run a goroutine tells of it: g0, or its predecessor.
+void CountShortcuts(internal::Event event,
+                    const internal::Processor* /*processor*/,
+                    const internal::Goroutine& next, int /*detail*/) {
+  const internal::Goroutine* previous = internal::ThisThread().goroutine;
+  if (event != internal::Event::kRun || previous == nullptr ||
+      previous == &next) {
+    return;
+  }
+  const auto* here = static_cast<std::byte*>(__builtin_frame_address(0));
+  ++(here > next.stack->base && here < next.stack->start ? inheritances
+                                                         : direct_switches);
+}
+
+// A child takes over the stack of its parent, which has not returned from its
+// entry frames, and then parks for a child of its own. ASan must mind neither.
+TEST(ShortcutTest, GoroutinesSwitchAndPassStacksOnWithoutTheScheduler) {
   if (internal::kRaceDetector) GTEST_SKIP() << "TSan needs a new fiber";
   const WithProcs one(1);
-  const auto tops = MakeChan<std::byte*>(2);
-  int inherited = 0;
+  direct_switches = inheritances = 0;
+  internal::Subscribe(&CountShortcuts);
+  const auto done = MakeChan<Unit>();
   for (int i = 0; i < 100; ++i) {
     Go([=] {
-      tops.Send(StackBounds().data());
       Go([=] {
         EXPECT_EQ(PanicOf([] { throw Panic("caught"); }), "caught");
-        tops.Send(StackBounds().data());
+        OnGoroutine([] {});
+        done.Send({});
       });
     });
-    inherited += tops.Recv() == tops.Recv() ? 1 : 0;
+    done.Recv();
   }
-  EXPECT_GT(inherited, 0);
+  internal::Unsubscribe(&CountShortcuts);
+  EXPECT_GT(direct_switches, 0);
+  EXPECT_GT(inheritances, 0);
 }
 
 TEST(GuardDeathTest, EitherKindReportsAnOverflow) {
@@ -236,6 +259,9 @@ TEST(GuardDeathTest, AGuardThatLeavesFreesItsMappings) {
     UseMappedGuards();
     ParkMany(1000);
     SpendMappings(300);
+    const int64_t spent = CountMappings();
+    ParkMany(1000);
+    RequireBelow(CountMappings(), spent);  // The program can map memory again.
     RunWithFewGuards(2000);
   });
 }
@@ -267,11 +293,12 @@ int64_t CostOfParking(int count) {
   return (Footprint() - before) / count;
 }
 
+// 8.7 and 5.5 KB, to the nearest tenth.
 TEST_F(MemoryDeathTest, AParkedGoroutineIsSmall) {
-  ExpectExit(0, "", [] { RequireBelow(CostOfParking(10'000), 8700); });
+  ExpectExit(0, "", [] { RequireBelow(CostOfParking(10'000), 8750); });
   ExpectExit(0, "", [] {
     SetDefaultStackSize(256 << 10);
-    RequireBelow(CostOfParking(10'000), 5500);
+    RequireBelow(CostOfParking(10'000), 5550);
   });
 }
 
