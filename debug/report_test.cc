@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -303,26 +305,48 @@ int SpendDescriptors() {
   return first;
 }
 
-// Waiting out the patience for each goroutine would outlast the test.
+// Blocks 100 goroutines in the kernel, calls `blind`, and returns once a dump
+// shows them all there. To wait out the patience for each would outlast the
+// test.
+void DumpSystemCallsAfter(absl::FunctionRef<void()> blind) {
+  static std::atomic<int> inside = 0;
+  for (int i = 0; i < 100; ++i) Go(subject::Poll, -1, &inside);
+  while (inside < 100) Gosched();
+  blind();
+  for (int blocked = 0; blocked < 100;) {
+    const std::string dump = debug::AllStacks();
+    blocked = 0;
+    for (size_t at = 0; (at = dump.find("[syscall]", at + 1)) != dump.npos;) {
+      ++blocked;
+    }
+  }
+}
+
 TEST(NoDescriptorTest, ADumpIsPromptAndNamesComeBack) {
   if (internal::kSanitized) GTEST_SKIP() << "the sanitizer needs some";
-  ExpectExit(0, "^100\n.*subject::Receive", [] {
-    static std::atomic<int> inside = 0;
+  ExpectExit(0, "subject::Receive", [] {
     ParkAReceiver();
-    for (int i = 0; i < 100; ++i) Go(subject::Poll, -1, &inside);
-    while (inside < 100) Gosched();
-    const int first = SpendDescriptors();
-    for (int blocked = 0; blocked < 100;) {
-      const std::string dump = debug::AllStacks();
-      blocked = 0;
-      for (size_t at = 0; (at = dump.find("[syscall]", at + 1)) != dump.npos;) {
-        ++blocked;
-      }
-      if (blocked == 100) std::fputs("100\n", stderr);
-    }
+    int first = 0;
+    DumpSystemCallsAfter([&] { first = SpendDescriptors(); });
     for (int fd = first; fd < first + 32; ++fd) close(fd);
     std::fputs(debug::AllStacks().c_str(), stderr);
     _exit(0);
+  });
+}
+
+// The kernel hides a process's own system calls from it, unless it is dumpable
+// or root's.
+TEST(NoPrivilegeTest, ADumpIsPrompt) {
+  ExpectExit(0, "stack unavailable|callers unavailable", [] {
+    DumpSystemCallsAfter([] {
+      constexpr uid_t kNobody = 65534;
+      // Only this thread, and so no signal to the others.
+      LockOSThread();
+      syscall(SYS_setuid, kNobody);
+      prctl(PR_SET_DUMPABLE, 0);
+    });
+    std::fputs(debug::AllStacks().c_str(), stderr);
+    syscall(SYS_exit_group, 0);
   });
 }
 

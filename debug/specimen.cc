@@ -7,6 +7,7 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include "gort/chan/chan.h"
@@ -132,6 +133,16 @@ int Profile() {
   return Check(debug::WriteGoroutineProfile(file));
 }
 
+// Each name makes a sample of its own.
+int WideProfile() {
+  const auto jobs = MakeChan<int>();
+  for (int i = 0; i < 1000; ++i) {
+    Go({.name = std::string(100, 'w') + std::to_string(i)}, Worker, jobs);
+  }
+  std::ofstream file("goroutines.pprof");
+  return Check(debug::WriteGoroutineProfile(file));
+}
+
 int Contention() {
   debug::SetBlockProfileRate(1);
   debug::SetMutexProfileFraction(1);
@@ -227,7 +238,8 @@ int main(int argc, char** argv) {
       {"profile", Profile},
       {"race", Race},
       {"trace", Trace},
-      {"use-after-free", UseAfterFree}};
+      {"use-after-free", UseAfterFree},
+      {"wide-profile", WideProfile}};
   if (argc == 2 && modes.contains(argv[1])) return Main(modes.at(argv[1]));
   std::fputs("usage: specimen MODE, which is one of:", stderr);
   for (const auto& [name, run] : modes)

@@ -66,6 +66,10 @@ expect '^Descend\(\)\n\tdebug/specimen.cc:\d+$'
 run "lines in a deadlock" bash -c '! ./with-lines cycle'
 expect '^lock cycle: goroutine (\d+) -> goroutine \d+ -> goroutine \1$' \
   "^Transfer\(\)\n\tdebug/specimen.cc:$(line_of 'to->Lock()')$"
+run "the dumps in the manual" bash -c 'for mode in dump cycle panic deadlock overflow; do ./with-lines $mode; done; true'
+grep -P '^\tdebug/specimen' "$root/docs/debugging.md" | while IFS= read -r place; do
+  grep -qxF "$place" output || fail "docs/debugging.md has $place"
+done
 for fault in '' '*(volatile int*)0 = 0' 'for (;;) pause()'; do
   cc -shared -xc -include unistd.h -o libdw.so.1 - <<<"__attribute__((constructor)) static void f() { $fault; }"
   run "a report with a libdw that is empty, or does: $fault" \
@@ -73,6 +77,10 @@ for fault in '' '*(volatile int*)0 = 0' 'for (;;) pause()'; do
   expect '^Descend\(\)\n\t/.*with-lines\+0x' '^created by '
 done
 rm libdw.so.1
+run "a report that has no lines to read, and so loads nothing" \
+  bash -c 'LD_DEBUG=files ./specimen overflow; (($? == 2))'
+expect 'file=libc\.so' '^Descend\(\)$'
+refuse libdw
 
 ./with-lines contention
 run "the block profile" env CGO_ENABLED=0 "$go" tool pprof -top -lines -sample_index=contentions block.pprof
@@ -80,6 +88,11 @@ expect " 3 .*% +Flusher\(\) debug/specimen.cc:$(line_of 'Log::Flush(mu)')$"
 run "the mutex profile" env CGO_ENABLED=0 "$go" tool pprof -top mutex.pprof
 expect '^Type: delay$' 'ms +100% +.*Contention\(\)$'
 refuse Flusher
+
+./specimen wide-profile
+run "a profile of several gzip blocks" env CGO_ENABLED=0 "$go" tool pprof -top goroutines.pprof
+expect 'of 1001 total'
+(($(wc -c <goroutines.pprof) > 65536)) || fail "it fits in one block"
 
 ./specimen profile
 run "gzip on a profile" gzip -t <goroutines.pprof
