@@ -3,7 +3,7 @@
 // second. The report, with the steps and the stacks, goes to standard error.
 //
 // Output:
-//   from, then to: deadlock: all goroutines in bubble are blocked
+//   from, then to: deadlock: lock cycle
 //   its seed alone gives the same report
 //   by number: 1000 runs passed
 
@@ -44,7 +44,7 @@ int main() {
   const synctest::Report bad = synctest::Explore({.runs = 1000}, buggy);
   std::cerr << bad.message;
   std::cout << "from, then to: "
-            << bad.message.substr(0, bad.message.find('\n')) << "\n";
+            << bad.message.substr(0, bad.message.find(": goroutine")) << "\n";
 
   if (synctest::Explore({.runs = 1, .seed = bad.seed}, buggy).message ==
       bad.message) {

@@ -5,34 +5,73 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "gort/internal/base/clock.h"
 
 namespace gort::synctest {
 
+// The durations take any std::chrono or Abseil duration, and saturate.
 struct ExploreOptions {
   int64_t runs = 1000;
   // That of the first run. Each later run has the next number.
   uint64_t seed = 1;
-  // A run that is still going after so many steps of fair scheduling is a
-  // livelock. Fewer than 10,000 unfair ones come before those.
+  // A run fails if it is still going after so many steps of fair scheduling.
+  // Before those, a goroutine may be made to lag for as many.
   int64_t max_steps = 100'000;
   // Whether the clock may jump to the next timer while goroutines could run, as
   // if they were slow. Without this it moves as under Test.
   bool early_timers = true;
   // A run that takes no step for so long, in real time, is stuck.
-  std::chrono::milliseconds patience = std::chrono::seconds(10);
-  // How long the clock runs on after the body returns.
-  std::chrono::nanoseconds linger = std::chrono::minutes(1);
+  internal::DurationField patience = std::chrono::seconds(10);
+  // How long the clock runs on after the body returns. A goroutine that is
+  // still there after that is a leak.
+  internal::DurationField linger = std::chrono::minutes(1);
+  // Makes all the runs, unless one is stuck. See `Report::failures`.
+  bool keep_going = false;
+  // Tries every schedule, up to `runs`, in place of random ones. It skips those
+  // that differ only in the order of steps on different gort objects, so it
+  // does not vary what goroutines see through std::atomic or std::mutex.
+  bool exhaustive = false;
+  // For the exhaustive search: the most times in a run that a goroutine is
+  // stopped although it could go on, or that a timer fires early.
+  std::optional<int> max_preemptions = std::nullopt;
+  // Once early timers have skipped this much time, a failed expectation only
+  // shows that a guard against a hang has gone off. Such a run is discarded,
+  // and its seed is tried again without distant timers. Deadlocks, leaks and
+  // panics always count. With the longest duration, so do all expectations.
+  internal::DurationField guard = std::chrono::milliseconds(500);
+  // If not empty, makes just one run, with this schedule from a report.
+  std::string schedule = {};
 };
 
-struct Report {
+// Runs fail in the same way if their goroutines are blocked at the same places,
+// or if they panic or fail an expectation at the same place.
+struct Failure {
+  // The rest is about the first run that failed in this way.
+  int64_t count = 0;
+  std::string message = {};
+  uint64_t seed = 0;  // Finds it again, unless the search was exhaustive.
+  std::string schedule = {};
+};
+
+struct [[nodiscard]] Report {
   bool failed = false;
-  uint64_t seed = 0;  // That of the last run: the failing one, if any.
-  int64_t runs = 0;   // How many were made.
-  // Empty, or what went wrong, the seed, the last steps and the stacks.
-  std::string message;
+  uint64_t seed = 0;  // That of the first failing run, or else of the last.
+  int64_t runs = 0;   // How many were made, not counting replays.
+  // Empty, or for the first failure what went wrong, how to replay it, the
+  // steps and the stacks.
+  std::string message = {};
+  // Each distinct one, as first seen. More than one only with `keep_going`.
+  std::vector<Failure> failures = {};
+  // Whether an exhaustive search has tried every schedule within its bound.
+  bool exhausted = false;
+  // The first failure's. Empty also if that took millions of steps.
+  std::string schedule = {};
+  int64_t discarded = 0;  // See `ExploreOptions::guard`.
 };
 
 // Runs `body` again and again, each time in a new bubble (see Test) in which
@@ -42,18 +81,20 @@ struct Report {
 //   const synctest::Report r = synctest::Explore({.runs = 1000}, body);
 //   EXPECT_FALSE(r.failed) << r.message;
 //
-// It stops at the first deadlock, leak, livelock, panic, fatal error or failed
-// GoogleTest expectation. That goes into the report and nowhere else, so check
-// the report. GoogleTest need not be running.
+// It stops at the first deadlock, leak, livelock, panic, fatal error, failed
+// GoogleTest expectation or report of ThreadSanitizer's. That goes into the
+// report and nowhere else, so check the report. GoogleTest need not be running.
+// Before it is reported, a failure is replayed, and shrunk to few preemptions,
+// which runs `body` up to some hundred times more.
 //
-// The same seed gives the same run, in any process and at any GOMAXPROCS, if
-// `body` makes its own state and depends on nothing else that varies. With
-// GORT_SEED=n in the environment, Explore makes just the run with seed n.
+// The same seed gives the same report, in any process and at any GOMAXPROCS, if
+// `body` makes its own state and depends on nothing else that varies. The report
+// says so if a replay differed. With GORT_SEED=n in the environment, Explore
+// tries just seed n. GORT_SCHEDULE takes the place of `schedule`.
 //
-// Panics inside a bubble, if `runs`, `max_steps` or `patience` is not positive,
-// or if GORT_SEED is not a number.
-[[nodiscard]] Report Explore(const ExploreOptions& options,
-                             absl::FunctionRef<void()> body);
+// Panics inside a bubble, if an option is out of range, or if one of those two
+// variables is malformed.
+Report Explore(const ExploreOptions& options, absl::FunctionRef<void()> body);
 
 }  // namespace gort::synctest
 

@@ -1,12 +1,15 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <memory>
 #include <mutex>
+#include <random>
 #include <set>
 #include <string>
 #include <utility>
@@ -19,8 +22,12 @@
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/stack/context.h"
+#include "gort/rand.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
+#include "gort/testing/internal/outcome.h"
+#include "gort/testing/internal/random_strategy.h"
+#include "gort/testing/internal/test_bubble.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/test_support.h"
 #include "gort/testing/testing.h"
@@ -41,11 +48,17 @@ std::string FirstFailure(absl::FunctionRef<void()> body) {
   return Explore({.runs = kRuns}, body).message;
 }
 
-// Runs `body`, which must fail, with each of some seeds.
+// Runs `body`, which must fail, with each of some seeds. Explore would also
+// replay and shrink each failure.
 void FailOften(absl::FunctionRef<void()> body, int runs = 20) {
+  internal::RunOutcome outcome;
   for (int seed = 1; seed <= runs; ++seed) {
-    ASSERT_TRUE(
-        Explore({.runs = 1, .seed = static_cast<uint64_t>(seed)}, body).failed);
+    internal::RandomStrategy strategy(static_cast<uint64_t>(seed), 1000,
+                                      internal::RandomStrategy::Mode::kAnyTimer);
+    internal::TestBubble::Run(
+        body, {.explores = true, .strategy = &strategy, .early_timers = true},
+        outcome);
+    ASSERT_TRUE(outcome.failed());
   }
 }
 
@@ -101,8 +114,8 @@ TEST(ExploreTest, ReachesEveryOrder) {
 // This runs in several processes, compilers and settings of GOMAXPROCS. A
 // change here means that users' recorded seeds no longer replay.
 TEST(ExploreTest, SeedFixesTheRun) {
-  EXPECT_EQ(TraceOf(1), "bceadfggg");
-  EXPECT_EQ(TraceOf(2), "bacdfeggh");
+  EXPECT_EQ(TraceOf(1), "abecdfhhh");
+  EXPECT_EQ(TraceOf(2), "acedhbhfh");
   for (uint64_t seed = 3; seed < 20; ++seed) {
     const std::string first = TraceOf(seed);
     OnGoroutine([&] { EXPECT_EQ(TraceOf(seed), first); });
@@ -128,24 +141,12 @@ TEST(ExploreTest, RefusesBadOptionsAndNesting) {
     EXPECT_EQ(PanicOf([&] { return Explore(options, [] {}); }),
               "synctest: runs, max_steps and patience must be positive");
   }
+  EXPECT_TRUE(Has(PanicOf([] { return Explore({.linger = -1s}, [] {}); }),
+                  "must not be negative"));
+  EXPECT_EQ(PanicOf([] { return Explore({.schedule = "1..x"}, [] {}); }),
+            "synctest: not a schedule from a report: 1..x");
   EXPECT_TRUE(Has(FirstFailure([] { (void)Explore({}, [] {}); }),
                   "panic: synctest.Run called from within a synctest bubble"));
-}
-
-TEST(ExploreTest, ReportHasTheSeedTheStepsAndTheStacks) {
-  const std::string message = Explore({.seed = 42}, [] {
-                                sync::Mutex mutex;
-                                const std::lock_guard hold(mutex);
-                                Go([&] { const std::lock_guard again(mutex); });
-                                time::Sleep(1s);
-                                Select();
-                              }).message;
-  EXPECT_TRUE(Has(message, "GORT_SEED=42 replays this run"));
-  EXPECT_TRUE(Has(message, "goroutine 1: starts goroutine 2\n"));
-  EXPECT_TRUE(Has(message, "goroutine 2: Mutex.Lock #1\n"));
-  EXPECT_TRUE(Has(message, "clock: fires the timers due at 1s\n"));
-  EXPECT_TRUE(Has(message, "\ngoroutine 2 [sync.Mutex.Lock]:\n"));
-  EXPECT_TRUE(Has(message, " in goroutine 1\n"));
 }
 
 TEST(ExploreTest, FailedExpectationGoesIntoTheReportAlone) {
@@ -206,17 +207,58 @@ TEST(ExploreTest, ClockRunsOnAfterTheBody) {
                   "goroutines remain"));
 }
 
-TEST(ExploreTest, StepLimitEndsALivelock) {
-  const auto spin = [] {
-    atomic::Bool never;
-    while (!never.Load()) {
-    }
+TEST(ExploreTest, TimersDueTogetherFireInEitherOrder) {
+  std::set<int> cases;
+  const auto select = [&] {
+    const auto first = time::After(1s);
+    const auto second = time::After(1s);
+    cases.insert(Select(Recv(first), Recv(second)));
   };
-  const auto tick = [] {
-    for (const auto ticks = time::Tick(1s);;) ticks.Recv();
+  EXPECT_FALSE(Explore({.runs = 30, .early_timers = false}, select).failed);
+  EXPECT_EQ(cases.size(), 2U);
+}
+
+TEST(ExploreTest, HigherStepLimitLetsAGoroutineLagForLonger) {
+  // Longer than most runs let a goroutine lag under the default limit.
+  static constexpr int kLongLag = 10'000;
+  const auto lag = [] {
+    atomic::Int32 count;
+    sync::WaitGroup group;
+    group.Go([&] { EXPECT_LT(count.Load(), kLongLag); });
+    for (int i = 0; i < kLongLag; ++i) count.Add(1);
+    group.Wait();
   };
-  EXPECT_TRUE(Has(Explore({.max_steps = 100}, spin).message, "livelock: "));
-  EXPECT_TRUE(Has(Explore({.max_steps = 100}, tick).message, "livelock: "));
+  EXPECT_TRUE(Has(Explore({.max_steps = 1000}, lag).message, "raise max_steps"));
+  EXPECT_TRUE(Has(Explore({.runs = 10, .max_steps = 400'000}, lag).message,
+                  "failed expectation"));
+}
+
+TEST(ExploreTest, KeepGoingCountsEachDistinctFailure) {
+  int failed_runs = 0;
+  const auto body = [] {
+    const auto never = MakeChan<int>();
+    const int way = std::uniform_int_distribution(0, 3)(Rand());
+    if (way == 0) never.Recv();
+    if (way == 1) never.Send(1);
+    if (way == 2) throw Panic("the third way");
+  };
+  for (uint64_t seed = 1; seed <= 40; ++seed) {
+    failed_runs += Explore({.runs = 1, .seed = seed}, body).failed ? 1 : 0;
+  }
+  const Report report = Explore({.runs = 40, .keep_going = true}, body);
+  EXPECT_EQ(report.runs, 40);
+  ASSERT_EQ(report.failures.size(), 3U);
+  EXPECT_EQ(report.message, report.failures[0].message);
+  int64_t counted = 0;
+  for (const synctest::Failure& failure : report.failures) {
+    counted += failure.count;
+    EXPECT_EQ(Explore({.runs = 1, .seed = failure.seed}, body).message,
+              failure.message);
+    const Report again = Explore({.schedule = failure.schedule}, body);
+    EXPECT_EQ(again.message.substr(again.message.find("Steps")),
+              failure.message.substr(failure.message.find("Steps")));
+  }
+  EXPECT_EQ(counted, failed_runs);
 }
 
 TEST(ExploreTest, CorrectSpinningAndRetryingAreNoLivelock) {
@@ -262,8 +304,21 @@ TEST(ExploreDeathTest, BubbleHidesNoRace) {
     time::Sleep(1s);
     shared = shared + 1;
   };
-  EXPECT_DEATH(((void)Explore({.runs = 1}, race), std::_Exit(1)), "data race");
+  const auto explore = [&] {
+    std::cerr << Explore({.seed = 7}, race).message;
+    std::_Exit(1);
+  };
   EXPECT_DEATH((synctest::Test(race), std::_Exit(1)), "data race");
+  // A death test's process reads the options anew.
+  const char* const given = std::getenv("TSAN_OPTIONS");
+  const std::string options = given == nullptr ? "" : given;
+  const absl::Cleanup restore = [&] {
+    setenv("TSAN_OPTIONS", options.c_str(), 1);
+  };
+  setenv("TSAN_OPTIONS", (options + " halt_on_error=1").c_str(), 1);
+  EXPECT_DEATH(explore(), "data race.*the run with seed 7");
+  setenv("TSAN_OPTIONS", (options + " halt_on_error=0").c_str(), 1);
+  EXPECT_DEATH(explore(), "data race: ThreadSanitizer's report.*GORT_SEED=7");
 }
 
 // ---- The end of a failed run ----
@@ -301,16 +356,17 @@ TEST(TeardownTest, UnwindsEveryKindOfWait) {
 TEST(TeardownTest, FailedAndCleanRunsLeaveTheHeapAsItWas) {
   if (internal::kSanitized) GTEST_SKIP() << "mallinfo is not their allocator's";
   const auto token = std::make_shared<int>();
-  const auto leak = [] {
+  const auto deadlock = [] {
     auto [ctx, cancel] = context::WithTimeout(context::Background(), 1h);
     Go([done = ctx.Done()] {
       done.Recv();
       Select();
     });
+    Select();
   };
   const auto heap_after = [&](int runs) {
     FailOften([&] { FailAmongWaiters(token); }, runs);
-    FailOften(leak, runs);
+    FailOften(deadlock, runs);
     EXPECT_FALSE(
         Explore({.runs = runs}, [] { time::AfterFunc(1h, [] {}); }).failed);
     return static_cast<int64_t>(mallinfo2().uordblks);
@@ -386,6 +442,17 @@ TEST(TeardownTest, LocalsOfAGoroutineThatHasGoneAreNotTouched) {
       const absl::Cleanup touch = [&] { touches += ++lent + 1; };
       Select();
     });
+    synctest::Wait();
+  });
+  FailOften([] {
+    int lent = 0;
+    const std::array<int*, 16> too_big_to_be_inline = {&lent};
+    Go(std::function<void()>([too_big_to_be_inline] {
+      const absl::Cleanup touch = [&] {
+        touches += ++*too_big_to_be_inline[0] + 1;
+      };
+      Select();
+    }));
     synctest::Wait();
   });
   EXPECT_EQ(touches, 0);

@@ -3,6 +3,8 @@
 #ifndef GORT_TESTING_SYNCTEST_H_
 #define GORT_TESTING_SYNCTEST_H_
 
+#include <string>
+
 #include "absl/functional/function_ref.h"
 
 namespace gort::synctest {
@@ -21,7 +23,9 @@ namespace gort::synctest {
 //
 // A deadlock, a goroutine that is left blocked, a panic or a fatal error fails
 // the current GoogleTest test, with the stacks. The bubble's goroutines are
-// then ended, by unwinding where that is safe, and Test returns.
+// then ended, by unwinding where that is safe, and Test returns. It also fails
+// if the body stays blocked, with no time-out, while other goroutines' timers
+// move the clock two million times.
 //
 // To use a bubble's channel or timer outside it is a fatal error. Test panics
 // if it is called inside a bubble.
@@ -33,6 +37,18 @@ void Test(absl::FunctionRef<void()> body, const char* file = __builtin_FILE(),
 //
 // Panics outside a bubble, and if another goroutine is in Wait.
 void Wait();
+
+// The channels that the caller's bubble has made and not yet freed: a line for
+// each place that made some, or an empty string. Those of timers and contexts
+// count. Once everything should be gone, they show objects that keep each other
+// alive by shared_ptr:
+//
+//   RunSession();
+//   synctest::Wait();
+//   EXPECT_EQ(synctest::LiveChannels(), "");
+//
+// Panics outside a bubble.
+[[nodiscard]] std::string LiveChannels();
 
 }  // namespace gort::synctest
 

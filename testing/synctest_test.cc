@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <thread>
@@ -42,11 +43,33 @@ TEST(ClockTest, StartsWhereGosDoesAndJumpsExactly) {
   OnThreadAndGoroutine([] {
     synctest::Test([] {
       const time::Time start = time::Now();
-      EXPECT_EQ(start.time_since_epoch(), 946'684'800s);
+      EXPECT_EQ(start.Wall().time_since_epoch(), 946'684'800s);
       time::Sleep(24h);
       EXPECT_EQ(time::Since(start), 24h);
     });
   });
+}
+
+TEST(ClockTest, StartsBeforeAnyRealInstant) {
+  const time::Time outside = time::Now();
+  synctest::Test([&] {
+    EXPECT_TRUE(time::Now().Before(outside));
+    EXPECT_TRUE(time::Time().Before(time::Now()));
+    auto [ctx, cancel] = context::WithDeadline(context::Background(), outside);
+    EXPECT_TRUE(ctx.Err().ok());
+    ctx.Done().Recv();
+    EXPECT_EQ(time::Now(), outside);
+  });
+}
+
+TEST(ClockTest, TimersDueTogetherFireInEitherOrder) {
+  for (std::set<int> cases; cases.size() < 2;) {
+    synctest::Test([&] {
+      const auto first = time::After(1s);
+      const auto second = time::After(1s);
+      cases.insert(Select(Recv(first), Recv(second)));
+    });
+  }
 }
 
 TEST(ClockTest, EveryKindOfTimerFollowsIt) {

@@ -36,7 +36,11 @@ Channel::Channel(const ElementType& type, size_t capacity, std::byte* buffer)
       capacity_(capacity),
       buffer_(buffer),
       type_(type),
-      bubble_id_(ordinary_ ? 0 : CurrentBubbleId()) {}
+      bubble_id_(ordinary_ ? 0 : CurrentBubbleId()) {
+  if (!ordinary_) [[unlikely]] {
+    NoteObject(ObjectEvent::kChannelMade, this);
+  }
+}
 
 Channel* Channel::Make(const ElementType& type, int64_t capacity) {
   const auto slots = static_cast<size_t>(capacity);
@@ -98,6 +102,9 @@ void Channel::DestroyElements() {
 }
 
 void Channel::Delete() {
+  if (bubble_id_ != 0 && InBubble()) [[unlikely]] {
+    NoteObject(ObjectEvent::kChannelFreed, this);
+  }
   this->~Channel();
   ::operator delete(this);
 }

@@ -257,13 +257,34 @@ class Selection {
   std::span<Channel*> channels_;  // Each once, in lock order.
 };
 
+void NoteCases(std::span<const Operation> operations, int default_index) {
+  for (const Operation& operation : operations) {
+    NoteObject(&operation - operations.data() == default_index
+                   ? ObjectEvent::kDefaultCase
+               : operation.limit != nullptr ? ObjectEvent::kTimeLimitCase
+               : operation.is_send()        ? ObjectEvent::kSendCase
+                                            : ObjectEvent::kReceiveCase,
+               operation.channel);
+  }
+}
+
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                  int default_index) {
-  SchedulePoint(Op::kSelect, nullptr);
-  return Selection(operations, scratch, default_index,
-                   operations.empty() ? WaitReason::kSelectNoCases
-                                      : WaitReason::kSelect)
-      .Run("select on synctest channel from outside bubble");
+  bool in_bubble = false;
+  if (SchedulePointPending()) [[unlikely]] {
+    in_bubble = InBubble();
+    if (in_bubble) NoteCases(operations, default_index);
+    SchedulePointSlow(Op::kSelect, nullptr);
+  }
+  const Choice choice =
+      Selection(operations, scratch, default_index,
+                operations.empty() ? WaitReason::kSelectNoCases
+                                   : WaitReason::kSelect)
+          .Run("select on synctest channel from outside bubble");
+  if (in_bubble) [[unlikely]] {
+    NoteSelected(choice.index);
+  }
+  return choice;
 }
 
 Choice Poll(const Operation& operation) {

@@ -33,6 +33,9 @@ Choice Poll(const Operation& operation);
 // channels, bubbles and pending schedule points need. Returns `Choice::ok`.
 bool PerformAlone(Operation& operation);
 
+// Tells the caller's bubble what its next schedule point, a select's, is for.
+void NoteCases(std::span<const Operation> operations, int default_index);
+
 }  // namespace gort::internal
 
 #endif  // GORT_CHAN_INTERNAL_SELECTION_H_

@@ -14,6 +14,7 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 // The edges that ThreadSanitizer is told of, all of which Go has too: from
 // cancellation to whoever learns the reason (`reason_`), from a child's
@@ -38,6 +39,7 @@ CancelNode::CancelNode(RefPtr<ContextNode> parent, uint32_t references,
                        uint32_t triggers)
     : ContextNode(std::move(parent), references), triggers_(triggers) {
   BecomeCancelSource();
+  if (InBubble()) NoteObject(ObjectEvent::kMade, this);
 }
 
 CancelNode* CancelNode::Nearest(ContextNode& node) {
@@ -130,6 +132,8 @@ void CancelNode::Detach() {
 }
 
 void CancelNode::Cancel(const CancelReason& reason) {
+  // A stop token cancels with no schedule point.
+  if (InBubble()) NoteObject(ObjectEvent::kChanged, nullptr);
   bool first = false;
   {
     SpinLockHolder hold(lock_);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -16,15 +18,18 @@
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
-namespace gort::bugs {
+namespace gort_bugs {
 namespace {
 
+using namespace gort;  // NOLINT(google-build-using-namespace)
 using ::gort::sync::Mutex;
 using ::gort::sync::RWMutex;
 using ::gort::sync::WaitGroup;
 using std::lock_guard;
 using std::shared_lock;
 using namespace std::chrono_literals;
+namespace sync = gort::sync;
+namespace time = gort::time;
 
 void Require(bool condition, const char* otherwise) {
   if (!condition) throw Panic(otherwise);
@@ -377,40 +382,179 @@ void VersionWrapsAround(bool fixed) {
   });
 }
 
-constexpr std::string_view kDeadlock = "all goroutines in bubble are blocked";
-constexpr std::string_view kLeak = "blocked goroutines remain";
+// ---- Tickers, sleepers and long loops ----
+
+// Stop does not close a ticker's channel.
+void StopLeavesTickLoop(bool fixed) {
+  const time::Ticker ticker = time::NewTicker(1s);
+  const auto quit = MakeChan<Unit>();
+  Go([ticker, quit = fixed ? quit : nullptr] {
+    while (Select(Recv(ticker.C), Recv(quit)) == 0) {
+    }
+  });
+  time::Sleep(3s);
+  ticker.Stop();
+  quit.Close();
+}
+
+// It never blocks for good, so only the clock shows that it will not end.
+void HeartbeatIgnoresQuit(bool fixed) {
+  const auto quit = MakeChan<Unit>();
+  Go([quit, fixed] {
+    while (!(fixed && quit.TryRecv())) time::Sleep(5s);
+  });
+  quit.Close();
+}
+
+// The ticker keeps the program alive, so it never deadlocks as a whole.
+void WakeUpLostBesideTicker(bool fixed) {
+  const auto ready = MakeChan<Unit>(fixed ? 1 : 0);
+  const auto quit = MakeChan<Unit>();
+  Go([ready, quit] {
+    const time::Ticker ticker = time::NewTicker(10s);
+    static_cast<void>(ready.TrySend({}));
+    while (Select(Recv(ticker.C), Recv(quit)) == 0) {
+    }
+  });
+  ready.Recv();
+  quit.Close();
+}
+
+// The bug comes long after the body has returned.
+void RetryOutlivesQueue(bool fixed) {
+  const auto queue = MakeChan<int>(1);
+  const auto quit = MakeChan<Unit>();
+  Go([queue, quit, fixed] {
+    time::Sleep(30s);
+    if (!(fixed && quit.TryRecv())) queue.Send(1);
+    if (fixed) queue.Close();
+  });
+  quit.Close();
+  if (!fixed) queue.Close();
+}
+
+// The sleeper is harmless, and must not be reported in place of the sender.
+void SleeperBesideStrandedSender(bool fixed) {
+  Go([] { time::Sleep(45s); });
+  const auto first = MakeChan<int>(fixed ? 1 : 0);
+  for (int replica = 0; replica < 2; ++replica) {
+    Go([first, replica] { first.Send(replica); });
+  }
+  first.Recv();
+}
+
+// Reset arms a timer again although its function has started.
+void ResetAfterExpiry(bool fixed) {
+  const auto expired = MakeChan<Unit>();
+  const time::Timer lease =
+      time::AfterFunc(10s, [expired] { expired.Close(); });
+  time::Sleep(9s);
+  if (!fixed || lease.Stop()) lease.Reset(10s);
+  expired.Recv();
+}
+
+void SleepsDueTogether(bool fixed) {
+  atomic::Bool written;
+  const auto write = [&] {
+    time::Sleep(1s);
+    written.Store(true);
+  };
+  WaitGroup writer;
+  writer.Go(write);
+  time::Sleep(1s);
+  if (fixed) writer.Wait();
+  const bool seen = written.Load();
+  writer.Wait();
+  Require(seen, "read before the write");
+}
+
+// "It will have started by the end of so long a loop."
+void LongLoopInPlaceOfWait(bool fixed) {
+  atomic::Bool started;
+  atomic::Int32 items;
+  WaitGroup helper;
+  helper.Go([&] { started.Store(true); });
+  for (int i = 0; i < 300; ++i) items.Add(1);
+  if (fixed) helper.Wait();
+  const bool seen = started.Load();
+  helper.Wait();
+  Require(seen, "the helper had not started");
+}
+
+// A flag that is raised only briefly may be missed.
+void PollerMissesPulse(bool fixed) {
+  atomic::Bool raised;
+  const auto poll = [&] {
+    while (!raised.Load()) Gosched();
+  };
+  Together(poll, [&] {
+    raised.Store(true);
+    if (!fixed) raised.Store(false);
+  });
+}
+
+// A report takes the lock again, but only for a long batch.
+void LongBatchLocksTwice(bool fixed) {
+  Mutex mutex;
+  const auto report = [&] { const lock_guard hold(mutex); };
+  for (int item = 1; item <= 100; ++item) {
+    std::unique_lock hold(mutex);
+    if (fixed) hold.unlock();
+    if (item == 100) report();
+  }
+}
+
+constexpr std::string_view kCycle = "deadlock: lock cycle: ";
+constexpr std::string_view kDeadlock = "deadlock: all goroutines in bubble";
+constexpr std::string_view kLeak = "leak: main bubble goroutine has exited";
+
+#define GORT_BUG(name, ...) {#name, &name, __VA_ARGS__}
 
 constexpr Bug kBugs[] = {
-    {"OppositeTransfers", &OppositeTransfers, kDeadlock},
-    {"RingOfThreeLocks", &RingOfThreeLocks, kDeadlock},
-    {"CallbackUnderLock", &CallbackUnderLock, kDeadlock},
-    {"NestedReadLock", &NestedReadLock, kDeadlock},
-    {"ReaderAwaitsReader", &ReaderAwaitsReader, kDeadlock},
-    {"LockHeldOverSend", &LockHeldOverSend, kDeadlock},
-    {"EarlyReturnKeepsLock", &EarlyReturnKeepsLock, kDeadlock},
-    {"UnlockAfterFailedTry", &UnlockAfterFailedTry, "unlock of unlocked mutex"},
-    {"SenderAbandonedOnTimeout", &SenderAbandonedOnTimeout, kLeak},
-    {"FirstErrorStrandsTheRest", &FirstErrorStrandsTheRest, kLeak},
-    {"DroppedNotification", &DroppedNotification, kDeadlock},
-    {"CloseSkippedOnCancel", &CloseSkippedOnCancel, kDeadlock},
-    {"CheckThenClose", &CheckThenClose, "close of closed channel"},
-    {"SendRacesClose", &SendRacesClose, "send on closed channel"},
-    {"QuitOvertakesWork", &QuitOvertakesWork, "a job was lost"},
-    {"StopResultIgnored", &StopResultIgnored, "close of closed channel"},
-    {"SignalBeforeWait", &SignalBeforeWait, kDeadlock},
-    {"SignalForBroadcast", &SignalForBroadcast, kDeadlock},
-    {"IfForWhile", &IfForWhile, "took from an empty shelf"},
-    {"AddInsideGoroutine", &AddInsideGoroutine, "Wait returned early"},
-    {"AddAfterGo", &AddAfterGo, "negative WaitGroup counter"},
-    {"GroupReusedUnderWaiter", &GroupReusedUnderWaiter, "WaitGroup is reused"},
-    {"CancelForgottenOnError", &CancelForgottenOnError, kLeak},
-    {"SendIgnoresCancel", &SendIgnoresCancel, kLeak},
-    {"LostUpdate", &LostUpdate, "a hit was lost"},
-    {"VersionWrapsAround", &VersionWrapsAround, "a change went unseen"},
+    GORT_BUG(OppositeTransfers, kCycle, "held by goroutine 2\n"),
+    GORT_BUG(RingOfThreeLocks, kCycle, "held by goroutine 4, which waits"),
+    GORT_BUG(CallbackUnderLock, kCycle, "held by goroutine 2\n"),
+    GORT_BUG(NestedReadLock, kCycle, "behind the writer goroutine 3"),
+    GORT_BUG(ReaderAwaitsReader, kDeadlock, "4 [sync.RWMutex.RLock"),
+    GORT_BUG(LockHeldOverSend, kDeadlock,
+             "3 [sync.Mutex.Lock, held by goroutine 2]"),
+    GORT_BUG(EarlyReturnKeepsLock, "deadlock: lock never released",
+             "held by goroutine 2, which has ended"),
+    GORT_BUG(UnlockAfterFailedTry, "unlock of unlocked mutex"),
+    GORT_BUG(SenderAbandonedOnTimeout, kLeak, "goroutine 2 [chan send]"),
+    GORT_BUG(FirstErrorStrandsTheRest, kLeak, " [chan send]:"),
+    GORT_BUG(DroppedNotification, kDeadlock, "3: takes case 1, default"),
+    GORT_BUG(CloseSkippedOnCancel, kDeadlock, "goroutine 3 [chan receive]"),
+    GORT_BUG(CheckThenClose, "close of closed channel"),
+    GORT_BUG(SendRacesClose, "send on closed channel"),
+    GORT_BUG(QuitOvertakesWork, "a job was lost"),
+    GORT_BUG(StopResultIgnored, "close of closed channel"),
+    GORT_BUG(SignalBeforeWait, kDeadlock, "goroutine 2 [sync.Cond.Wait]"),
+    GORT_BUG(SignalForBroadcast, kDeadlock, " [sync.Cond.Wait]:"),
+    GORT_BUG(IfForWhile, "took from an empty shelf"),
+    GORT_BUG(AddInsideGoroutine, "Wait returned early"),
+    GORT_BUG(AddAfterGo, "negative WaitGroup counter"),
+    GORT_BUG(GroupReusedUnderWaiter, "WaitGroup is reused"),
+    GORT_BUG(CancelForgottenOnError, kLeak, "goroutine 2 [chan receive]"),
+    GORT_BUG(SendIgnoresCancel, kLeak, "goroutine 2 [select]"),
+    GORT_BUG(LostUpdate, "a hit was lost"),
+    GORT_BUG(VersionWrapsAround, "a change went unseen"),
+    GORT_BUG(StopLeavesTickLoop, kLeak, "goroutine 2 [select]"),
+    GORT_BUG(HeartbeatIgnoresQuit, kLeak, "A timer is still set after linger"),
+    GORT_BUG(WakeUpLostBesideTicker, "deadlock: goroutine 1 never woke"),
+    GORT_BUG(RetryOutlivesQueue, "send on closed channel"),
+    GORT_BUG(SleeperBesideStrandedSender, kLeak, "goroutine 2: ends"),
+    GORT_BUG(ResetAfterExpiry, "close of closed channel", "timer fired early"),
+    GORT_BUG(SleepsDueTogether, "read before the write"),
+    GORT_BUG(LongLoopInPlaceOfWait, "the helper had not started"),
+    GORT_BUG(PollerMissesPulse, "livelock: "),
+    GORT_BUG(LongBatchLocksTwice, "deadlock: double lock: goroutine 1"),
 };
+
+#undef GORT_BUG
 
 }  // namespace
 
 std::span<const Bug> All() { return kBugs; }
 
-}  // namespace gort::bugs
+}  // namespace gort_bugs

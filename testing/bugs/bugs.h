@@ -6,18 +6,20 @@
 #include <span>
 #include <string_view>
 
-namespace gort::bugs {
+namespace gort_bugs {
 
 struct Bug {
   std::string_view name;
   // With `fixed` it is the repaired twin, which is right under any schedule.
   void (*program)(bool fixed);
   // Part of the first line of the report.
-  std::string_view symptom;
+  std::string_view headline;
+  // If many bugs have that headline: another part, which only this one explains.
+  std::string_view evidence = {};
 };
 
 std::span<const Bug> All();
 
-}  // namespace gort::bugs
+}  // namespace gort_bugs
 
 #endif  // GORT_TESTING_BUGS_BUGS_H_

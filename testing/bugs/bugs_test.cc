@@ -7,11 +7,11 @@
 #include "gort/testing/testing.h"
 #include "gtest/gtest.h"
 
-namespace gort::bugs {
+namespace gort_bugs {
 namespace {
 
-using synctest::Explore;
-using synctest::Report;
+using ::gort::synctest::Explore;
+using ::gort::synctest::Report;
 
 class BugTest : public testing::TestWithParam<size_t> {
  protected:
@@ -20,18 +20,24 @@ class BugTest : public testing::TestWithParam<size_t> {
 
 TEST_P(BugTest, IsFoundAndReplayed) {
   const auto buggy = [&] { bug_.program(/*fixed=*/false); };
-  const Report found = Explore({.runs = 1000}, buggy);
+  const Report found = Explore({}, buggy);
   ASSERT_TRUE(found.failed);
-  EXPECT_LT(found.message.find(bug_.symptom), found.message.find('\n'))
+  EXPECT_LT(found.message.find(bug_.headline), found.message.find('\n'))
+      << found.message;
+  EXPECT_NE(found.message.find(bug_.evidence), std::string::npos)
       << found.message;
   EXPECT_EQ(Explore({.runs = 1, .seed = found.seed}, buggy).message,
             found.message);
+  EXPECT_TRUE(Explore({.schedule = found.schedule}, buggy)
+                  .message.starts_with(
+                      found.message.substr(0, found.message.find('\n'))));
 }
 
 TEST_P(BugTest, TwinPasses) {
   // TSan takes a millisecond to make each goroutine.
-  const Report report = Explore({.runs = internal::kRaceDetector ? 30 : 1000},
-                                [&] { bug_.program(/*fixed=*/true); });
+  gort::synctest::ExploreOptions options;
+  if (gort::internal::kRaceDetector) options.runs = 30;
+  const Report report = Explore(options, [&] { bug_.program(/*fixed=*/true); });
   EXPECT_FALSE(report.failed) << report.message;
 }
 
@@ -41,4 +47,4 @@ INSTANTIATE_TEST_SUITE_P(Each, BugTest, testing::Range(size_t{0}, All().size()),
                          });
 
 }  // namespace
-}  // namespace gort::bugs
+}  // namespace gort_bugs

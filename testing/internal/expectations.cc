@@ -25,8 +25,8 @@ class Reporter final : public testing::ScopedFakeTestPartResultReporter {
       ScopedFakeTestPartResultReporter::ReportTestPartResult(result);
     } else if (result.failed()) {
       const char* file = result.file_name();
-      bubble->OnFailure(
-          *ThisThread().goroutine,
+      bubble->FailRun(
+          Verdict::kExpectation,
           absl::StrCat("failed expectation at ", file == nullptr ? "?" : file,
                        ":", result.line_number(), "\n", result.message()),
           SnapshotOfCaller());

@@ -4,16 +4,14 @@
 #define GORT_TESTING_INTERNAL_MEMBER_H_
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {
 
@@ -25,21 +23,27 @@ struct Member {
     kParked,
   };
 
+  // Guarded by the bubble's lock.
   Goroutine* goroutine = nullptr;  // Null while the record is free.
-  int64_t number = 0;              // From 1, in order of creation.
-  int64_t parent = 0;
+  Actor number = 0;
+  Actor parent = 0;  // 0 unless its creator started it directly.
+  // The main goroutine, or one that a timer starts for the runtime's own ends.
+  bool is_root = false;
+  Member* newest_child = nullptr;
   State state = State::kReady;
   ListLinks<Member> links;
   std::optional<Withdraw> withdraw;  // From OnPark until it is used.
-  int64_t priority = 0;
-  Op operation = Op::kGo;  // That of its latest schedule point.
-  int locks = 0;           // Taken, less those released.
+  int64_t last_step = 0;             // When it was last admitted.
+  int64_t priority = 0;              // For the strategy.
+
+  // The goroutine's own while it runs.
+  Intent intent;
+  Intent next_select;  // Gathers the cases ahead of a select's schedule point.
+  int locks = 0;       // Taken, less those released.
 
   // The rest is for the end of a failed run; see teardown.cc.
-  std::span<const std::byte> closure;
-  bool borrows = false;  // Its closure may point into an ancestor.
-  bool orphan = false;   // An ancestor has ended.
-  bool settled = false;
+  bool orphan = false;  // An ancestor has ended.
+  bool at_safe_point = false;
   bool unwound = false;  // It has had its one chance.
   int points_since_failure = 0;
 };
@@ -48,13 +52,9 @@ struct Member {
 // are reused and never freed.
 class MemberTable {
  public:
-  static constexpr int64_t kMain = 1;
+  void Reset() { started_ = 0; }
 
-  void Reset() { last_number_ = 0; }
-
-  // `parent` is null for the main goroutine, and for one that a timer starts.
-  Member& Add(Goroutine& goroutine, std::span<const std::byte> closure,
-              const Member* parent);
+  Member& Add(Goroutine& goroutine);
   void Remove(Member& member);
 
   int64_t size() const { return size_; }
@@ -71,7 +71,7 @@ class MemberTable {
   Slab* slabs_ = nullptr;
   List<Member> free_;
   int64_t size_ = 0;
-  int64_t last_number_ = 0;
+  int64_t started_ = 0;
 };
 
 }  // namespace gort::internal

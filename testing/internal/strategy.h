@@ -1,66 +1,80 @@
-// The choices of one explored run, all drawn from its seed.
-//
-// Half the seeds make a random walk: any ready goroutine is as likely as any
-// other. The rest use PCT, probabilistic concurrency testing: goroutines get
-// random priorities, the highest runs, and at a few random steps it drops to
-// the bottom. That finds bugs which need one goroutine to lag far behind.
-//
-// PCT wants to know a run's length. Learning it from earlier runs would make a
-// seed depend on them, so each seed makes its own guess.
-//
-// Priorities and early timers are unfair, and could starve a correct program
-// for ever. They end at a horizon, after which every run is a random walk.
+// Who makes the choices of an explored run.
 
 #ifndef GORT_TESTING_INTERNAL_STRATEGY_H_
 #define GORT_TESTING_INTERNAL_STRATEGY_H_
 
-#include <array>
 #include <cstdint>
-#include <random>
 
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
+#include "gort/internal/sched/wait/operation.h"
 #include "gort/testing/internal/member.h"
+#include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {
 
-// The standard fixes this engine's output, but no distribution's.
-class SeededRandom {
- public:
-  void Seed(uint64_t seed) { engine_.seed(seed); }
-  uint64_t Bits() { return engine_(); }
-  uint32_t Below(uint32_t bound) {
-    return static_cast<uint32_t>((engine_() >> 32) * bound >> 32);
+// The actors that could take the next step. Where a Member* names one, null is
+// the clock.
+struct Candidates {
+  enum class Clock : uint8_t {
+    kStopped,  // It is no candidate.
+    kDue,      // A timer is due already.
+    kAhead,    // It would jump to the next timer.
+  };
+
+  // The goroutine that would run on if nothing interfered, or null.
+  Member* running() const {
+    return last != nullptr && last->intent.op != Op::kGosched ? last : nullptr;
   }
 
- private:
-  std::mt19937_64 engine_;
+  // Whether a step of `member` stops a goroutine that neither blocks nor
+  // yields, or moves the clock past one that could run.
+  bool Preempts(const Member* member) const {
+    if (member == nullptr && clock == Clock::kAhead) return !ready.empty();
+    return running() != nullptr && member != running();
+  }
+
+  // A choice that is no preemption.
+  Member* WithoutPreemption() const {
+    if (running() != nullptr) return running();
+    return clock == Clock::kDue ? nullptr : ready.front();
+  }
+
+  // Null if that goroutine is not ready.
+  Member* Find(Actor number) const {
+    Member* member = ready.front();
+    while (member != nullptr && member->number != number) {
+      member = member->links.next;
+    }
+    return member;
+  }
+
+  const List<Member>& ready;
+  Member* last;  // Took the last step, and is at a schedule point. Or null.
+  Clock clock;
+  // Whether the clock's step would make a total of `guard` or more that early
+  // timers have skipped.
+  bool clock_is_distant;
 };
 
+inline Actor ActorOf(const Member* member) {
+  return member == nullptr ? kClock : member->number;
+}
+
+// All calls come pinned and under the bubble's lock, so none may call malloc.
+// None comes once the run has failed.
 class Strategy {
  public:
-  explicit Strategy(SeededRandom& random);
+  virtual void OnSpawn(Member& /*member*/) {}
+  // Called for every step, also if there is only one candidate.
+  virtual Member* Pick(const Candidates& candidates) = 0;
+  // Draws a select's case, or the order of timers that are due together.
+  virtual uint32_t Below(uint32_t bound) = 0;
+  // Whether the run has had all the steps that it may.
+  virtual bool OutOfSteps() const = 0;
 
-  void OnSpawn(Member& member) { member.priority = random_.Below(UINT32_MAX); }
-  void Demote(Member& member) { member.priority = --lowest_priority_; }
-
-  // Each step is counted, and then goes to a timer or to a goroutine.
-  void CountStep() { ++steps_; }
-  bool TimerGoesFirst();
-  Member& Pick(const List<Member>& ready);
-
-  int64_t steps() const { return steps_; }
-  int64_t fair_steps() const { return steps_ - horizon_; }
-
- private:
-  Member& PickAny(const List<Member>& ready);
-
-  SeededRandom& random_;
-  bool by_priority_;
-  int64_t horizon_;
-  std::array<int64_t, 3> change_points_ = {};  // 0 is no step.
-  uint32_t timer_odds_;                        // One in so many steps.
-  int64_t lowest_priority_ = 0;
-  int64_t steps_ = 0;
+ protected:
+  ~Strategy() = default;
 };
 
 }  // namespace gort::internal

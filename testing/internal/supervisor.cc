@@ -2,34 +2,34 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/time/time.h"
 #include "gort/internal/base/fatal.h"
-#include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/report/dump.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/testing/internal/hidden_goroutine.h"
+#include "gort/testing/internal/objects.h"
 #include "gort/testing/internal/test_bubble.h"
 
 namespace gort::internal {
 namespace {
 
-// Patience is spent in pieces, so that one long stall, as at a breakpoint, does
-// not use it up.
-constexpr int kWatches = 10;
-constexpr size_t kMostStacks = 50;
+// The supervisor waits for `patience` in this many separate sleeps, so that one
+// long stall of the process, as at a breakpoint, counts as only one of them.
+constexpr int kSleepsPerTimeout = 10;
+// How long Test waits for the goroutines of a failed run to stop.
+constexpr Nanos kPatienceAfterFailure = 10 * kSecond;
 
 constinit SpinLock idle_lock;
-constinit List<TestBubble> idle_bubbles;
+constinit List<TestBubble> idle_bubbles;  // Guarded by `idle_lock`.
 constinit std::atomic<uint32_t> last_id = 0;
 
 TestBubble& TakeIdleBubble() {
@@ -48,123 +48,133 @@ void TestBubble::RefuseNesting() {
   }
 }
 
-bool TestBubble::Run(absl::FunctionRef<void()> body,
-                     const synctest::ExploreOptions* search,
-                     FailureSink report) {
+void TestBubble::Run(absl::FunctionRef<void()> body, const RunPlan& plan,
+                     RunOutcome& outcome, absl::FunctionRef<void()> on_failure) {
   EnsureStarted();
   TestBubble& bubble = TakeIdleBubble();
-  bubble.Begin(search);
+  bubble.Begin(plan, outcome.log);
   {
     const BubbleScope inside(&bubble);
     Spawn(body);
   }
-  bubble.Supervise();
-  const bool still = !bubble.failed() || bubble.AwaitStandstill();
+  if (ThisThread().goroutine != nullptr) {
+    bubble.Supervise();
+  } else {
+    RunOnHiddenGoroutine([&] { bubble.Supervise(); });
+  }
+  const bool stopped = !bubble.failed() || bubble.AwaitAllStopped();
   RaceAcquire(&bubble);
-  const bool counts = !bubble.failed() || bubble.skipped_ < kSecond / 2 ||
-                      bubble.verdict_ != Verdict::kCulprit ||
-                      !bubble.message_.starts_with("failed expectation");
+  bubble.Summarize(outcome);
   if (bubble.failed()) {
-    if (counts) report(bubble.DescribeFailure());
+    on_failure();
     // What remains keeps the bubble, which will never admit it.
-    if (!still || !bubble.TearDown()) return counts;
+    if (!stopped || !bubble.TearDown()) return;
     RaceAcquire(&bubble);
   }
   bubble.timers_.Clear();
+  const RaceHidden hidden;
+  bubble.holds_.EndRun();
   const SpinLockHolder hold(idle_lock);
   idle_bubbles.PushFront(bubble);
-  return counts;
 }
 
-void TestBubble::Begin(const synctest::ExploreOptions* search) {
+void TestBubble::Begin(const RunPlan& plan, RunLog& log) {
   const RaceHidden hidden;
-  held_.clear();
+  log.Clear();
+  channels_.clear();
+  channels_made_ = 0;
+  race_notice.Clear();
+  if (plan.explores) race_notice.Arm(plan.seed);
   const SpinLockHolder hold(lock_);
   phase_ = Phase::kRunning;
-  now_ = kEpoch;
+  now_ = kBubbleEpoch;
   id_ = ++last_id;
+  run_ = {.plan = plan, .log = &log};
+  random_.reset();
   members_.Reset();
-  history_.Clear();
-  waiter_ = nullptr;
-  main_has_ended_ = timer_chosen_ = false;
-  clock_limit_ = kNever;
-  skipped_ = 0;
-  idle_watches_ = 0;
-  culprit_number_ = 0;
-  verdict_ = Verdict::kNone;
-  options_ = search != nullptr ? *search : synctest::ExploreOptions();
-  random_.Seed(search != nullptr ? search->seed : RealNow());
-  strategy_.reset();
-  if (search != nullptr) strategy_.emplace(random_);
 }
 
 void TestBubble::Supervise() {
   const RaceHidden hidden;
-  for (Duty duty = Duty::kSleep; duty != Duty::kReturn;) {
+  for (Action action = Action::kSleep; action != Action::kReturn;) {
     lock_.Lock();
-    duty = NextDuty();
-    if (duty == Duty::kSleep && !Sleep(/*watchful=*/explores()) && !failed()) {
+    action = NextAction();
+    if (action == Action::kSleep && !Sleep(run_.plan.patience) && !failed()) {
       Stop(Verdict::kStuck);
     }
     lock_.Unlock();
-    if (duty == Duty::kFireTimers) FireTimers();
+    if (action == Action::kFireTimers) FireTimers();
   }
 }
 
-TestBubble::Duty TestBubble::NextDuty() {
-  if (failed()) return Duty::kReturn;
-  if (std::exchange(timer_chosen_, false)) return Duty::kFireTimers;
-  if (running_ > 0 || !ready_.empty() || !AllWaitsAreDurable()) {
-    return Duty::kSleep;
+TestBubble::Action TestBubble::NextAction() {
+  if (failed()) return Action::kReturn;
+  if (std::exchange(run_.timer_chosen, false)) return Action::kFireTimers;
+  if (running_ > 0 || !ready_.empty()) return Action::kSleep;
+  if (race_notice.seen) {
+    Stop(Verdict::kRace);
+    return Action::kReturn;
   }
-  return DutyAtRest();
+  if (AwaitsOutside()) return failed() ? Action::kReturn : Action::kSleep;
+  return ActionWhenAllBlocked();
 }
 
 // In Go's order: timers that are due, a Wait, and only then the clock.
-TestBubble::Duty TestBubble::DutyAtRest() {
-  const Nanos next = timers_.next();
-  if (next > Now() && waiter_ != nullptr) {
-    MakeReady(*std::exchange(waiter_, nullptr));
-    return Duty::kSleep;
+TestBubble::Action TestBubble::ActionWhenAllBlocked() {
+  if (timers_.next() > Now() && run_.waiter != nullptr) {
+    MakeReady(*std::exchange(run_.waiter, nullptr));
+    return Action::kSleep;
   }
   if (TimerIsInReach()) {
-    return !explores() || TakeStep() ? Duty::kFireTimers : Duty::kReturn;
+    if (!explores()) return Action::kFireTimers;
+    TakeStep(Caller::kStays);
+    return NextAction();
   }
   if (members_.size() > 0) {
-    Stop(main_has_ended_ ? Verdict::kLeak : Verdict::kDeadlock);
+    Stop(run_.main_has_ended ? Verdict::kLeak : Verdict::kDeadlock);
   }
-  return Duty::kReturn;
+  return Action::kReturn;
 }
 
-// Asked only now, since a lock's holder may speak up after its waiter parks.
-bool TestBubble::AllWaitsAreDurable() const {
-  for (const Member* m = maybe_durable_.front(); m != nullptr;
-       m = m->links.next) {
-    if (!held_.contains(m->goroutine->wait_object)) return false;
+// Whether some wait is not durable; stops the run if that is hopeless. Asked
+// only when all are blocked, since a lock's holder may speak up after its waiter parks.
+bool TestBubble::AwaitsOutside() {
+  bool awaits = false;
+  for (Member* m = maybe_durable_.front(); m != nullptr; m = m->links.next) {
+    if (holds_.Has(m->goroutine->wait_object)) continue;
+    awaits = true;
+    if (AwaitsLeftLock(*m->goroutine)) {
+      Stop(Verdict::kLeftLock);
+      return true;
+    }
   }
-  return true;
+  run_.waited_for_outside |= awaits;
+  if (awaits && !run_.plan.waits_for_outside) Stop(Verdict::kStuck);
+  return awaits;
 }
 
-// Drops the lock meanwhile. If `watchful`, it returns early now and then, and
-// false once patience has run out.
-bool TestBubble::Sleep(bool watchful) {
+// Drops the lock meanwhile. It returns early now and then, and false once
+// `patience` has run out.
+bool TestBubble::Sleep(Nanos patience) {
   supervisor_ = &PrepareToPark(WaitReason::kSynctestRun, nullptr);
   if (!ready_.empty()) Dispatch(Caller::kLeaves);
-  const Nanos watch = ToNanos(options_.patience) / kWatches;
   lock_.Unlock();
-  const bool woken = ParkUntil(watchful ? DeadlineAfter(watch) : kNever, [&] {
-    const SpinLockHolder hold(lock_);
-    return std::exchange(supervisor_, nullptr) != nullptr;
-  });
+  const bool woken = ParkUntil(
+      patience == kNever ? kNever : DeadlineAfter(patience / kSleepsPerTimeout), [&] {
+        const SpinLockHolder hold(lock_);
+        return std::exchange(supervisor_, nullptr) != nullptr;
+      });
   lock_.Lock();
-  return woken || ++idle_watches_ < kWatches;
+  return woken || ++run_.idle_sleeps < kSleepsPerTimeout;
 }
 
-bool TestBubble::AwaitStandstill() {
+bool TestBubble::AwaitAllStopped() {
   const SpinLockHolder hold(lock_);
-  if (verdict_ != Verdict::kStuck) idle_watches_ = 0;
-  while (running_ > 0 && idle_watches_ < kWatches) Sleep(/*watchful=*/true);
-  idle_watches_ = 0;
+  if (run_.verdict != Verdict::kStuck) run_.idle_sleeps = 0;
+  while (running_ > 0 && run_.idle_sleeps < kSleepsPerTimeout) {
+    Sleep(explores() ? run_.plan.patience : kPatienceAfterFailure);
+  }
+  run_.idle_sleeps = 0;
   return running_ == 0;
 }
 
@@ -172,89 +182,82 @@ void TestBubble::FireTimers() {
   const Pinned pinned;
   const Nanos next = timers_.next();
   if (next == kNever) return;  // It was stopped from outside.
+  if (!explores() && StopIfMainNeverWakes()) return;
   now_ = std::max(Now(), next);
-  if (const SpinLockHolder hold(lock_); true) {
-    Record({.kind = History::Entry::Kind::kTimer, .value = Now() - kEpoch});
-  }
   const BubbleScope inside(this);
-  timers_.FireDue(Now(), SIZE_MAX);
+  // A timer that starts a goroutine, as a context's deadline does, acts only
+  // when that runs. Under Explore it must be able to beat the others even so.
+  for (bool more = true; more && timers_.FireAnyDue(Now());) {
+    const SpinLockHolder hold(lock_);
+    more = !std::exchange(run_.spawned, false) || !explores();
+  }
 }
 
-std::string TestBubble::DescribeFailure() {
+// Counts a jump of Test's clock, and stops the run if timers alone seem to keep
+// it going. Go would spin for ever.
+bool TestBubble::StopIfMainNeverWakes() {
+  // The heap's lock comes before `lock_`. Only admission resets the count, and
+  // nobody is admitted meanwhile.
+  if (run_.idle_jumps++ == 0) run_.first_idle_timer = timers_.sequence();
+  ++run_.steps;
+  if (run_.idle_jumps <= run_.plan.max_steps) return false;
+  run_.idle_jumps = 0;
+  const Nanos foreseeable = SaturatingAdd(Now(), kNever / 2);
+  if (timers_.HasOlderThan(run_.first_idle_timer, foreseeable)) return false;
+  const SpinLockHolder hold(lock_);
+  Stop(Verdict::kOutOfSteps);
+  return true;
+}
+
+void TestBubble::Summarize(RunOutcome& outcome) {
   const RaceHidden hidden;
-  std::string text = Headline() + "\n";
-  if (explores()) {
-    absl::StrAppend(&text, "\nGORT_SEED=", options_.seed,
-                    " replays this run. Its last steps:\n",
-                    history_.Describe());
-  }
-  if (culprit_number_ != 0)
-    text += Print(culprit_, culprit_number_, culprit_parent_);
-  std::vector<Member*> others = members_.All();
-  std::erase_if(others,
-                [&](const Member* m) { return m->number == culprit_number_; });
-  for (size_t i = 0; i < std::min(others.size(), kMostStacks); ++i) {
-    text += Describe(*others[i]);
-  }
-  if (others.size() > kMostStacks) {
-    absl::StrAppend(&text, "\n...and ", others.size() - kMostStacks, " more\n");
-  }
-  return text;
+  objects_lock_.AwaitUnlocked();  // See SiteOfCaller.
+  outcome.verdict = run_.verdict;
+  outcome.steps = run_.steps;
+  outcome.skipped = run_.skipped;
+  outcome.main_has_ended = run_.main_has_ended;
+  outcome.timers_remain = timers_.next() != kNever;
+  outcome.waited_for_outside = run_.waited_for_outside;
+  outcome.message = std::exchange(message_, {});
+  outcome.survivors.clear();
+  if (failed()) ListSurvivors(outcome);
 }
 
-std::string TestBubble::Headline() const {
-  switch (verdict_) {
-    case Verdict::kDeadlock:
-      return "deadlock: all goroutines in bubble are blocked";
-    case Verdict::kLeak:
-      return "deadlock: main bubble goroutine has exited but blocked "
-             "goroutines remain";
-    case Verdict::kLivelock:
-      return absl::StrCat("livelock: still running after ", strategy_->steps(),
-                          " steps");
-    case Verdict::kStuck:
-      return absl::StrCat(
-          "stuck: no step for ",
-          absl::FormatDuration(absl::FromChrono(options_.patience)),
-          "; a goroutine waits for something outside the bubble, or loops "
-          "without calling gort");
-    case Verdict::kNone:
-    case Verdict::kCulprit:
-      break;
+void TestBubble::ListSurvivors(RunOutcome& outcome) {
+  if (run_.culprit != 0) {
+    outcome.survivors.push_back({.number = run_.culprit,
+                                 .parent = run_.culprit_parent,
+                                 .is_culprit = true,
+                                 .snapshot = culprit_});
   }
-  return std::string(absl::StripTrailingAsciiWhitespace(message_));
-}
-
-std::string TestBubble::Describe(const Member& member) {
-  std::string text;
-  Goroutine* goroutine = member.goroutine;
-  if (goroutine == nullptr) return text;  // It was not at a standstill.
-  VisitSnapshot(*goroutine, [&](Snapshot snapshot) {
-    if (member.state == Member::State::kReady) {
-      snapshot.status = GoroutineStatus::kRunnable;
-    }
-    if (const SpinLockHolder hold(held_lock_); true) {
-      snapshot.durable |= held_.contains(goroutine->wait_object);
-    }
-    text = Print(snapshot, member.number, member.parent);
-  });
-  return text;
-}
-
-std::string TestBubble::Print(Snapshot snapshot, int64_t number,
-                              int64_t parent) const {
-  if (number == MemberTable::kMain) snapshot.created_by = 0;
-  if (explores()) {
-    // Real ids would differ in a replay.
-    snapshot.id = number;
-    snapshot.parent_id = parent;
-    snapshot.bubble = 0;
-    snapshot.waited = 0;
-    snapshot.holder.reset();
+  const int64_t long_ago = run_.verdict == Verdict::kOutOfSteps
+                               ? run_.steps - run_.plan.max_steps / 2
+                               : run_.steps;
+  for (const Member* member : members_.All()) {
+    // It may have ended, if some goroutines could not be stopped.
+    Goroutine* const goroutine = member->goroutine;
+    if (goroutine == nullptr || member->number == run_.culprit) continue;
+    VisitSnapshot(*goroutine, [&](const Snapshot& snapshot) {
+      Survivor& survivor = outcome.survivors.emplace_back(Survivor{
+          .number = member->number,
+          .parent = member->parent,
+          .snapshot = snapshot});
+      if (member->state == Member::State::kReady) {
+        survivor.snapshot.status = GoroutineStatus::kRunnable;
+      }
+      if (member->state != Member::State::kParked) return;
+      survivor.blocked = member->last_step <= long_ago;
+      survivor.wait_object = goroutine->wait_object;
+      const SpinLockHolder hold(objects_lock_);
+      const bool held_inside = holds_.Has(survivor.wait_object);
+      survivor.snapshot.durable |= held_inside;
+      survivor.awaits_left_lock = !held_inside && AwaitsLeftLock(*goroutine);
+      if (LockAwaitedFor(snapshot.wait_reason)) {
+        const std::span holders = holds_.HoldersOf(survivor.wait_object);
+        survivor.holders.assign(holders.begin(), holders.end());
+      }
+    });
   }
-  return PrintToString([&](Printer& out) {
-    PrintSnapshot(out << "\n", snapshot, /*verbose=*/false);
-  });
 }
 
 }  // namespace gort::internal

@@ -2,9 +2,9 @@
 // unwinding frees what they own; but a destructor may touch anything.
 //
 //  1. Stopping. Each runs to its next schedule point or wait.
-//  2. Settling. Each that could run goes on, alone, to a point at which it
-//     holds no lock and an exception would get through. All stacks are still
-//     whole.
+//  2. Seeking safe points. Each that could run goes on, alone, to a point at
+//     which it holds no lock and an exception would get through. All stacks are
+//     still whole.
 //  3. Unwinding. Every wait is withdrawn, so nothing points into the stacks
 //     from outside. Then each goroutine does a Goexit, alone, and youngest
 //     first: locals are lent to descendants.
@@ -12,9 +12,8 @@
 // A goroutine that cannot be unwound is abandoned: its stack is freed, and what
 // that owned is lost. So is one that blocks or fails while it unwinds.
 //
-// An orphan has outlived an ancestor, and perhaps what that lent it. If its
-// closure points into an ancestor, none of its code runs. Otherwise it unwinds
-// until its first gort operation, whose object the ancestor may have deleted.
+// An orphan has outlived an ancestor, and perhaps what that lent it. Nothing
+// shows what it has borrowed, so none of its code runs: it is abandoned.
 
 #include <utility>
 #include <vector>
@@ -36,18 +35,13 @@ bool HasStarted(const Member& member) {
   return member.goroutine->stack != nullptr;
 }
 
-bool MayRun(const Member& member) {
-  const RaceHidden hidden;
-  return !member.orphan || !member.borrows;
-}
-
 [[noreturn]] void AwaitAbandonment() { ParkForever(WaitReason::kSynctestRun); }
 
 }  // namespace
 
 bool TestBubble::TearDown() {
   const RaceHidden hidden;
-  if (!Settle()) return false;
+  if (!RunToSafePoints()) return false;
   phase_ = Phase::kUnwinding;
   // Destructors may start goroutines, and wake those that could not be
   // recalled.
@@ -64,14 +58,14 @@ bool TestBubble::TearDown() {
   return members_.size() == 0;
 }
 
-bool TestBubble::Settle() {
-  phase_ = Phase::kSettling;
+bool TestBubble::RunToSafePoints() {
+  phase_ = Phase::kSeekingSafePoints;
   for (bool progress = true; progress;) {
     progress = false;
     const std::vector<Member*> members = members_.All();
     for (auto each = members.rbegin(); each != members.rend(); ++each) {
       Member& member = **each;
-      if (member.state != Member::State::kReady || member.settled ||
+      if (member.state != Member::State::kReady || member.at_safe_point ||
           member.orphan || !HasStarted(member)) {
         continue;
       }
@@ -84,7 +78,7 @@ bool TestBubble::Settle() {
 
 bool TestBubble::RunAlone(Member& member) {
   if (const SpinLockHolder hold(lock_); true) Admit(member, Caller::kLeaves);
-  return AwaitStandstill();
+  return AwaitAllStopped();
 }
 
 // Makes it ready, unless a waker has it in hand and will. One that is ready may
@@ -100,8 +94,7 @@ void TestBubble::WithdrawWait(Member& member) {
 
 bool TestBubble::Finish(Member& member) {
   Goroutine& goroutine = *member.goroutine;
-  if (!std::exchange(member.unwound, true) &&
-      (HasStarted(member) || MayRun(member))) {
+  if (!std::exchange(member.unwound, true) && !member.orphan) {
     // If it has not started, it then only destroys its closure.
     if (!HasStarted(member)) goroutine.in_goexit = true;
     member.points_since_failure = 0;
@@ -122,16 +115,16 @@ void TestBubble::PassPointAfterFailure(Member& self) {
   if (phase() == Phase::kStopping) AwaitTurn();
   const bool too_long = ++self.points_since_failure > kMostPointsAfterFailure;
   if (phase() == Phase::kUnwinding) {
-    if (self.orphan || too_long) AwaitAbandonment();
+    if (too_long) AwaitAbandonment();
   } else if (too_long || (self.locks <= 0 && CanUnwind())) {
-    self.settled = true;
+    self.at_safe_point = true;
     AwaitTurn();
   }
 }
 
-void TestBubble::Unwind(Member& self) {
+void TestBubble::Unwind() {
   RaceAcquire(this);
-  if (!MayRun(self) || !CanUnwind()) AwaitAbandonment();
+  if (!CanUnwind()) AwaitAbandonment();
   ThrowGoexit();
 }
 

@@ -3,6 +3,9 @@
 #include "gort/testing/internal/test_bubble.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,18 +13,34 @@
 #include "gort/gort.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/report/traceback.h"
+#include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
+namespace {
 
-using Kind = History::Entry::Kind;
+// A walk of the stack costs as much as dozens of steps.
+constexpr int64_t kLocatedStepsAtEachEnd = 2500;
+
+}  // namespace
+
+using Clock = Candidates::Clock;
+using Kind = LogEntry::Kind;
 using State = Member::State;
 
-Member& TestBubble::MemberOf(const Goroutine& goroutine) {
+// Null for a timer, and for anyone outside.
+Member* TestBubble::CallingMember() const {
   const RaceHidden hidden;
-  return *goroutine.member;
+  const Goroutine* caller = ThisThread().goroutine;
+  return caller != nullptr && caller->bubble == this ? caller->member : nullptr;
+}
+
+bool TestBubble::explores() const {
+  const RaceHidden hidden;
+  return run_.plan.explores;
 }
 
 uint32_t TestBubble::id() const {
@@ -34,26 +53,41 @@ Nanos TestBubble::Now() { return now_.load(std::memory_order_relaxed); }
 
 uint32_t TestBubble::RandomBelow(uint32_t bound) {
   const SpinLockHolder hold(lock_);
-  return random_.Below(bound);
+  if (!IsLogging()) return OwnRandom().Below(bound);
+  const uint32_t value = run_.plan.strategy->Below(bound);
+  Record(Kind::kDraw, value);
+  return value;
 }
 
 uint64_t TestBubble::RandomBits() {
   const SpinLockHolder hold(lock_);
-  return random_.Bits();
+  Record(Kind::kRand, 0, {.object = &run_});
+  return OwnRandom().Bits();
 }
 
-void TestBubble::OnSpawn(Goroutine& goroutine,
-                         std::span<const std::byte> closure) {
+// Seeding takes as long as a short run. The complement keeps these numbers
+// apart from a strategy's.
+SeededRandom& TestBubble::OwnRandom() {
+  return random_.has_value() ? *random_ : random_.emplace(~run_.plan.seed);
+}
+
+void TestBubble::OnSpawn(Goroutine& goroutine) {
   const SpinLockHolder hold(lock_);
-  const Goroutine* creator = ThisThread().goroutine;
-  const Member* parent =
-      creator != nullptr && creator->bubble == this ? creator->member : nullptr;
-  Member& member = members_.Add(goroutine, closure, parent);
-  if (explores()) strategy_->OnSpawn(member);
-  if (member.number != MemberTable::kMain) {
-    Record({.kind = Kind::kSpawn,
-            .goroutine = parent == nullptr ? 0 : parent->number,
-            .value = member.number});
+  Member* const caller = CallingMember();
+  Member& member = members_.Add(goroutine);
+  // An AfterFunc's parent is whoever set it up.
+  const Goroutine* const running = ThisThread().goroutine;
+  if (running == nullptr || running->id == goroutine.parent_id) {
+    member.is_root = caller == nullptr;
+    if (caller != nullptr) member.parent = caller->number;
+  }
+  if (caller != nullptr) caller->newest_child = &member;
+  run_.spawned = true;
+  if (IsLogging()) run_.plan.strategy->OnSpawn(member);
+  if (member.number != kMain) {
+    // Until the schedule point of a Go says otherwise.
+    member.intent.kind = Intent::Kind::kCallbackStart;
+    Record(Kind::kSpawn, member.number, member.intent);
   }
   MakeReady(member);
   Dispatch(Caller::kStays);
@@ -69,6 +103,7 @@ void TestBubble::OnReady(Goroutine& goroutine) {
     member.state = State::kWoken;
     return;
   }
+  Record(Kind::kWake, member.number, member.intent);
   MakeReady(member);
   Dispatch(Caller::kStays);
 }
@@ -82,33 +117,38 @@ void TestBubble::OnPark(Goroutine& goroutine, Withdraw withdraw) {
   const SpinLockHolder hold(lock_);
   Member& self = *goroutine.member;
   self.withdraw.emplace(withdraw);
-  if (self.state == State::kWoken ||
-      goroutine.wait_reason == WaitReason::kSynctestTurn) {
+  if (goroutine.wait_reason == WaitReason::kSynctestTurn) {
+    run_.last = &self;
     MakeReady(self);
   } else {
-    self.state = State::kParked;
-    if (!goroutine.durable) maybe_durable_.PushBack(self);
-    Record({.kind = Kind::kBlock,
-            .goroutine = self.number,
-            .text = WaitReasonText(goroutine.wait_reason)});
+    self.intent.kind = Intent::Kind::kResume;
+    Record(Kind::kBlock, static_cast<int64_t>(goroutine.wait_reason),
+           self.intent);
+    if (self.state == State::kWoken) {
+      MakeReady(self);
+    } else {
+      self.state = State::kParked;
+      if (!goroutine.durable) maybe_durable_.PushBack(self);
+    }
   }
   --running_;
   Dispatch(Caller::kLeaves);
 }
 
-void TestBubble::OnResume(Goroutine& goroutine) {
-  if (phase() == Phase::kUnwinding) Unwind(MemberOf(goroutine));
+void TestBubble::OnResume(Goroutine& /*goroutine*/) {
+  if (phase() == Phase::kUnwinding) Unwind();
 }
 
 void TestBubble::OnExit(Goroutine& goroutine) {
   RaceRelease(this);
   const SpinLockHolder hold(lock_);
   Member& self = *goroutine.member;
-  Record({.kind = Kind::kExit, .goroutine = self.number});
-  if (self.number == MemberTable::kMain) {
-    main_has_ended_ = true;
-    clock_limit_ =
-        SaturatingAdd(Now(), explores() ? ToNanos(options_.linger) : 0);
+  const std::span<const std::byte> stack = goroutine.stack->bytes();
+  Record(Kind::kExit, static_cast<int64_t>(stack.size()),
+         {.object = stack.data()});
+  if (self.number == kMain && !failed()) {
+    run_.main_has_ended = true;
+    run_.clock_limit = SaturatingAdd(Now(), run_.plan.linger);
   }
   members_.Remove(self);
   --running_;
@@ -119,49 +159,77 @@ void TestBubble::OnPoint(Goroutine& goroutine, Op operation,
                          const void* object) {
   const RaceHidden hidden;
   Member& self = *goroutine.member;
-  self.operation = operation;
-  if (explores() && !failed()) {
-    // Whoever yields is waiting for someone of lower priority.
-    if (operation == Op::kGosched) {
-      const SpinLockHolder hold(lock_);
-      strategy_->Demote(self);
-    }
-    AwaitTurn();
-    // The point of a Go comes after the spawn, which is on record.
-    if (operation != Op::kGo) {
-      const SpinLockHolder hold(lock_);
-      Record({Kind::kOperation, self.number, OperationText(operation), object});
+  Intent intent = std::exchange(self.next_select, {});
+  intent.kind = Intent::Kind::kOperation;
+  intent.op = operation;
+  intent.object = object;
+  if (run_.plan.locate) intent.site = SiteOfCaller();
+  if (operation == Op::kGo && IsLogging()) {
+    // This point comes just after the spawn.
+    const SpinLockHolder hold(lock_);
+    if (Member* const child = std::exchange(self.newest_child, nullptr)) {
+      child->intent.kind = Intent::Kind::kStart;
+      run_.log->ConfirmGo(intent.site);
     }
   }
+  self.intent = intent;
+  if (IsLogging()) AwaitTurn();
   if (failed()) PassPointAfterFailure(self);
 }
 
-void TestBubble::OnHeld(const void* object, int delta, Hold kind) {
-  const SpinLockHolder hold(held_lock_);
-  if (kind == Hold::kLock) ThisThread().goroutine->member->locks += delta;
-  // A lock that was taken outside may be released inside.
-  if ((held_[object] += delta) <= 0) held_.erase(object);
+Site TestBubble::SiteOfCaller() {
+  if (run_.plan.locate && run_.steps > kLocatedStepsAtEachEnd &&
+      run_.steps < *run_.plan.locate - kLocatedStepsAtEachEnd) {
+    return kNoSite;
+  }
+  Traceback traceback;
+  traceback.WalkOwn();
+  // The supervisor takes this lock between a failure and its use of the log.
+  const SpinLockHolder hold(objects_lock_);
+  return failed() ? kNoSite : run_.log->sites().Add(traceback.pcs());
 }
 
-void TestBubble::OnFailure(Goroutine& goroutine, std::string_view message,
+void TestBubble::OnHeld(const void* object, int delta, Hold kind) {
+  const RaceHidden hidden;
+  Member& self = *ThisThread().goroutine->member;
+  if (object != self.intent.object) OnObject(ObjectEvent::kChanged, object);
+  const SpinLockHolder hold(objects_lock_);
+  if (kind == Hold::kCount) return holds_.Count(object, delta);
+  self.locks += delta;
+  if (delta < 0) return holds_.Unlock(object, self.number);
+  const Op op = self.intent.op;
+  holds_.Lock(object,
+              {.number = self.number,
+               .id = self.goroutine->id,
+               .reads = op == Op::kRWMutexRLock || op == Op::kRWMutexTryRLock});
+}
+
+void TestBubble::OnFailure(Goroutine& /*goroutine*/, std::string_view message,
                            const Snapshot& culprit) {
+  FailRun(Verdict::kCrash, message, culprit);
+}
+
+void TestBubble::FailRun(Verdict verdict, std::string_view message,
+                       const Snapshot& culprit) {
   const RaceHidden hidden;
   std::string text(message);
   const SpinLockHolder hold(lock_);
   if (failed()) return;
   message_.swap(text);
   culprit_ = culprit;
-  culprit_number_ = goroutine.member->number;
-  culprit_parent_ = goroutine.member->parent;
-  Stop(Verdict::kCulprit);
+  if (const Member* self = CallingMember()) {
+    run_.culprit = self->number;
+    run_.culprit_parent = self->parent;
+  }
+  Stop(verdict);
   WakeSupervisor(Caller::kStays);
 }
 
 void TestBubble::AwaitOthersBlocked() {
   SchedulePoint(Op::kSynctestWait, nullptr);
   lock_.Lock();
-  const bool first = waiter_ == nullptr;
-  if (first) waiter_ = ThisThread().goroutine->member;
+  const bool first = run_.waiter == nullptr;
+  if (first) run_.waiter = ThisThread().goroutine->member;
   lock_.Unlock();
   if (!first) ThrowPanic("wait already in progress");
   PrepareToPark(WaitReason::kSynctestWait, nullptr, /*durable=*/true);
@@ -178,6 +246,8 @@ void TestBubble::MakeReady(Member& member) {
 void TestBubble::Admit(Member& member, Caller caller) {
   ready_.Remove(member);
   member.state = State::kRunning;
+  member.last_step = run_.steps;
+  if (member.number == kMain) run_.idle_jumps = 0;
   ++running_;
   Release(*member.goroutine, caller);
 }
@@ -190,47 +260,66 @@ void TestBubble::Release(Goroutine& goroutine, Caller caller) {
 
 void TestBubble::Dispatch(Caller caller) {
   if (supervisor_ == nullptr) return;
-  if (!explores() && !failed()) {
-    while (!ready_.empty()) Admit(*ready_.front(), Caller::kStays);
+  while (!explores() && !failed() && !ready_.empty()) {
+    Member& first = *ready_.front();
+    const bool alone = running_ == 0 && first.links.next == nullptr;
+    Admit(first, alone ? caller : Caller::kStays);
   }
-  if (running_ == 0 && (ready_.empty() || failed() || !AdmitChosen(caller))) {
+  if (running_ == 0 && (ready_.empty() || failed() || !TakeStep(caller))) {
     WakeSupervisor(caller);
   }
 }
 
-// Returns false if the step is the supervisor's instead.
-bool TestBubble::AdmitChosen(Caller caller) {
-  if (!TakeStep()) return false;
-  timer_chosen_ = options_.early_timers && TimerIsInReach() &&
-                  waiter_ == nullptr && strategy_->TimerGoesFirst();
-  if (!timer_chosen_) {
-    Admit(strategy_->Pick(ready_), caller);
+// Returns whether it admitted a goroutine. If not, either the clock is chosen
+// or the run has failed.
+bool TestBubble::TakeStep(Caller caller) {
+  Strategy& strategy = *run_.plan.strategy;
+  run_.idle_sleeps = 0;
+  if (race_notice.seen || strategy.OutOfSteps()) {
+    Stop(race_notice.seen ? Verdict::kRace : Verdict::kOutOfSteps);
+    return false;
+  }
+  ++run_.steps;
+  const Nanos jump = SaturatingSubtract(timers_.next(), Now());
+  const Nanos skipped = SaturatingAdd(run_.skipped, jump);
+  const Candidates candidates = {.ready = ready_,
+                                 .last = std::exchange(run_.last, nullptr),
+                                 .clock = ClockAsCandidate(),
+                                 .clock_is_distant = skipped >= run_.plan.guard};
+  Member* const chosen = strategy.Pick(candidates);
+  run_.log->Add({Kind::kStep, ActorOf(chosen), candidates.Preempts(chosen),
+                 chosen == nullptr ? Intent() : chosen->intent});
+  if (chosen != nullptr) {
+    Admit(*chosen, caller);
     return true;
   }
-  // Time that goroutines were kept from using does not count as lingering.
-  const Nanos jump = std::max<Nanos>(SaturatingAdd(timers_.next(), -Now()), 0);
-  skipped_ = SaturatingAdd(skipped_, jump);
-  clock_limit_ = SaturatingAdd(clock_limit_, jump);
+  const bool early = candidates.clock == Clock::kAhead && !ready_.empty();
+  run_.log->Add({early ? Kind::kEarlyTimer : Kind::kTimer, kClock,
+                 SaturatingSubtract(std::max(timers_.next(), Now()),
+                                    kBubbleEpoch)});
+  if (early) {
+    run_.skipped = skipped;
+    // Time that goroutines were kept from using does not count as lingering.
+    run_.clock_limit = SaturatingAdd(run_.clock_limit, jump);
+  }
+  run_.timer_chosen = true;
+  run_.spawned = false;
   return false;
 }
 
-bool TestBubble::TimerIsInReach() const {
-  return timers_.next() != kNever && timers_.next() <= clock_limit_;
+Clock TestBubble::ClockAsCandidate() const {
+  if (timers_.next() <= now_) return Clock::kDue;
+  const bool may_jump = run_.waiter == nullptr && TimerIsInReach() &&
+                        (run_.plan.early_timers || ready_.empty());
+  return may_jump ? Clock::kAhead : Clock::kStopped;
 }
 
-// Returns false if that was one too many.
-bool TestBubble::TakeStep() {
-  idle_watches_ = 0;
-  if (strategy_->fair_steps() >= options_.max_steps) {
-    Stop(main_has_ended_ ? Verdict::kLeak : Verdict::kLivelock);
-    return false;
-  }
-  strategy_->CountStep();
-  return true;
+bool TestBubble::TimerIsInReach() const {
+  return timers_.next() != kNever && timers_.next() <= run_.clock_limit;
 }
 
 void TestBubble::Stop(Verdict verdict) {
-  verdict_ = verdict;
+  run_.verdict = verdict;
   phase_ = Phase::kStopping;
 }
 
@@ -241,8 +330,11 @@ void TestBubble::WakeSupervisor(Caller caller) {
   Release(static_cast<Goroutine&>(*supervisor), caller);
 }
 
-void TestBubble::Record(const History::Entry& entry) {
-  if (explores() && !failed()) history_.Add(entry);
+// The entry's actor is the caller.
+void TestBubble::Record(Kind kind, int64_t value, const Intent& intent) {
+  if (!IsLogging()) return;
+  const Actor actor = Current() == this ? ActorOf(CallingMember()) : kOutside;
+  run_.log->Add({kind, actor, value, intent});
 }
 
 void TestBubble::AwaitTurn() {

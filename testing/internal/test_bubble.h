@@ -3,9 +3,9 @@
 // A goroutine that could run waits in `ready_` until `Dispatch` admits it to
 // the scheduler: at once under Test, and under Explore when nobody else is
 // running and the strategy picks it. When nobody is left to admit, the
-// supervisor wakes. That is the caller of `Run`, outside the bubble: it moves
-// the clock, ends a Wait, and judges the run. While the supervisor is awake,
-// nobody is admitted.
+// supervisor wakes. It works for the caller of `Run`, outside the bubble: it
+// moves the clock, ends a Wait, and judges the run. While the supervisor is
+// awake, nobody is admitted.
 //
 // Bubbles are reused and never freed, as their timer heaps require. A thread
 // may therefore still be leaving one when its run is over.
@@ -19,10 +19,8 @@
 #define GORT_TESTING_INTERNAL_TEST_BUBBLE_H_
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -35,31 +33,54 @@
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/timer.h"
-#include "gort/testing/explore.h"
-#include "gort/testing/internal/history.h"
+#include "gort/testing/internal/call_sites.h"
+#include "gort/testing/internal/holds.h"
 #include "gort/testing/internal/member.h"
+#include "gort/testing/internal/outcome.h"
+#include "gort/testing/internal/race_notice.h"
+#include "gort/testing/internal/random_strategy.h"
+#include "gort/testing/internal/run_log.h"
 #include "gort/testing/internal/strategy.h"
 
 namespace gort::internal {
 
+// The defaults are Test's.
+struct RunPlan {
+  bool explores = false;
+  Strategy* strategy = nullptr;  // If it explores.
+  uint64_t seed = 0;             // For the program's own random numbers.
+  // Under Test, how often the clock may jump while the main goroutine stays
+  // blocked, unless some timer outlasts all those jumps.
+  int64_t max_steps = 2'000'000;
+  bool early_timers = false;
+  Nanos guard = kNever;
+  Nanos linger = 0;
+  Nanos patience = kNever;
+  // If false, a wait that only the outside could end is stuck at once.
+  bool waits_for_outside = true;
+  // For a replay whose steps are to have call sites: how many steps it will
+  // have. Only the two ends of a long run get them.
+  std::optional<int64_t> locate = {};
+};
+
 class TestBubble final : public Bubble {
  public:
-  using FailureSink = absl::FunctionRef<void(const std::string&)>;
-
-  // Makes one run: of Explore, with the seed in `search`, or of Test if that is
-  // null. A failure is reported before its goroutines are ended. Returns false,
-  // and reports nothing, if an expectation failed after early timers had put
-  // the clock far ahead.
-  static bool Run(absl::FunctionRef<void()> body,
-                  const synctest::ExploreOptions* search, FailureSink report);
+  // Makes one run. If that fails, `on_failure` is called with `outcome` filled
+  // in, before the run's goroutines are ended.
+  static void Run(
+      absl::FunctionRef<void()> body, const RunPlan& plan, RunOutcome& outcome,
+      absl::FunctionRef<void()> on_failure = [] {});
 
   static TestBubble* Current() {
     return static_cast<TestBubble*>(ThisThread().bubble);
   }
   static void RefuseNesting();
 
-  bool explores() const { return strategy_.has_value(); }
+  // For the bubble's own goroutines.
+  bool explores() const;
   void AwaitOthersBlocked();
+  std::string DescribeLiveChannels();
+  void FailRun(Verdict verdict, std::string_view message, const Snapshot& culprit);
 
   uint32_t id() const override;
   bool failed() const override { return phase() != Phase::kRunning; }
@@ -67,113 +88,123 @@ class TestBubble final : public Bubble {
   TimerHeap& timers() override { return timers_; }
   uint32_t RandomBelow(uint32_t bound) override;
   uint64_t RandomBits() override;
-  void OnSpawn(Goroutine& goroutine,
-               std::span<const std::byte> closure) override;
+  void OnSpawn(Goroutine& goroutine) override;
   void OnReady(Goroutine& goroutine) override;
   void OnPark(Goroutine& goroutine, Withdraw withdraw) override;
   void OnResume(Goroutine& goroutine) override;
   void OnExit(Goroutine& goroutine) override;
   void OnPoint(Goroutine& goroutine, Op operation, const void* object) override;
   void OnHeld(const void* object, int delta, Hold kind) override;
+  void OnObject(ObjectEvent event, const void* object) override;
+  void OnSelected(int position) override;
   void OnFailure(Goroutine& goroutine, std::string_view message,
                  const Snapshot& culprit) override;
 
   ListLinks<TestBubble> links;  // Among the idle ones.
+  RaceNotice race_notice;
 
  private:
   // A failed run goes through them all; see teardown.cc.
-  enum class Phase : uint8_t { kRunning, kStopping, kSettling, kUnwinding };
-  enum class Verdict : uint8_t {
-    kNone,
-    kDeadlock,
-    kLeak,
-    kLivelock,
-    kStuck,
-    kCulprit,
-  };
-  enum class Duty : uint8_t { kSleep, kFireTimers, kReturn };
+  enum class Phase : uint8_t { kRunning, kStopping, kSeekingSafePoints, kUnwinding };
+  enum class Action : uint8_t { kSleep, kFireTimers, kReturn };
   // Whether it is about to park or end.
   enum class Caller : bool { kStays, kLeaves };
 
-  // Midnight UTC on 1 January 2000, as in Go.
-  static constexpr Nanos kEpoch = kBubbleEpoch;
+  // What each run starts anew.
+  struct RunState {
+    RunPlan plan;
+    RunLog* log = nullptr;  // Not to be touched once the run has failed.
+    Verdict verdict = Verdict::kPassed;
+    Member* waiter = nullptr;  // In Wait.
+    Member* last = nullptr;    // See `Candidates`.
+    int64_t steps = 0;
+    int idle_sleeps = 0;  // The supervisor's time-outs since the last step.
+    bool timer_chosen = false;
+    bool spawned = false;  // Since the clock's step began.
+    bool main_has_ended = false;
+    bool waited_for_outside = false;
+    Nanos clock_limit = kNever;  // No later timer fires.
+    Nanos skipped = 0;           // By timers that fired early.
+    // Under Test: the clock's jumps since the main goroutine last ran, and the
+    // timer heap's sequence number at the first of them.
+    int64_t idle_jumps = 0;
+    uint64_t first_idle_timer = 0;
+    Actor culprit = 0;
+    Actor culprit_parent = 0;
+  };
 
   // Relaxed: written under the lock. A goroutine that misses a change gets one
   // schedule point further.
   Phase phase() const { return phase_.load(std::memory_order_relaxed); }
-  static Member& MemberOf(const Goroutine& goroutine);
 
-  // The goroutines' side, in bubble.cc. All but AwaitTurn need the lock.
+  // The goroutines' side, in test_bubble.cc. All but the last three need the
+  // lock.
   void MakeReady(Member& member);
   void Admit(Member& member, Caller caller);
   static void Release(Goroutine& goroutine, Caller caller);
   void Dispatch(Caller caller);
-  bool AdmitChosen(Caller caller);
-  bool TakeStep();
+  bool TakeStep(Caller caller);
+  Candidates::Clock ClockAsCandidate() const;
   bool TimerIsInReach() const;
   void Stop(Verdict verdict);
   void WakeSupervisor(Caller caller);
-  void Record(const History::Entry& entry);
+  bool IsLogging() const { return explores() && !failed(); }
+  void Record(LogEntry::Kind kind, int64_t value, const Intent& intent = {});
+  SeededRandom& OwnRandom();
+  Member* CallingMember() const;
+  Site SiteOfCaller();
   static void AwaitTurn();
 
+  // Channels and selects, in channels.cc.
+  void NoteChannelMade(const void* channel);
+
   // The supervisor's side, in supervisor.cc. The last four need the lock.
-  void Begin(const synctest::ExploreOptions* search);
+  void Begin(const RunPlan& plan, RunLog& log);
   void Supervise();
   void FireTimers();
-  std::string DescribeFailure();
-  std::string Headline() const;
-  std::string Describe(const Member& member);
-  std::string Print(Snapshot snapshot, int64_t number, int64_t parent) const;
-  Duty NextDuty();
-  Duty DutyAtRest();
-  bool AllWaitsAreDurable() const;
-  bool Sleep(bool watchful);
+  bool StopIfMainNeverWakes();
+  void Summarize(RunOutcome& outcome);
+  void ListSurvivors(RunOutcome& outcome);
+  Action NextAction();
+  Action ActionWhenAllBlocked();
+  bool AwaitsOutside();
+  bool Sleep(Nanos patience);
 
   // The end of a failed run, in teardown.cc. Those that return false have found
   // a goroutine that can be neither stopped nor freed.
-  bool AwaitStandstill();
+  bool AwaitAllStopped();
   bool TearDown();
-  bool Settle();
+  bool RunToSafePoints();
   bool RunAlone(Member& member);
   void WithdrawWait(Member& member);
   bool Finish(Member& member);
   void PassPointAfterFailure(Member& self);
-  [[noreturn]] void Unwind(Member& self);
+  [[noreturn]] void Unwind();
 
-  SpinLock lock_;
   std::atomic<Phase> phase_ = Phase::kRunning;
-  std::atomic<Nanos> now_ = kEpoch;
+  std::atomic<Nanos> now_ = kBubbleEpoch;
+  std::atomic<int64_t> channels_made_ = 0;
   uint32_t id_ = 0;
   TimerHeap timers_;
-  SeededRandom random_;
 
+  // Guards the fields down to `culprit_`. `run_.plan` and `run_.log` do not
+  // change during a run, nor `run_.steps` while an explored goroutine runs.
+  SpinLock lock_;
+  RunState run_;
+  std::optional<SeededRandom> random_;
   MemberTable members_;
   int64_t running_ = 0;
   List<Member> ready_;
-  List<Member>
-      maybe_durable_;  // Parked, and durably only if the object is held.
+  List<Member> maybe_durable_;    // Parked, and durably if the object is held.
   Waiter* supervisor_ = nullptr;  // Null while it is awake.
-  Member* waiter_ = nullptr;      // In Wait.
-  bool main_has_ended_ = false;
-  Nanos clock_limit_ = kNever;  // No later timer fires.
-  Nanos skipped_ = 0;           // By timers that fired early.
-
-  synctest::ExploreOptions options_;
-  std::optional<Strategy> strategy_;
-  History history_;
-  bool timer_chosen_ = false;
-  int idle_watches_ = 0;  // The supervisor's time-outs since the last step.
-
-  Verdict verdict_ = Verdict::kNone;
-  std::string message_;  // With `culprit_`, for Verdict::kCulprit.
+  std::string message_;
   Snapshot culprit_;
-  int64_t culprit_number_ = 0;
-  int64_t culprit_parent_ = 0;
 
-  // Only running goroutines write it, so with none the supervisor needs no
-  // lock.
-  SpinLock held_lock_;
-  absl::flat_hash_map<const void*, int64_t> held_;
+  // Guards the rest, and the log's call sites. Its holder may allocate. Only
+  // running goroutines write these, so with none the supervisor needs no lock.
+  SpinLock objects_lock_;
+  Holds holds_;
+  absl::flat_hash_map<const void*, Site> channels_;  // Those that are alive.
 };
 
 }  // namespace gort::internal

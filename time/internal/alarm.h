@@ -39,7 +39,9 @@ class Alarm {
     std::optional<BubbleScope> outside_;
   };
 
-  Alarm() = default;
+  Alarm() {
+    if (bubble_ != 0) NoteObject(ObjectEvent::kMade, this);
+  }
   ~Alarm() = default;
 
   // Replaces the schedule, with none if `when` is kNever. Returns whether the

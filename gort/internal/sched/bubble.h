@@ -5,9 +5,7 @@
 #ifndef GORT_INTERNAL_SCHED_BUBBLE_H_
 #define GORT_INTERNAL_SCHED_BUBBLE_H_
 
-#include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "gort/internal/base/clock.h"
@@ -38,8 +36,7 @@ class Bubble {
   // Pinned. Each must lead to one `Enqueue(goroutine)`, now or later. OnReady
   // may come before the OnPark that it answers, and from any thread. A
   // goroutine that starts with `in_goexit` set only destroys its closure.
-  virtual void OnSpawn(Goroutine& goroutine,
-                       std::span<const std::byte> closure) = 0;
+  virtual void OnSpawn(Goroutine& goroutine) = 0;
   virtual void OnReady(Goroutine& goroutine) = 0;
 
   // Pinned, just before the switch. `withdraw` is valid until it resumes.
@@ -53,6 +50,8 @@ class Bubble {
   virtual void OnPoint(Goroutine& goroutine, Op operation,
                        const void* object) = 0;
   virtual void OnHeld(const void* object, int delta, Hold hold) = 0;
+  virtual void OnObject(ObjectEvent event, const void* object) = 0;
+  virtual void OnSelected(int position) = 0;
 
   // Takes a fatal error or an escaped exception that would have ended the
   // process. The goroutine, which has no runtime lock or pin, then parks for

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -50,7 +49,7 @@ struct Task {
 // A new G in _Gidle. `options` may be null; bad ones throw Panic.
 Task& NewTask(const SpawnOptions* options);
 // Makes it runnable. Its creator's past happens before it starts.
-void StartTask(Task& task, Task::Act act, std::span<const std::byte> closure);
+void StartTask(Task& task, Task::Act act);
 // Frees it unstarted.
 void DiscardTask(Task& task);
 
@@ -93,12 +92,11 @@ template <typename Fn, typename... Args>
 [[gnu::always_inline]] inline void SpawnAs(const SpawnOptions* options,
                                            Args&&... args) {
   Task& task = NewTask(options);
-  Fn* fn = nullptr;
   try {
     if constexpr (kStoredInTask<Fn>) {
-      fn = ::new (task.storage) Fn(std::forward<Args>(args)...);
+      ::new (task.storage) Fn(std::forward<Args>(args)...);
     } else {
-      fn = new Fn(std::forward<Args>(args)...);
+      Fn* const fn = new Fn(std::forward<Args>(args)...);
       const RaceHidden hidden;
       ::new (task.storage) Fn*(fn);
     }
@@ -106,7 +104,7 @@ template <typename Fn, typename... Args>
     DiscardTask(task);
     throw;
   }
-  StartTask(task, &ActOnTask<Fn>, std::as_bytes(std::span(fn, 1)));
+  StartTask(task, &ActOnTask<Fn>);
   asm volatile("");  // A tail call would lose the creator's address.
 }
 

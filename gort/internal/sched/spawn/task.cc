@@ -114,8 +114,7 @@ Task& NewTask(const SpawnOptions* options) {
       .task;
 }
 
-[[gnu::noinline]] void StartTask(Task& task, Task::Act act,
-                                 std::span<const std::byte> closure) {
+[[gnu::noinline]] void StartTask(Task& task, Task::Act act) {
   Goroutine& goroutine = *task.owner;
   const Pinned pinned;
   task.act = act;
@@ -131,7 +130,7 @@ Task& NewTask(const SpawnOptions* options) {
   Emit(Event::kSpawn, pinned.processor(), goroutine);
   if (goroutine.bubble != nullptr) [[unlikely]] {
     goroutine.set_status(GoroutineStatus::kRunnable);
-    goroutine.bubble->OnSpawn(goroutine, closure);
+    goroutine.bubble->OnSpawn(goroutine);
   } else {
     MakeRunnable(pinned.thread(), goroutine);
   }

@@ -10,11 +10,13 @@
 namespace gort::internal {
 
 // What a bubble's clock reads at its start, and the date that this stands for:
-// midnight UTC on 1 January 2000, as in Go.
-inline constexpr Nanos kBubbleEpoch = 946'684'800 * kSecond;
+// midnight UTC on 1 January 2000, as in Go. It starts 30 years before the real
+// clock's zero, so as in Go any real instant lies in its future.
+inline constexpr Nanos kBubbleEpoch = -946'684'800 * kSecond;
 inline constexpr Nanos kBubbleEpochDate = 946'684'800 * kSecond;
 
-// The caller's clock: virtual inside a bubble, otherwise `RealNow`.
+// The caller's clock: virtual inside a bubble, otherwise `RealNow`. It may be
+// negative.
 Nanos Now();
 
 // The moment `delay` from now, on the caller's clock.

@@ -65,11 +65,13 @@ void GiveWayIfDue() {
 void SchedulePointSlow(Op operation, const void* object) {
   if (NeedsAttention(ThisThread(), kYieldRequested | kDetached)) GiveWayIfDue();
   const ThreadState& thread = ThisThread();
+  if (thread.bubble == nullptr || !MaySwitch(thread)) return;
   // A bubble that runs one goroutine at a time would wait for ever for one that
   // blocks in the kernel, on a lock whose holder it has set aside.
-  if (thread.bubble != nullptr && MaySwitch(thread) &&
-      (operation == Op::kGosched || thread.os_locks.get() == 0)) {
+  if (operation == Op::kGosched || thread.os_locks.get() == 0) {
     thread.bubble->OnPoint(*thread.goroutine, operation, object);
+  } else {
+    NoteObject(ObjectEvent::kChanged, nullptr);
   }
 }
 
@@ -88,6 +90,12 @@ void Yield() {
 void NoteHeldSlow(const void* object, int delta, Hold hold) {
   ThisThread().bubble->OnHeld(object, delta, hold);
 }
+
+void NoteObject(ObjectEvent event, const void* object) {
+  ThisThread().bubble->OnObject(event, object);
+}
+
+void NoteSelected(int position) { ThisThread().bubble->OnSelected(position); }
 
 void SetBubble(ThreadState& thread, Bubble* bubble) {
   const RaceHidden hidden;

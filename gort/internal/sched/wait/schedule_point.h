@@ -60,6 +60,26 @@ void NoteHeldSlow(const void* object, int delta, Hold hold);
   }
 }
 
+// What else a bubble is told about an object.
+enum class ObjectEvent : uint8_t {
+  kMade,  // It is new, whatever had its address before.
+  // Other goroutines could notice, and there was no schedule point. Null stands
+  // for any object.
+  kChanged,
+  kChannelMade,
+  kChannelFreed,
+  // Each case of a select, in order, ahead of its schedule point.
+  kSendCase,
+  kReceiveCase,
+  kTimeLimitCase,
+  kDefaultCase,
+};
+
+// For callers that are `InBubble`, and not pinned.
+void NoteObject(ObjectEvent event, const void* object);
+// The position of the case that a select has taken.
+void NoteSelected(int position);
+
 // Identifies the caller's bubble for good; 0 outside any.
 uint32_t CurrentBubbleId();
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/os.h"
@@ -11,6 +12,7 @@
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 namespace {
@@ -67,15 +69,51 @@ bool TimerHeap::Remove(Timer& timer) {
 void TimerHeap::FireDue(Nanos now, size_t limit) {
   const SpinLockHolder hold(lock_);
   for (; limit > 0 && size_ > 0 && entries_[0].when <= now; --limit) {
-    Timer& timer = *entries_[0].timer;
-    const Nanos again = timer.Fire(now);
-    if (again == kNever) {
-      Erase(0);
-    } else {
-      Settle(0, {again, sequence_++, &timer});
-    }
+    Fire(0, now);
   }
   PublishNext();
+}
+
+bool TimerHeap::FireAnyDue(Nanos now) {
+  const SpinLockHolder hold(lock_);
+  if (size_ == 0 || entries_[0].when > now) return false;
+  // The earliest form a tree at the top of the heap. Of a crowd, those nearest
+  // the top take part.
+  std::array<size_t, 32> ties = {0};
+  uint32_t count = 1;
+  for (uint32_t i = 0; i < count; ++i) {
+    const size_t first = ties[i] * kArity + 1;
+    for (size_t child = first;
+         child < std::min(first + kArity, size_) && count < ties.size();
+         ++child) {
+      if (entries_[child].when == entries_[0].when) ties[count++] = child;
+    }
+  }
+  Fire(ties[count > 1 ? RandomBelow(count) : 0], now);
+  PublishNext();
+  return true;
+}
+
+uint64_t TimerHeap::sequence() {
+  const SpinLockHolder hold(lock_);
+  return sequence_;
+}
+
+bool TimerHeap::HasOlderThan(uint64_t sequence, Nanos limit) {
+  const SpinLockHolder hold(lock_);
+  return std::any_of(entries_, entries_ + size_, [&](const Entry& entry) {
+    return entry.sequence < sequence && entry.when <= limit;
+  });
+}
+
+inline void TimerHeap::Fire(size_t index, Nanos now) {
+  Timer& timer = *entries_[index].timer;
+  const Nanos again = timer.Fire(now);
+  if (again == kNever) {
+    Erase(index);
+  } else {
+    Settle(index, {again, sequence_++, &timer});
+  }
 }
 
 void TimerHeap::Clear() {

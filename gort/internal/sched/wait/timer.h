@@ -61,6 +61,15 @@ class TimerHeap {
   // Fires at most `limit` of the timers that are due at `now`.
   void FireDue(Nanos now, size_t limit);
 
+  // For a bubble. Fires one of the earliest timers, if those are due at `now`.
+  // `RandomBelow` chooses among them.
+  bool FireAnyDue(Nanos now);
+
+  // A number that each arming raises, and whether a timer that is due by `limit`
+  // has been armed, without a break, since before it had the value `sequence`.
+  uint64_t sequence();
+  bool HasOlderThan(uint64_t sequence, Nanos limit);
+
   // Disarms all timers, and tells each.
   void Clear();
 
@@ -75,6 +84,7 @@ class TimerHeap {
   };
 
   static bool Before(const Entry& a, const Entry& b);
+  void Fire(size_t index, Nanos now);
   void Resize(size_t capacity);
   void Place(size_t index, const Entry& entry);
   void Settle(size_t hole, Entry entry);
