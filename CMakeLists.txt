@@ -1,7 +1,7 @@
 # Builds and installs the libraries, gort::gort and gort::testing. Tests,
 # examples and benchmarks are built with Bazel. See docs/installing.md.
 cmake_minimum_required(VERSION 3.24)
-project(gort VERSION 0.1.0 DESCRIPTION "Go's concurrency for C++20" LANGUAGES CXX ASM)
+project(gort VERSION 0.2.0 DESCRIPTION "Go's concurrency for C++20" LANGUAGES CXX ASM)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
    OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64|aarch64|arm64)$")

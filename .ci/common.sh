@@ -46,9 +46,11 @@ load("@gort//bazel:deps.bzl", "gort_deps")
 
 gort_deps()
 END
-  # The first line is all that a consumer needs; the second lets steps share objects.
+  # The first line is all that a consumer needs; the last two save compiling.
   printf '%s\n' 'build --cxxopt=-std=c++20' \
-    'build --test_output=errors --incompatible_strict_action_env' \
+    'build --copt=-Wall --copt=-Wextra --copt=-Werror --test_output=errors' \
+    'build --incompatible_strict_action_env' \
+    "build --repo_env=CC=$(.ci/precompiled/install gcc) --strategy=CppCompile=local" \
     >"$work/consumer/.bazelrc"
   # bazelw links only as much of Abseil as the objects use, which misses what
   # gort's shared objects use.
@@ -69,6 +71,14 @@ cmake_consume() {
   ctest --test-dir "$work/$1" --output-on-failure --no-tests=error --timeout 60
 }
 
+# Runs the command $@ with jemalloc in place of libc's allocator.
+with_jemalloc() {
+  tools/ensure debian libjemalloc-dev
+  local jemalloc
+  jemalloc=$(realpath -e /usr/lib/*/libjemalloc.so.2)
+  LD_PRELOAD=$jemalloc timeout 60 "$@"
+}
+
 # Builds and runs the consumer's programs with the compiler command $@ and
 # pkg-config's flags alone.
 pkg_config_consume() {
@@ -76,6 +86,7 @@ pkg_config_consume() {
   flags=$(pkg-config --cflags --libs gort)
   "$@" "$work/consumer/program.cc" $flags -o "$program"
   timeout 60 "$program"
+  with_jemalloc "$program"
   flags=$(pkg-config --cflags --libs gtest_main gort-testing)
   "$@" -O0 "$work/consumer/virtual_time_test.cc" $flags -o "$program"
   timeout 60 "$program"

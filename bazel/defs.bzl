@@ -2,11 +2,9 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
-# CMakeLists.txt has the same options.
+# CMake has the same options. Warnings are in .bazelrc, which does not reach the
+# projects that depend on gort.
 _COPTS = [
-    "-Wall",
-    "-Wextra",
-    "-Wpedantic",
     "-fstack-clash-protection",
     # Shared objects must find the one runtime, whatever the build hides.
     "-fvisibility=default",

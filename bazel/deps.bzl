@@ -37,7 +37,7 @@ def gort_deps():
         strip_prefix = "googletest-1.15.2",
     )
 
-    # Newer than MODULE.bazel's, whose defs.bzl would need Protobuf declared too.
+    # Before 0.1, its defs.bzl would need Protobuf declared too.
     _github_archive(
         name = "rules_cc",
         path = "bazelbuild/rules_cc/releases/download/0.1.5/rules_cc-0.1.5.tar.gz",

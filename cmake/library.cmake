@@ -6,7 +6,9 @@ function(gort_add_library target)
   add_library(gort::${arg_EXPORT_NAME} ALIAS ${target})
   list(TRANSFORM arg_ABSEIL PREPEND absl::)
   target_link_libraries(${target} PUBLIC ${arg_ABSEIL})
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic)
+  if(PROJECT_IS_TOP_LEVEL)
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic)
+  endif()
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${arg_EXPORT_NAME}
     VERSION ${PROJECT_VERSION}

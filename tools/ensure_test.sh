@@ -5,7 +5,7 @@ set -euo pipefail
 export XDG_CACHE_HOME=$TEST_TMPDIR/cache
 bin=$TEST_TMPDIR/bin
 mkdir "$bin"
-for tool in bash env flock head mkdir rm sed; do ln -s "$(type -P $tool)" "$bin"; done
+for tool in bash dirname env flock head mkdir rm sed; do ln -s "$(type -P $tool)" "$bin"; done
 
 # Puts a program named $1, with the body $2, on the PATH that ensure sees.
 stand_in() {
@@ -32,7 +32,7 @@ expect 0 "gort: installing conda-forge's go-nocgo=*/bin" go
 stand_in micromamba 'exit 1'
 expect 0 "$XDG_CACHE_HOME/gort/go-*/bin" go
 
-expect 1 '*not a Debian system*bazel test //...*' debian present
+expect 1 '*not a Debian system*present*' debian present
 stand_in dpkg-query '[[ $3 == present ]] && echo installed'
 stand_in sudo '"$@"'
 stand_in apt-get 'exit 100'

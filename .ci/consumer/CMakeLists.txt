@@ -11,7 +11,7 @@ if(GORT_URL)
   FetchContent_Declare(gort GIT_REPOSITORY ${GORT_URL} GIT_TAG ${GORT_COMMIT})
   FetchContent_MakeAvailable(gort)
 else()
-  find_package(gort 0.1 REQUIRED COMPONENTS testing)
+  find_package(gort 0.2 REQUIRED COMPONENTS testing)
 endif()
 find_package(GTest REQUIRED)
 
@@ -21,6 +21,7 @@ add_test(NAME program COMMAND program)
 
 add_executable(virtual_time_test virtual_time_test.cc)
 target_link_libraries(virtual_time_test PRIVATE gort::testing GTest::gtest_main)
+target_link_options(virtual_time_test PRIVATE ${VIRTUAL_TIME_LINK_OPTIONS})
 add_test(NAME virtual_time_test COMMAND virtual_time_test)
 
 get_target_property(gort_type gort::gort TYPE)

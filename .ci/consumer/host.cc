@@ -10,6 +10,7 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "plugin.h"
+#include "thread_locks.h"
 
 namespace {
 
@@ -47,5 +48,6 @@ int main(int argc, char** argv) {
     const auto start = reinterpret_cast<Start>(dlsym(plugin, "StartInPlugin"));
     Expect(start != nullptr, "the plugin exports its function");
     Expect(ShareAChannelWith(start) != first, "goroutine ids are unique");
+    Expect(LocksKeepTheirThread(), "a pthread mutex keeps its thread");
   });
 }

@@ -8,6 +8,7 @@
 #include "gort/context/context.h"
 #include "gort/gort.h"
 #include "gort/xsync/errgroup.h"
+#include "thread_locks.h"
 
 #ifndef GORT_INCLUDE_ERRNO_H_
 #error "The build must put gort's errno.h before libc's."
@@ -46,6 +47,6 @@ int main() {
     const absl::Status status = workers.Wait();
     cancel();
     std::printf("%s, sum %d\n", status.ToString().c_str(), sum);
-    return status.ok() && sum == 338350 ? 0 : 1;
+    return status.ok() && sum == 338350 && LocksKeepTheirThread() ? 0 : 1;
   });
 }
