@@ -1,6 +1,7 @@
 # Written by tools/cmake_sources, from the Bazel targets. Do not edit.
 
 set(GORT_SOURCES
+  atomic/internal/value_core.cc
   chan/internal/channel.cc
   chan/internal/selection.cc
   chan/selector.cc
@@ -10,9 +11,12 @@ set(GORT_SOURCES
   context/internal/deadline_node.cc
   context/internal/node.cc
   debug/debug.cc
+  debug/internal/contention.cc
+  debug/internal/gzip.cc
   debug/internal/profile.cc
   debug/internal/recorder.cc
   debug/internal/trace_json.cc
+  errors/errors.cc
   gort/defers.cc
   gort/gort.cc
   gort/internal/base/chaos.cc
@@ -21,31 +25,47 @@ set(GORT_SOURCES
   gort/internal/base/fatal.cc
   gort/internal/base/fence.cc
   gort/internal/base/godebug.cc
+  gort/internal/base/interpose.cc
   gort/internal/base/os.cc
   gort/internal/base/printer.cc
   gort/internal/base/process_state.cc
   gort/internal/base/race.cc
+  gort/internal/base/signal_mask.cc
   gort/internal/base/signals.cc
   gort/internal/base/spin_lock.cc
+  gort/internal/base/static_guard.cc
+  gort/internal/base/thread_locks.cc
   gort/internal/base/thread_state.cc
   gort/internal/base/valgrind.cc
+  gort/internal/process/children.cc
   gort/internal/process/deadlock.cc
+  gort/internal/process/exit.cc
+  gort/internal/process/exit_hooks.cc
   gort/internal/process/lifecycle.cc
   gort/internal/process/maxprocs.cc
+  gort/internal/process/next_function.cc
+  gort/internal/process/single_copy.cc
+  gort/internal/process/stragglers.cc
+  gort/internal/report/caught_exception.cc
   gort/internal/report/crash.cc
   gort/internal/report/debuggers.cc
   gort/internal/report/dump.cc
+  gort/internal/report/dwarf.cc
+  gort/internal/report/lock_waits.cc
   gort/internal/report/overflow.cc
   gort/internal/report/report.cc
   gort/internal/report/schedtrace.cc
   gort/internal/report/snapshot.cc
+  gort/internal/report/symbols.cc
   gort/internal/report/traceback.cc
   gort/internal/sched/counts.cc
   gort/internal/sched/dispatch.cc
   gort/internal/sched/events.cc
   gort/internal/sched/goroutine.cc
+  gort/internal/sched/hazard.cc
   gort/internal/sched/idle.cc
   gort/internal/sched/machine.cc
+  gort/internal/sched/policy.cc
   gort/internal/sched/preempt/ownership.cc
   gort/internal/sched/preempt/pause.cc
   gort/internal/sched/preempt/preempt.cc
@@ -59,12 +79,17 @@ set(GORT_SOURCES
   gort/internal/sched/spawn/call.cc
   gort/internal/sched/spawn/locals.cc
   gort/internal/sched/spawn/task.cc
+  gort/internal/sched/stack/address_space.cc
+  gort/internal/sched/stack/guard.cc
   gort/internal/sched/stack/sanitizers.cc
+  gort/internal/sched/stack/scavenger.cc
   gort/internal/sched/stack/stack.cc
   gort/internal/sched/stack/switch_aarch64.S
   gort/internal/sched/stack/switch_x86_64.S
   gort/internal/sched/stats.cc
   gort/internal/sched/steal.cc
+  gort/internal/sched/wait/blocked_threads.cc
+  gort/internal/sched/wait/holder.cc
   gort/internal/sched/wait/now.cc
   gort/internal/sched/wait/operation.cc
   gort/internal/sched/wait/park.cc
@@ -76,8 +101,20 @@ set(GORT_SOURCES
   gort/internal/sched/wait/wait_reason.cc
   gort/internal/sched/wake.cc
   gort/panic.cc
+  gort/rand.cc
+  interop/internal/awaited_select.cc
+  interop/internal/background_select.cc
+  io/buffer.cc
+  io/bufio_reader.cc
+  io/bufio_scanner.cc
+  io/bufio_writer.cc
+  io/internal/stream.cc
+  io/internal/utf8.cc
+  io/io.cc
+  io/pipe.cc
   net/addr.cc
   net/conn.cc
+  net/custom.cc
   net/dial.cc
   net/errors.cc
   net/file.cc
@@ -85,17 +122,24 @@ set(GORT_SOURCES
   net/internal/descriptor.cc
   net/internal/endpoint.cc
   net/internal/failure.cc
+  net/internal/file_io.cc
+  net/internal/name_service.cc
   net/internal/poll_descriptor.cc
   net/internal/resolver.cc
+  net/internal/shared_lookup.cc
   net/internal/socket.cc
   net/internal/socket_address.cc
+  net/internal/socket_io.cc
   net/listen.cc
+  net/pipe.cc
+  net/ready.cc
+  signal/internal/disposition.cc
+  signal/internal/relay.cc
+  signal/signal.cc
   sync/cond.cc
   sync/internal/lock_word.cc
   sync/internal/map_core.cc
   sync/internal/pool_core.cc
-  sync/internal/read_section.cc
-  sync/internal/seat.cc
   sync/internal/sweepable.cc
   sync/mutex.cc
   sync/once.cc
@@ -107,6 +151,9 @@ set(GORT_SOURCES
   time/time.cc
   xsync/errgroup.cc
   xsync/internal/flight.cc
+  xsync/internal/token_bucket.cc
+  xsync/rate.cc
+  xsync/scope.cc
   xsync/semaphore.cc
 )
 
@@ -114,15 +161,20 @@ set(GORT_HEADERS
   atomic/atomic.h
   atomic/functions.h
   atomic/internal/operations.h
+  atomic/internal/value_core.h
   atomic/value.h
   atomic/word.h
   chan/chan.h
   chan/handles.h
+  chan/internal/box.h
   chan/internal/cases.h
   chan/internal/channel.h
   chan/internal/element.h
   chan/internal/handle.h
+  chan/internal/inbox.h
+  chan/internal/loans.h
   chan/internal/selection.h
+  chan/internal/sinks.h
   chan/internal/transfer.h
   chan/internal/wait_queue.h
   chan/select.h
@@ -136,9 +188,13 @@ set(GORT_HEADERS
   context/internal/node.h
   context/key.h
   debug/debug.h
+  debug/internal/contention.h
+  debug/internal/gzip.h
   debug/internal/profile.h
   debug/internal/recorder.h
   debug/internal/trace_json.h
+  errors/errors.h
+  errors/internal/identity.h
   gort/defers.h
   gort/goroutine_local.h
   gort/gort.h
@@ -156,29 +212,46 @@ set(GORT_HEADERS
   gort/internal/base/printer.h
   gort/internal/base/process_state.h
   gort/internal/base/race.h
+  gort/internal/base/ref_ptr.h
+  gort/internal/base/signal_mask.h
   gort/internal/base/signals.h
   gort/internal/base/spin_lock.h
+  gort/internal/base/thread_locks.h
   gort/internal/base/thread_state.h
   gort/internal/base/upcalls.h
   gort/internal/base/valgrind.h
+  gort/internal/process/children.h
   gort/internal/process/deadlock.h
+  gort/internal/process/exit.h
+  gort/internal/process/exit_hooks.h
   gort/internal/process/lifecycle.h
   gort/internal/process/maxprocs.h
+  gort/internal/process/next_function.h
+  gort/internal/process/single_copy.h
+  gort/internal/process/start.h
+  gort/internal/process/stragglers.h
+  gort/internal/report/caught_exception.h
   gort/internal/report/crash.h
   gort/internal/report/debuggers.h
   gort/internal/report/dump.h
+  gort/internal/report/dwarf.h
+  gort/internal/report/lock_waits.h
   gort/internal/report/overflow.h
   gort/internal/report/report.h
   gort/internal/report/schedtrace.h
   gort/internal/report/snapshot.h
+  gort/internal/report/symbols.h
   gort/internal/report/traceback.h
+  gort/internal/sched/binding.h
   gort/internal/sched/bubble.h
   gort/internal/sched/counts.h
   gort/internal/sched/dispatch.h
   gort/internal/sched/events.h
   gort/internal/sched/goroutine.h
+  gort/internal/sched/hazard.h
   gort/internal/sched/idle.h
   gort/internal/sched/machine.h
+  gort/internal/sched/policy.h
   gort/internal/sched/preempt/ownership.h
   gort/internal/sched/preempt/pause.h
   gort/internal/sched/preempt/pin.h
@@ -194,10 +267,16 @@ set(GORT_HEADERS
   gort/internal/sched/spawn/locals.h
   gort/internal/sched/spawn/spawn.h
   gort/internal/sched/spawn/task.h
+  gort/internal/sched/stack/address_space.h
   gort/internal/sched/stack/context.h
+  gort/internal/sched/stack/guard.h
+  gort/internal/sched/stack/scavenger.h
   gort/internal/sched/stack/stack.h
+  gort/internal/sched/stack/unwind.h
   gort/internal/sched/stats.h
   gort/internal/sched/steal.h
+  gort/internal/sched/wait/blocked_threads.h
+  gort/internal/sched/wait/holder.h
   gort/internal/sched/wait/now.h
   gort/internal/sched/wait/operation.h
   gort/internal/sched/wait/park.h
@@ -209,8 +288,23 @@ set(GORT_HEADERS
   gort/internal/sched/wait/wait_reason.h
   gort/internal/sched/wake.h
   gort/panic.h
+  gort/rand.h
+  interop/coro.h
+  interop/internal/awaitable.h
+  interop/internal/awaited_select.h
+  interop/internal/background_select.h
+  interop/internal/stop_nodes.h
+  interop/select_then.h
+  interop/stop_token.h
+  io/bufio.h
+  io/internal/read_ahead.h
+  io/internal/result.h
+  io/internal/stream.h
+  io/internal/utf8.h
+  io/io.h
   net/addr.h
   net/conn.h
+  net/custom.h
   net/dial.h
   net/errors.h
   net/file.h
@@ -218,20 +312,26 @@ set(GORT_HEADERS
   net/internal/descriptor.h
   net/internal/endpoint.h
   net/internal/failure.h
+  net/internal/file_io.h
   net/internal/handle.h
+  net/internal/name_service.h
   net/internal/owned_fd.h
   net/internal/poll_descriptor.h
+  net/internal/recycled.h
   net/internal/resolver.h
+  net/internal/shared_lookup.h
   net/internal/socket.h
   net/internal/socket_address.h
   net/listen.h
   net/net.h
+  net/ready.h
+  signal/internal/disposition.h
+  signal/internal/relay.h
+  signal/signal.h
   sync/cond.h
   sync/internal/lock_word.h
   sync/internal/map_core.h
   sync/internal/pool_core.h
-  sync/internal/read_section.h
-  sync/internal/seat.h
   sync/internal/sweepable.h
   sync/locker.h
   sync/map.h
@@ -246,10 +346,13 @@ set(GORT_HEADERS
   time/internal/alarm.h
   time/internal/channel_alarm.h
   time/internal/func_alarm.h
-  time/internal/ref.h
   time/time.h
+  time/timeout.h
   xsync/errgroup.h
   xsync/internal/flight.h
+  xsync/internal/token_bucket.h
+  xsync/rate.h
+  xsync/scope.h
   xsync/semaphore.h
   xsync/singleflight.h
 )
@@ -269,13 +372,27 @@ set(GORT_ABSEIL
 
 set(GORT_TESTING_SOURCES
   testing/explore.cc
-  testing/internal/arena.cc
+  testing/internal/call_sites.cc
+  testing/internal/channels.cc
+  testing/internal/diagnosis.cc
+  testing/internal/exhaustive.cc
   testing/internal/expectations.cc
-  testing/internal/history.cc
+  testing/internal/explorer.cc
+  testing/internal/footprint.cc
+  testing/internal/holds.cc
   testing/internal/member.cc
-  testing/internal/root.cc
-  testing/internal/strategy.cc
+  testing/internal/objects.cc
+  testing/internal/outcome.cc
+  testing/internal/race_notice.cc
+  testing/internal/races.cc
+  testing/internal/random_strategy.cc
+  testing/internal/run_log.cc
+  testing/internal/schedule.cc
+  testing/internal/shrink.cc
+  testing/internal/steps.cc
+  testing/internal/supervisor.cc
   testing/internal/teardown.cc
+  testing/internal/test_bubble.cc
   testing/internal/unwind_probe.cc
   testing/leaks.cc
   testing/synctest.cc
@@ -283,11 +400,27 @@ set(GORT_TESTING_SOURCES
 
 set(GORT_TESTING_HEADERS
   testing/explore.h
-  testing/internal/arena.h
+  testing/internal/call_sites.h
+  testing/internal/diagnosis.h
+  testing/internal/exhaustive.h
   testing/internal/expectations.h
-  testing/internal/history.h
+  testing/internal/explorer.h
+  testing/internal/footprint.h
+  testing/internal/hidden_goroutine.h
+  testing/internal/holds.h
+  testing/internal/mapped_vector.h
   testing/internal/member.h
+  testing/internal/objects.h
+  testing/internal/outcome.h
+  testing/internal/race_notice.h
+  testing/internal/races.h
+  testing/internal/random_strategy.h
+  testing/internal/run_log.h
+  testing/internal/schedule.h
+  testing/internal/shrink.h
+  testing/internal/steps.h
   testing/internal/strategy.h
+  testing/internal/test_bubble.h
   testing/internal/unwind_probe.h
   testing/leaks.h
   testing/synctest.h
@@ -296,7 +429,9 @@ set(GORT_TESTING_HEADERS
 
 set(GORT_TESTING_ABSEIL
   flat_hash_map
+  flat_hash_set
   function_ref
+  inlined_vector
   strings
   time
 )

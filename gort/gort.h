@@ -151,13 +151,14 @@ class [[nodiscard]] LockedOSThread {
 // Returns `fn()`, a call that may block its thread. As with a system call in
 // Go, a short one keeps the processor, and a longer one lets other goroutines
 // have it. Any call may block without this. With it, gort need not ask the
-// kernel what the thread is doing, and never pauses it, however long it
-// computes.
+// kernel what the thread is doing, hands off sooner when many calls are long,
+// and never pauses the thread, however long it computes.
 //
 //   const ssize_t n = Blocking([&] { return read(fd, buffer, size); });
 template <typename Fn>
 decltype(auto) Blocking(Fn&& fn) {
-  const internal::BlockingScope scope;
+  static constinit internal::LongCalls long_calls = 0;
+  const internal::BlockingScope scope(long_calls);
   return std::invoke(std::forward<Fn>(fn));
 }
 

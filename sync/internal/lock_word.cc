@@ -195,7 +195,7 @@ void GiveWayAfterUnlock(Op operation, const void* object,
                         LockWord::Released how) {
   if (InBubble()) return;  // The bubble had its schedule point on entry.
   if (how == LockWord::Released::kHandedOver) {
-    Yield();
+    YieldToWoken();
   } else {
     SchedulePoint(operation, object);
   }

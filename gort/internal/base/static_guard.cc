@@ -45,7 +45,8 @@ void Futex(Guard* guard, int operation, uint32_t value) {
 void Finish(Guard* guard, GuardState state) {
   if (StateOf(guard).exchange(state) == kAwaited)
     Futex(guard, FUTEX_WAKE, INT_MAX);
-  ThisThread().os_locks.Leave();
+  // The initializer may have unlocked a mutex that another thread locked.
+  if (Depth& held = ThisThread().os_locks; held.get() != 0) held.Leave();
 }
 
 }  // namespace

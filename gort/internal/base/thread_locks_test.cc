@@ -19,6 +19,7 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/stats.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"
@@ -295,6 +296,38 @@ TEST(ThreadLimitDeathTest, AParkedHolderGoesOnAtTheLimit) {
                 [[maybe_unused]] static const int value = wait();
               }),
               testing::ExitedWithCode(30), "");
+}
+
+// The C library refuses every new thread, so the limit cannot give way.
+void ExitAfterCrowdingWithoutNewThreads() {
+  static std::mutex mutex;
+  static std::atomic<int> arrived = 0;
+  sync::WaitGroup group;
+  group.Go([&] {
+    const std::lock_guard hold(mutex);
+    time::Sleep(1ms);  // A second thread has then started.
+    pthread_attr_t huge;
+    pthread_attr_init(&huge);
+    pthread_attr_setstacksize(&huge, size_t{1} << 60);
+    pthread_setattr_default_np(&huge);
+    for (int i = 0; i < 30; ++i) {
+      group.Go([] {
+        ++arrived;
+        const std::lock_guard wait(mutex);
+      });
+    }
+    // Until every other thread is blocked on the mutex, and once more.
+    while (arrived < internal::ReadSchedulerCounts().threads - 1)
+      time::Sleep(1ms);
+    time::Sleep(1ms);
+  });
+  group.Wait();
+  std::_Exit(arrived);
+}
+
+TEST(ThreadLimitDeathTest, AParkedHolderGoesOnWhenThreadsAreRefused) {
+  EXPECT_EXIT(ExitAfterCrowdingWithoutNewThreads(), testing::ExitedWithCode(30),
+              "");
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ void Resume(SchedulerLock& lock) {
   if (!sched.stopped.exchange(false)) return;
   ReleaseStragglers(lock);
   UpdateProcessors(lock);
-  EnsurePoller(lock);
+  EnsurePoller(lock, EarliestTimer());
   lock.WakeSpawner();
 }
 

@@ -39,7 +39,7 @@ std::span<const Processor> LiveProcessors() {
 }
 
 int64_t IdOf(const Machine* machine) {
-  return machine == nullptr ? -1 : machine->tid;
+  return machine == nullptr ? -1 : machine->tid.load();
 }
 int64_t IdOf(const Goroutine* goroutine) {
   return goroutine == nullptr ? -1 : goroutine->id;

@@ -177,13 +177,6 @@ Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
   return *thread.machine->bound;
 }
 
-void PassToBoundMachine(ThreadState& thread, Machine& machine) {
-  SchedulerLock lock;
-  ++sched.awake;
-  --sched.bound_and_waiting;
-  Give(lock, Detach(thread), machine);
-}
-
 }  // namespace
 
 void SwitchAway(ThreadState& thread, Goroutine& self) {
@@ -223,7 +216,8 @@ void RunScheduler(ThreadState& thread) {
     if (next->bound == nullptr || next->bound == &machine) {
       RunFromScheduler(thread, *next);
     } else {
-      PassToBoundMachine(thread, *next->bound);
+      SchedulerLock lock;
+      GiveToBound(lock, Detach(thread), *next->bound);
     }
   }
   machine.bind_depth = 0;

@@ -77,7 +77,11 @@ class IdleMachine {
   // Returns false if there is work to do instead, and the M has a P for it.
   bool BeginSleep() {
     SchedulerLock lock;
-    if (thread_.processor != nullptr) ReleaseProcessor(lock, Detach(thread_));
+    Nanos own_timer = kNever;
+    if (thread_.processor != nullptr) {
+      own_timer = thread_.processor->timers.next();
+      ReleaseProcessor(lock, Detach(thread_));
+    }
     SetSpinning(machine_, false);
     const bool was_starved = std::exchange(sched.starved, false);
     if ((MustWork() || was_starved) && AcquireIdleProcessor(lock, thread_)) {
@@ -85,13 +89,19 @@ class IdleMachine {
       return false;
     }
     --sched.awake;
-    ChooseRole(lock);
+    ChooseRole();
+    if (!polling_) EnsurePoller(lock, own_timer);
     return true;
   }
 
-  // Returns whether there are events.
+  // Returns whether there are events. The poller's scan sees every timer from
+  // before it took the role. A later one is compared with `poll_until`, which
+  // is never earlier than the real end of the wait unless an interrupt is due.
   bool Wait(PollBatch& events) {
-    if (polling_) return events.CollectUntil(until_);
+    if (polling_) {
+      sched.poll_until = until_ = std::min(until_, EarliestTimer());
+      return events.CollectUntil(until_);
+    }
     while (machine_.given == nullptr && machine_.note.SleepUntil(until_)) {
     }
     return false;
@@ -101,13 +111,12 @@ class IdleMachine {
 
   Outcome EndSleep(bool has_events) {
     if (!polling_ && AdoptGiven(thread_)) return Outcome::kWork;
-    const Nanos now = RealNow();
+    const bool timer_due = polling_ && EarliestTimer() <= RealNow();
     SchedulerLock lock;
     if (polling_) sched.poller = nullptr;
     if (AdoptGiven(thread_)) return Outcome::kWork;
     const bool watching = sched.watcher == &machine_;
     MarkAwake(machine_);
-    const bool timer_due = polling_ && EarliestTimer() <= now;
     if ((watching || has_events || timer_due) &&
         AcquireIdleProcessor(lock, thread_)) {
       SetSpinning(machine_, watching);
@@ -129,7 +138,7 @@ class IdleMachine {
            (!sched.global.empty() && !may_leave_global);
   }
 
-  void ChooseRole(SchedulerLock& lock) {
+  void ChooseRole() {
     const bool can_work = sched.idle_processors != nullptr;
     until_ = kNever;
     if (rest_.nap > 0 && can_work && sched.running_processors > 0 &&
@@ -140,13 +149,12 @@ class IdleMachine {
     polling_ = can_work && sched.poller == nullptr;
     if (polling_) {
       sched.poller = &machine_;
-      sched.poll_until = until_ = std::min(until_, EarliestTimer());
+      sched.poll_until = until_;
       return;
     }
     sched.idle_machines.PushFront(machine_);
     ++sched.idle_machine_count;
     until_ = std::min(until_, RealNow() + kIdleThreadLife);
-    EnsurePoller(lock);
   }
 
   ThreadState& thread_;
@@ -177,7 +185,7 @@ bool AcquireIdleProcessor(SchedulerLock& lock, ThreadState& thread) {
 }
 
 Processor& Detach(ThreadState& thread) {
-  thread.machine->stint_began = 0;
+  thread.machine->steal_history.began = {};
   return *std::exchange(thread.processor, nullptr);
 }
 
@@ -191,8 +199,8 @@ void HandOff(SchedulerLock& lock, Processor& processor) {
     if (ResumePaused(lock, processor, Turn::kPaused)) return;
   }
   ReleaseProcessor(lock, processor);
-  if (sched.HasSharedWork() || AnyLocalWork()) StartSpinner(lock);
-  EnsurePoller(lock);
+  StartSpinnerIfWork(lock);
+  EnsurePoller(lock, processor.timers.next());
 }
 
 void Give(SchedulerLock& lock, Processor& processor, Machine& machine) {
@@ -202,6 +210,25 @@ void Give(SchedulerLock& lock, Processor& processor, Machine& machine) {
     lock.WakePoller();
   } else {
     lock.Wake(machine);
+  }
+}
+
+void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine) {
+  ++sched.awake;
+  --sched.bound_and_waiting;
+  Give(lock, processor, machine);
+}
+
+void ResumeLockHolderIfStarved() {
+  SchedulerLock lock;
+  if (!sched.starved || sched.waiting_lock_holders == 0 ||
+      sched.idle_processors == nullptr || sched.stopped) {
+    return;
+  }
+  for (SharedQueue* queue : {&sched.urgent, &sched.global}) {
+    if (const Goroutine* holder = queue->PopFirstBound()) {
+      return GiveToBound(lock, PopIdleProcessor(lock), *holder->bound);
+    }
   }
 }
 
@@ -223,16 +250,24 @@ void StartSpinner(SchedulerLock& lock) {
   }
 }
 
+void StartSpinnerIfWork(SchedulerLock& lock) {
+  if (sched.HasSharedWork()) {
+    StartSpinner(lock);
+  } else if (sched.spinning == 0) {
+    lock.WakeThiefIfLocalWork();
+  }
+}
+
 void WakeThiefSlow() {
   SchedulerLock lock;
   if (sched.watcher == nullptr) StartSpinner(lock);
 }
 
-void EnsurePoller(SchedulerLock& lock) {
+void EnsurePoller(SchedulerLock& lock, Nanos timer) {
   if (sched.idle_processors == nullptr) return;
   if (sched.poller == nullptr) {
     StartSpinner(lock);  // It polls when it finds nothing.
-  } else if (EarliestTimer() < sched.poll_until) {
+  } else if (timer < sched.poll_until) {
     sched.poll_until = 0;
     lock.WakePoller();
   }
@@ -248,10 +283,7 @@ bool BeginSpinning(Machine& machine) {
 void EndSpinning(Machine& machine) {
   SchedulerLock lock;
   SetSpinning(machine, false);
-  if (sched.idle_processors != nullptr &&
-      (sched.HasSharedWork() || AnyLocalWork())) {
-    StartSpinner(lock);
-  }
+  StartSpinnerIfWork(lock);
 }
 
 bool Sleep(ThreadState& thread, Rest rest) {

@@ -31,8 +31,17 @@ void AwaitProcessor(ThreadState& thread);
 // Like AwaitProcessor, but returns false if none has been given yet.
 bool AdoptGiven(ThreadState& thread);
 
+// Gives the P to the M of a bound goroutine that has been taken off its queue.
+void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine);
+
+// For sysmon. When no thread can be had, all may be blocked on the lock of a
+// goroutine that is runnable and has a thread, but nobody to pick it.
+void ResumeLockHolderIfStarved();
+
 // Sends an M to look for work, if a P is idle and none is looking.
 void StartSpinner(SchedulerLock& lock);
+// The same, if any queue has work.
+void StartSpinnerIfWork(SchedulerLock& lock);
 
 // After adding to the caller's own queue. No fence: a thief that is missed
 // costs parallelism until sysmon's next tick, but the owner runs the work.
@@ -43,8 +52,8 @@ inline void WakeThief() {
   }
 }
 
-// Makes sure that, while a P is idle, an M will wake for the earliest timer.
-void EnsurePoller(SchedulerLock& lock);
+// Makes sure that, while a P is idle, an M polls, and wakes by `timer`.
+void EnsurePoller(SchedulerLock& lock, Nanos timer);
 
 // Returns false if enough Ms are spinning already.
 bool BeginSpinning(Machine& machine);

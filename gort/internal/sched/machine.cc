@@ -142,7 +142,6 @@ void BindToThread(Machine& machine, ThreadState& thread) {
   machine.error_number = &errno;
   machine.exceptions = ThreadExceptionState();
   machine.g0.fiber.AdoptThread();
-  pthread_getcpuclockid(pthread_self(), &machine.cpu_clock);
   IgnoreRacesOn(machine.error_number);
   CreatePauseTimer(machine);
 }
@@ -156,7 +155,6 @@ void Retire(SchedulerLock& lock, ThreadState& thread) {
   machine.has_children = false;
   --sched.threads;
   --sched.awake;
-  DeletePauseTimer(machine);
   lock.WakeSpawner();
 }
 
@@ -180,6 +178,7 @@ void* RunMachine(void* argument) {
   }
   RunScheduler(thread);
   RefuseSignals(machine);
+  DeletePauseTimer(machine);
   {
     SchedulerLock lock;
     Retire(lock, thread);
@@ -268,6 +267,7 @@ void BecomePlainThread() {
   const Pinned pinned;
   ThreadState& thread = pinned.thread();
   SetBubble(thread, nullptr);
+  DeletePauseTimer(*thread.machine);
   SchedulerLock lock;
   if (thread.processor != nullptr) HandOff(lock, Detach(thread));
   std::exchange(thread.goroutine, nullptr)->set_status(GoroutineStatus::kDead);

@@ -26,6 +26,18 @@ struct ExceptionState {
   unsigned int uncaught = 0;
 };
 
+// What an M remembers of its steals; see steal.h.
+struct StealHistory {
+  struct Mark {
+    Nanos time = 0;
+    int64_t switches = 0;  // Of its P.
+  };
+  Mark began;    // Of the present migration. Its time is 0 if there is none.
+  Mark sampled;  // When that was last checked for collisions.
+  Nanos nap = 0;  // The last one.
+  int trust = 0;
+};
+
 struct StackRequest;
 
 struct alignas(kCacheLine) Machine {
@@ -43,18 +55,14 @@ struct alignas(kCacheLine) Machine {
   // such a thread is never surplus.
   bool has_children = false;
   std::atomic<void*> last_sp = nullptr;  // Of a goroutine that ended.
-  Nanos stint_began = 0;  // When it last found work as a thief, or 0.
-  int64_t stint_switches = 0;
-  Nanos sampled_at = 0;  // When it last checked that stint for collisions.
-  int64_t sampled_switches = 0;
+  StealHistory steal_history;
 
   // Written by its own thread. Relaxed: for sysmon and reports.
   std::atomic<Goroutine*> running = nullptr;
 
   // Fixed while its thread lives.
   ThreadState* thread = nullptr;
-  pid_t tid = 0;
-  clockid_t cpu_clock = 0;
+  std::atomic<pid_t> tid = 0;  // Sysmon may read it at any time.
   int pause_timer = -1;               // The kernel's id, if it granted one.
   std::byte* signal_stack = nullptr;  // gsignal.
 

@@ -227,6 +227,19 @@ TEST(PolicyTest, ShortCallsKeepTheirProcessor) {
   EXPECT_LT(ReadSchedulerCounts().handoffs - before, kCalls / 100);
 }
 
+// Were each handed off, it would cost the caller a turn of the rival's.
+TEST(PolicyTest, LongerCallsBesideBusyGoroutinesMostlyKeepTheirProcessor) {
+  constexpr int kCalls = 1000;
+  const WithProcs one(1);
+  const Loopers rival(1, CallGort);
+  const int64_t before = ReadSchedulerCounts().handoffs;
+  OnGoroutine([] {
+    for (int i = 0; i < kCalls; ++i)
+      Blocking([] { Compute(40 * kMicrosecond); });
+  });
+  EXPECT_LT(ReadSchedulerCounts().handoffs - before, kCalls / 2);
+}
+
 // Each is shorter than one of sysmon's slow ticks.
 TEST(PolicyTest, BriefBlockingCallsOverlap) {
   const WithProcs one(1);

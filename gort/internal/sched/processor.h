@@ -57,7 +57,6 @@ enum class RetakeReason : uint8_t {
 struct Observation {
   Machine* machine = nullptr;  // Null unless the P was running.
   pid_t tid = 0;
-  clockid_t cpu_clock = 0;
   int64_t switches = -1;
   int64_t slices = -1;
   int64_t blocking_calls = -1;
@@ -94,9 +93,9 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
   Tally blocking_calls;
   RunQueue queue;
 
-  // Under the scheduler's lock.
+  // Under the scheduler's lock. Sysmon reads `machine` without it, as a hint.
   alignas(kCacheLine) ProcessorStatus status = ProcessorStatus::kDead;
-  Machine* machine = nullptr;
+  std::atomic<Machine*> machine = nullptr;
   Processor* next_idle = nullptr;
 
   // Where the ring ended when a thief last looked. Relaxed: hints.
@@ -113,6 +112,8 @@ std::span<Processor> AllProcessors();
 
 // Makes sure that there are `count`. Under the scheduler's lock.
 void GrowProcessors(int count);
+
+// These two scan every P, so the scheduler calls them without its lock.
 
 // The earliest timer of any P, or kNever.
 Nanos EarliestTimer();

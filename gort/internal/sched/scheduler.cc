@@ -18,6 +18,7 @@ uint32_t Summarize() {
          bit(sched.idle_processors != nullptr && sched.spinning == 0 &&
                  sched.watcher == nullptr && !sched.starved,
              kThiefWanted) |
+         bit(sched.idle_processors != nullptr, kIdleProcessor) |
          bit(sched.poller != nullptr, kPollerAsleep) |
          bit(sched.running_processors > 1, kOthersRunning) |
          bit(sched.running_processors - sched.spinning > 1, kOthersWorking);
@@ -42,6 +43,10 @@ SchedulerLock::~SchedulerLock() {
   if (poller_) InterruptPoller();
   if (spawner_) sched.spawner_note.Wake();
   if (sysmon_) sched.sysmon_note.Wake();
+  if (thief_ && Hinted(kIdleProcessor) && AnyLocalWork()) {
+    SchedulerLock again;
+    StartSpinner(again);
+  }
   ThisThread().locks.Leave();
 }
 
@@ -75,10 +80,10 @@ void Resize(SchedulerLock& lock, int procs) {
     if (processor->status != ProcessorStatus::kRunning) {
       MakeProcessorIdle(lock, *processor);
     } else if (IsSurplus(*processor)) {
-      processor->machine->thread->attention |= kYieldRequested;
+      processor->machine.load()->thread->attention |= kYieldRequested;
     }
   }
-  if (sched.HasSharedWork() || AnyLocalWork()) StartSpinner(lock);
+  StartSpinnerIfWork(lock);
 }
 
 }  // namespace gort::internal

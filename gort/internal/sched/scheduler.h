@@ -31,6 +31,7 @@ enum Hint : uint32_t {
   kPollerAsleep = 1 << 5,
   kOthersRunning = 1 << 6,  // At least two Ps have Ms.
   kOthersWorking = 1 << 7,  // At least two have Ms that are not spinning.
+  kIdleProcessor = 1 << 8,
 };
 
 struct Scheduler {
@@ -77,7 +78,7 @@ struct Scheduler {
   int spinning = 0;            // Ms that hold a P and look for work.
   Machine* watcher = nullptr;  // Asleep, but about to look again.
   Machine* poller = nullptr;   // Asleep in epoll.
-  Nanos poll_until = 0;
+  std::atomic<Nanos> poll_until = 0;  // The poller lowers it without the lock.
   int awake = 0;  // Ms that are not idle, polling, or bound to a parked G.
   uint64_t wake_ups = 0;  // How often an idle P was taken.
 
@@ -123,12 +124,15 @@ class [[nodiscard]] SchedulerLock {
   void WakePoller() { poller_ = true; }
   void WakeSpawner() { spawner_ = true; }
   void WakeSysmon() { sysmon_ = true; }
+  // If some P's queue has work. The scan also waits for the unlock.
+  void WakeThiefIfLocalWork() { thief_ = true; }
 
  private:
   Machine* machine_ = nullptr;
   bool poller_ = false;
   bool spawner_ = false;
   bool sysmon_ = false;
+  bool thief_ = false;
 };
 
 // Makes `goroutine` runnable, at the back of the caller's own P's queue.

@@ -3,6 +3,8 @@
 
 #include "gort/internal/sched/search.h"
 
+#include <atomic>
+
 #include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/steal.h"
@@ -13,15 +15,22 @@ namespace gort::internal {
 namespace {
 
 // About what it costs to put a thread to sleep and wake it again.
-constexpr Nanos kSpinTime = 30 * kMicrosecond;
+const Nanos kSpinTime = getenv("SPIN") ? atoll(getenv("SPIN")) : 30 * kMicrosecond;
+
+// Set while a searching M is in epoll, where others would only contend for the
+// kernel's lock. Relaxed: an M that skips its look still polls when it sleeps.
+constinit std::atomic<bool> polling = false;
 
 Goroutine* TakeWoken(ThreadState& thread) {
   RunQueue& queue = thread.processor->queue;
   for (Processor& processor : AllProcessors())
     FireDueTimers(thread, processor.timers);
-  if (queue.empty() && AnyPollWaiters() && !Hinted(kPollerAsleep)) {
+  if (queue.empty() && AnyPollWaiters() && !Hinted(kPollerAsleep) &&
+      !polling.exchange(true, std::memory_order_relaxed)) {
     PollBatch events;
-    if (events.CollectNow()) DeliverEvents(thread, events);
+    const bool any = events.CollectNow();
+    polling.store(false, std::memory_order_relaxed);
+    if (any) DeliverEvents(thread, events);
   }
   Goroutine* next = queue.TakeNext();
   return next != nullptr ? next : queue.PopFront();
@@ -32,7 +41,7 @@ Goroutine* Search(ThreadState& thread, Rest& rest) {
   Machine& machine = *thread.machine;
   Thief thief(machine, *thread.processor);
   if (thief.ShouldRetreat()) {
-    rest = {.nap = Thief::Nap(), .leave_global = true};
+    rest = {.nap = thief.Nap(), .leave_global = true};
     return nullptr;
   }
   Nanos give_up = 0;
@@ -41,13 +50,13 @@ Goroutine* Search(ThreadState& thread, Rest& rest) {
         next != nullptr || thread.processor == nullptr) {
       return next;
     }
-    if (thief.EndStintAtALoss()) {
-      rest = {.nap = Thief::Nap(), .leave_global = true};
+    if (thief.EndMigrationAtALoss()) {
+      rest = {.nap = thief.Nap(), .leave_global = true};
       return nullptr;
     }
     if (Goroutine* next = ChooseShared(thread);
         next != nullptr || thread.processor == nullptr) {
-      if (next != nullptr && machine.spinning) thief.BeginStint();
+      if (next != nullptr && machine.spinning) thief.BeginMigration();
       return next;
     }
     if (Goroutine* next = TakeWoken(thread)) return next;
@@ -55,7 +64,7 @@ Goroutine* Search(ThreadState& thread, Rest& rest) {
     if (Goroutine* next = thief.Steal()) return next;
     if (give_up == 0) give_up = RealNow() + kSpinTime;
     if (thief.discouraged() || RealNow() >= give_up) {
-      if (thief.saw_work()) rest.nap = Thief::Nap();
+      if (thief.saw_work()) rest.nap = thief.Nap();
       return nullptr;
     }
   }

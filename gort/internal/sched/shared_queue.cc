@@ -3,10 +3,21 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "gort/internal/base/os.h"
+#include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {
+
+Goroutine* SharedQueue::PopFirstBound() {
+  for (size_t at = head_; at != tail_; ++at) {
+    if (slot(at)->bound == nullptr) continue;
+    for (; at != head_; --at) std::swap(slot(at), slot(at - 1));
+    return PopFront();
+  }
+  return nullptr;
+}
 
 // It never shrinks: a slot is small beside the G that it once held.
 void SharedQueue::Grow() {

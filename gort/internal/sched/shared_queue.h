@@ -30,6 +30,9 @@ class SharedQueue {
 
   Goroutine* PopFront() { return empty() ? nullptr : slot(head_++); }
 
+  // The first that is bound to a thread, or null. Takes linear time.
+  Goroutine* PopFirstBound();
+
  private:
   Goroutine*& slot(size_t position) const {
     return slots_[position & (capacity_ - 1)];

@@ -36,7 +36,7 @@ void ForEachRunning(
   const SchedulerLock lock;
   for (const Processor& processor : AllProcessors()) {
     if (processor.machine == nullptr) continue;
-    if (const Goroutine* running = processor.machine->running)
+    if (const Goroutine* running = processor.machine.load()->running)
       visit(&processor, running);
   }
 }

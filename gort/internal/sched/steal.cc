@@ -1,7 +1,10 @@
 #include "gort/internal/sched/steal.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cstdlib>
+#include <span>
 #include <utility>
 
 #include "gort/internal/sched/events.h"
@@ -11,22 +14,23 @@
 namespace gort::internal {
 namespace {
 
+Nanos T(const char* n, Nanos d) { const char* v = getenv(n); return v ? atoll(v) : d; }
 // A P that has not switched for this long is computing.
-constexpr Nanos kPatience = 3 * kMicrosecond;
-// A queue whose entries wait this long is a backlog.
-constexpr Nanos kBacklog = 50 * kMicrosecond;
-// A stint pays if it is long, or if its runs are, after the cost of the move.
-constexpr Nanos kMoveCost = 3 * kMicrosecond;
-constexpr Nanos kLongStint = 200 * kMicrosecond;
-constexpr Nanos kLongRun = kMicrosecond;
+const Nanos kComputingAfter = T("PAT", 3 * kMicrosecond);
+// A ring whose entries wait this long has a backlog.
+const Nanos kBacklog = T("BACK", 50 * kMicrosecond);
+// A migration is a gain if it lasts for kLongMigration; or for kMoveCost, and
+// kLongRun more for each goroutine that it runs.
+const Nanos kMoveCost = T("MOVE", 3 * kMicrosecond);
+const Nanos kLongMigration = T("LONG", 200 * kMicrosecond);
+const Nanos kLongRun = T("RUN", kMicrosecond);
 // One that collides this often, over this many runs, would be faster on one P.
-constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
+const Nanos kCollisionInterval = T("COLL", 5 * kMicrosecond);
 constexpr int64_t kSampleRuns = 50;
-constexpr Nanos kShortestNap = 20 * kMicrosecond;
-constexpr Nanos kLongestNap = 500 * kMicrosecond;
-
-// Relaxed: a heuristic.
-constinit std::atomic<Nanos> nap = kShortestNap;
+const Nanos kShortestNap = T("NAP0", 20 * kMicrosecond);
+const Nanos kLongestNap = T("NAP1", 500 * kMicrosecond);
+const Nanos kTrust = T("TRUST", 1);
+const Nanos kMaxTrust = T("MAXTRUST", 1);
 
 bool HasBacklog(Processor& victim, Nanos now) {
   if (now - victim.marked_at.load(std::memory_order_relaxed) < kBacklog) {
@@ -40,68 +44,86 @@ bool HasBacklog(Processor& victim, Nanos now) {
   return false;
 }
 
-bool WorthRobbing(Processor& victim) {
-  const int64_t switches = victim.switches.get();
-  const Nanos now = RealNow();
-  if (kChaos || HasBacklog(victim, now)) return true;
-  while (RealNow() < now + kPatience) CpuRelax();
-  return victim.switches.get() == switches;
-}
-
 }  // namespace
 
+// Ps that may be computing are watched together, so a round waits only once.
 Goroutine* Thief::Steal() {
+  struct Watched {
+    Processor* victim;
+    int64_t switches;
+  };
+  std::array<Watched, 8> watched;
+  size_t count = 0;
+  const Nanos now = RealNow();
   const std::span<Processor> all = AllProcessors();
   const size_t first = RandomBelow(static_cast<uint32_t>(all.size()));
   for (size_t i = 0; i < all.size(); ++i) {
     Processor& victim = all[(first + i) % all.size()];
-    if (&victim == &processor_ || victim.queue.empty()) continue;
-    if (!WorthRobbing(victim)) {
-      ++refusals_;
-    } else if (Goroutine* taken = processor_.queue.StealFrom(victim.queue)) {
-      processor_.steals.Add();
-      Emit(Event::kSteal, &processor_, *taken, victim.id);
-      BeginStint();
-      return taken;
+    const RunQueue& queue = victim.queue;
+    if (&victim == &processor_ || queue.empty()) continue;
+    if (kChaos || (kTrust && history_.trust > 0 && (kTrust == 2 || queue.head() != queue.tail())) ||
+        HasBacklog(victim, now)) {
+      if (Goroutine* taken = StealFrom(victim)) return taken;
+    } else if (count < watched.size()) {
+      watched[count++] = {&victim, victim.switches.get()};
     }
   }
   for (int i = 0; i < 8; ++i) CpuRelax();
+  while (count > 0 && RealNow() < now + kComputingAfter) CpuRelax();
+  for (const auto& [victim, switches] : std::span(watched).first(count)) {
+    if (victim->switches.get() == switches) {
+      if (Goroutine* taken = StealFrom(*victim)) return taken;
+    }
+  }
+  refusals_ += count > 0;
   return nullptr;
 }
 
-void Thief::BeginStint() {
-  machine_.stint_began = RealNow();
-  machine_.stint_switches = processor_.switches.get();
-  machine_.sampled_at = machine_.stint_began;
-  machine_.sampled_switches = machine_.stint_switches;
-  machine_.thread->collisions = 0;
+Goroutine* Thief::StealFrom(Processor& victim) {
+  Goroutine* taken = processor_.queue.StealFrom(victim.queue);
+  if (taken != nullptr) {
+    processor_.steals.Add();
+    Emit(Event::kSteal, &processor_, *taken, victim.id);
+    BeginMigration();
+  }
+  return taken;
+}
+
+void Thief::BeginMigration() {
+  history_.began = history_.sampled = {RealNow(), processor_.switches.get()};
+  thread_.collisions = 0;
 }
 
 bool Thief::ShouldRetreat() {
-  const int64_t runs = processor_.switches.get() - machine_.sampled_switches;
-  if (machine_.stint_began == 0 || runs < kSampleRuns) return false;
-  const Nanos now = RealNow();
-  const Nanos length = now - std::exchange(machine_.sampled_at, now);
-  machine_.sampled_switches += runs;
-  const int64_t collisions = std::exchange(machine_.thread->collisions, 0);
-  return length < collisions * kCollisionInterval && Hinted(kOthersWorking);
-}
-
-bool Thief::EndStintAtALoss() {
-  if (machine_.stint_began == 0) return false;
-  const Nanos length = RealNow() - std::exchange(machine_.stint_began, 0);
-  const int64_t runs = processor_.switches.get() - machine_.stint_switches;
-  if (length >= kLongStint || length >= kMoveCost + runs * kLongRun) {
-    nap.store(kShortestNap, std::memory_order_relaxed);
+  const int64_t switches = processor_.switches.get();
+  if (history_.began.time == 0 ||
+      switches - history_.sampled.switches < kSampleRuns) {
     return false;
   }
+  const Nanos since = history_.sampled.time;
+  history_.sampled = {RealNow(), switches};
+  const int64_t collisions = std::exchange(thread_.collisions, 0);
+  const bool r = history_.sampled.time - since < collisions * kCollisionInterval &&
+         Hinted(kOthersWorking);
+  if (r) history_.trust = 0;
+  return r;
+}
+
+bool Thief::EndMigrationAtALoss() {
+  if (history_.began.time == 0) return false;
+  const Nanos length = RealNow() - std::exchange(history_.began.time, 0);
+  const int64_t runs = processor_.switches.get() - history_.began.switches;
+  if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
+    history_.nap = 0;
+    history_.trust = std::min<int>(history_.trust + 1, kMaxTrust);
+    return false;
+  }
+  if (history_.trust > 0 && --history_.trust > 0) return false;
   return Hinted(kOthersWorking);
 }
 
 Nanos Thief::Nap() {
-  const Nanos length = nap.load(std::memory_order_relaxed);
-  nap.store(std::min(2 * length, kLongestNap), std::memory_order_relaxed);
-  return length;
+  return history_.nap = std::clamp(2 * history_.nap, kShortestNap, kLongestNap);
 }
 
 }  // namespace gort::internal

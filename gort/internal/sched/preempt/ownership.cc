@@ -1,5 +1,6 @@
 #include "gort/internal/sched/preempt/ownership.h"
 
+#include <atomic>
 #include <utility>
 
 #include "gort/internal/base/chaos.h"
@@ -15,6 +16,9 @@
 
 namespace gort::internal {
 namespace {
+
+constexpr Nanos kFrequent = kMillisecond;
+constinit std::atomic<Nanos> last_handoff = 0;  // Relaxed: a hint.
 
 // Under the scheduler's lock, which keeps the thread alive.
 bool TryDetach(ThreadState& thread) {
@@ -35,6 +39,7 @@ void NoteLoss(Processor& processor, Goroutine& goroutine, RetakeReason reason) {
     return;
   }
   ++sched.handoffs;
+  last_handoff.store(RealNow(), std::memory_order_relaxed);
   Emit(Event::kHandOff, &processor, goroutine);
   GoroutineStatus running = GoroutineStatus::kRunning;
   goroutine.status_word.compare_exchange_strong(running,
@@ -61,8 +66,6 @@ bool FinishRetake(Processor& processor, RetakeReason reason, Nanos now) {
   if (!TryDetach(*machine.thread)) return false;
   if (goroutine != nullptr) NoteLoss(processor, *goroutine, reason);
   if (reason == RetakeReason::kComputing) NotePreemption(lock, processor, now);
-  // A blocked goroutine needs the timer too: it will wake, and compute.
-  ArmPauseTimer(machine);
   // The lock may be a paused thread's. Any other goroutine that ran now could
   // block on it too, and cost one more thread; this way, a chain of them is no
   // longer than the list of paused threads.
@@ -100,11 +103,13 @@ bool RetakeProcessors(Nanos now) {
   ChaosPoint();
   bool any_blocked = false;
   for (Processor& processor : AllProcessors()) {
-    const RetakeReason reason =
-        std::exchange(processor.observed.verdict, RetakeReason::kNone);
-    any_blocked |= reason != RetakeReason::kNone &&
-                   FinishRetake(processor, reason, now) &&
-                   reason != RetakeReason::kComputing;
+    Observation& seen = processor.observed;
+    const RetakeReason reason = std::exchange(seen.verdict, RetakeReason::kNone);
+    if (reason == RetakeReason::kNone || !FinishRetake(processor, reason, now))
+      continue;
+    // A blocked goroutine needs the timer too: it will wake, and compute.
+    ArmPauseTimer(*seen.machine);
+    any_blocked |= reason != RetakeReason::kComputing;
   }
   return any_blocked;
 }
@@ -131,10 +136,22 @@ bool SetInBlockingCall(bool inside) {
   // The pause signal passed it over while it was inside.
   if (!inside && pinned.processor() == nullptr &&
       HoldsThreadLock(pinned.thread())) {
-    const SchedulerLock lock;
     ArmPauseTimer(*pinned.thread().machine);
   }
   return before;
+}
+
+void HandOffIfFrequent() {
+  const RaceHidden hidden;
+  if (RealNow() - last_handoff.load(std::memory_order_relaxed) > kFrequent)
+    return;
+  const Pinned pinned;
+  ThreadState& thread = pinned.thread();
+  if (thread.processor == nullptr || thread.goroutine == nullptr) return;
+  SchedulerLock lock;
+  NoteLoss(*thread.processor, *thread.goroutine, RetakeReason::kBlocked);
+  thread.attention |= kDetached;
+  HandOff(lock, Detach(thread));
 }
 
 }  // namespace gort::internal

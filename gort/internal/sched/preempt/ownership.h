@@ -30,6 +30,11 @@ void MarkAttached(ThreadState& thread);
 // keeps its P until sysmon finds it in the same call twice.
 bool SetInBlockingCall(bool inside);
 
+// For a call that is likely to be long. Just after a hand-off sysmon looks so
+// often that it would take the P anyway, so this gives it up at once. A caller
+// that then waits long for a P finds hand-offs rare again, and keeps the next.
+void HandOffIfFrequent();
+
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_SCHED_PREEMPT_OWNERSHIP_H_

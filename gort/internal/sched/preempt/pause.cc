@@ -28,6 +28,10 @@ constexpr int kMostDeferrals = 4;
 // Its address marks the signals of the runtime's timers.
 constinit char timer_tag = 0;
 
+// Guards each `Machine::pause_timer` against its M's end, and the installing of
+// the handler. It keeps these system calls from under the scheduler's lock.
+constinit SpinLock timer_lock;
+
 void StartTimer(const Machine& machine) {
   StartSignalTimer(machine.pause_timer, kPauseDelay);
 }
@@ -38,14 +42,18 @@ bool ShouldPause(const ThreadState& thread) {
 }
 
 // Returns false if it left the queue because its stack is wanted, or for an
-// exit.
-bool Pause(ThreadState& thread) {
+// exit. With `again` it gets its place back.
+bool Pause(ThreadState& thread, bool again) {
   const Pinned pinned;
   Machine& machine = *thread.machine;
   if (SchedulerLock lock; !AcquireIdleProcessor(lock, thread)) {
     thread.goroutine->set_status(GoroutineStatus::kRunnable);
-    machine.ticket = sched.global.pushed();
-    sched.paused.PushBack(machine);
+    if (again) {
+      sched.paused.PushFront(machine);
+    } else {
+      machine.ticket = sched.global.pushed();
+      sched.paused.PushBack(machine);
+    }
     ++sched.paused_count;
   }
   while (thread.processor == nullptr && !AdoptGiven(thread)) {
@@ -82,16 +90,17 @@ void OnSignal(int signal, siginfo_t* info, void* context,
   auto& interrupted = *static_cast<ucontext_t*>(context);
   // Walking the stack may wait for a paused thread, so it is done unpinned, and
   // out of the queue in which a P could be handed to us.
+  bool again = false;
   do {
     AnswerStackRequest(thread);
     if (ProcessIsExiting() && !StopForExit(thread, interrupted)) {
       return StartTimer(machine);
     }
-    if (ShouldPause(thread) && MayHoldLock(thread, interrupted) &&
+    if (!again && ShouldPause(thread) && MayHoldLock(thread, interrupted) &&
         machine.pauses_deferred++ < kMostDeferrals) {
       return StartTimer(machine);
     }
-  } while (ShouldPause(thread) && !Pause(thread));
+  } while (ShouldPause(thread) && !Pause(thread, std::exchange(again, true)));
   machine.pauses_deferred = 0;
 }
 
@@ -108,16 +117,19 @@ void CreatePauseTimer(Machine& machine) {
       DebugSetting("asyncpreemptoff", 0) != 0) {
     return;
   }
+  const SpinLockHolder hold(timer_lock);
   machine.pause_timer =
       CreateSignalTimer(CLOCK_THREAD_CPUTIME_ID, kPauseSignal, &timer_tag);
 }
 
 void DeletePauseTimer(Machine& machine) {
+  const SpinLockHolder hold(timer_lock);
   if (machine.pause_timer < 0) return;
   syscall(SYS_timer_delete, std::exchange(machine.pause_timer, -1));
 }
 
 void ArmPauseTimer(Machine& machine) {
+  const SpinLockHolder hold(timer_lock);
   if (machine.pause_timer < 0) return;
   // The program may have installed its own handler since the last time.
   InterceptSignal(kPauseSignal, &OnSignal);
@@ -134,6 +146,7 @@ bool ResumePaused(SchedulerLock& lock, Processor& processor, Turn turn) {
 }
 
 void SendPauseSignal(Machine& machine) {
+  const SpinLockHolder hold(timer_lock);
   if (!InterceptSignal(kPauseSignal, &OnSignal)) return;
   machine.signalled = true;
   const ErrnoSaver saver;

@@ -27,7 +27,7 @@ bool MayHoldLock(const ThreadState& thread, const ucontext_t& interrupted);
 void CreatePauseTimer(Machine& machine);
 void DeletePauseTimer(Machine& machine);
 
-// For sysmon, under the scheduler's lock.
+// Harmless for an M that has a P again, or whose thread has ended.
 void ArmPauseTimer(Machine& machine);
 
 // Gives the P, for a `turn`, to the thread that has been paused longest.

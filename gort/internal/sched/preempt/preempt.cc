@@ -26,19 +26,19 @@ struct Demand {
   bool anywhere;        // Some queue has work.
 };
 
-Demand Survey() {
-  const SchedulerLock lock;
+// Takes no lock: whatever acts on a verdict checks the P's owner again.
+Demand Survey(Nanos now) {
   for (Processor& processor : AllProcessors()) {
     Observation& seen = processor.observed;
     seen.machine = processor.machine;
-    if (seen.machine == nullptr || seen.tid != seen.machine->tid)
-      seen.sampled_at = 0;
-    if (seen.machine == nullptr) continue;
-    seen.tid = seen.machine->tid;
-    seen.cpu_clock = seen.machine->cpu_clock;
+    const pid_t tid = seen.machine == nullptr ? 0 : seen.machine->tid.load();
+    if (std::exchange(seen.tid, tid) == tid) continue;
+    // A slice may pass among threads, and then no one CPU clock measures it.
+    if (seen.sampled_at != 0) seen.cpu_in_slice += now - seen.sampled_at;
+    seen.sampled_at = 0;
   }
-  return {.idle_processor = sched.idle_processors != nullptr,
-          .anywhere = sched.HasSharedWork() || AnyLocalWork()};
+  return {.idle_processor = Hinted(kIdleProcessor),
+          .anywhere = Hinted(kSharedWork) || AnyLocalWork()};
 }
 
 // Returns whether the same goroutine has been running since the last look.
@@ -60,7 +60,7 @@ bool Observe(Processor& processor, Nanos now) {
 // Whether the thread has had less than half of a core since the last look,
 // whichever goroutines it ran: a series of short calls is as bad as a long one.
 bool SampleIsStalled(Observation& seen, Nanos now) {
-  const Nanos cpu = ReadClock(seen.cpu_clock);
+  const Nanos cpu = ThreadCpuTime(seen.tid);
   const bool stalled =
       seen.sampled_at != 0 && cpu - seen.cpu < (now - seen.sampled_at) / 2;
   if (seen.sampled_at != 0 && seen.slice_began != now)
@@ -122,7 +122,7 @@ RetakeReason Supervise(Processor& processor, Demand demand, Nanos now) {
 }  // namespace
 
 bool SuperviseProcessors(Nanos now) {
-  const Demand demand = Survey();
+  const Demand demand = Survey(now);
   for (Processor& processor : AllProcessors()) {
     if (processor.observed.machine == nullptr) continue;
     processor.observed.verdict = Supervise(processor, demand, now);

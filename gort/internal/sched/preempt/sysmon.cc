@@ -1,5 +1,7 @@
 #include "gort/internal/sched/preempt/sysmon.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -30,12 +32,18 @@ constinit SysmonHook sysmon_hook = nullptr;
 class Sysmon {
  public:
   [[noreturn]] void Run() {
+    // The default of 50 µs would make the shortest period 70.
+    prctl(PR_SET_TIMERSLACK, getenv("SLACK") ? atoll(getenv("SLACK")) : kShortestPeriod / 4);
     for (;;) {
       const Nanos now = RealNow();
       sched.coarse_now.store(now, std::memory_order_relaxed);
       FireNeglectedTimers(now);
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
+      if (now >= next_rescue_) {
+        next_rescue_ = now + kSlice;
+        ResumeLockHolderIfStarved();
+      }
       if (now >= next_housekeeping_) Housekeep(now);
       const bool quiet = ProgramIsQuiet();
       hook_due_ = sysmon_hook(now, quiet);
@@ -77,10 +85,9 @@ class Sysmon {
 
   void Housekeep(Nanos now) {
     next_housekeeping_ = now + kHousekeepingPeriod;
-    if (const SchedulerLock lock; true) {
-      for (Processor& processor : AllProcessors()) {
-        if (processor.machine == nullptr) processor.stacks.Flush();
-      }
+    for (Processor& processor : AllProcessors()) {
+      const SchedulerLock lock;
+      if (processor.machine == nullptr) processor.stacks.Flush();
     }
     WakeScavenger();
     if (BackgroundTask::AnyScheduled()) BackgroundTask::SpawnScheduled();
@@ -88,8 +95,9 @@ class Sysmon {
 
   // Whether no P has run since the last tick.
   bool ProgramIsQuiet() {
+    const Nanos timer = EarliestTimer();
     SchedulerLock lock;
-    if (AnyPollWaiters() || EarliestTimer() != kNever) EnsurePoller(lock);
+    if (AnyPollWaiters() || timer != kNever) EnsurePoller(lock, timer);
     return std::exchange(wake_ups_, sched.wake_ups) == sched.wake_ups &&
            sched.running_processors == 0;
   }
@@ -103,6 +111,8 @@ class Sysmon {
                !sched.stopped;
       sched.sysmon_asleep = deeply;
     }
+    // A surplus P may have left a timer since the last scan.
+    deeply = deeply && EarliestTimer() >= sched.poll_until;
     sched.sysmon_note.SleepUntil(
         deeply ? std::min(next_housekeeping_, hook_due_) : RealNow() + period_);
   }
@@ -111,6 +121,7 @@ class Sysmon {
   Nanos period_ = kLongestPeriod;
   int eager_ticks_ = 0;
   Nanos next_housekeeping_ = RealNow() + kHousekeepingPeriod;
+  Nanos next_rescue_ = 0;
   uint64_t wake_ups_ = 0;
   Nanos hook_due_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -15,6 +16,10 @@
 
 namespace gort::internal {
 namespace {
+
+// Several times what it costs to pass a P to another thread and get one back.
+constexpr Nanos kLongCall = 30 * kMicrosecond;
+constexpr uint8_t kLongCallsToHandOff = 2;
 
 // Stands in for the G of a plain thread that is inside WithStack.
 struct PlainThreadStack {
@@ -87,9 +92,20 @@ std::span<std::byte> ThreadStackBounds() {
 
 }  // namespace
 
-BlockingScope::BlockingScope() : nested_(SetInBlockingCall(true)) {}
+BlockingScope::BlockingScope(LongCalls& long_calls)
+    : long_calls_(long_calls), nested_(SetInBlockingCall(true)) {
+  if (long_calls_.load(std::memory_order_relaxed) == kLongCallsToHandOff) {
+    HandOffIfFrequent();
+  }
+  began_ = RealNow();
+}
 
 BlockingScope::~BlockingScope() {
+  const uint8_t before = long_calls_.load(std::memory_order_relaxed);
+  const uint8_t now = RealNow() - began_ < kLongCall
+                          ? 0
+                          : std::min<uint8_t>(before + 1, kLongCallsToHandOff);
+  if (now != before) long_calls_.store(now, std::memory_order_relaxed);
   SetInBlockingCall(nested_);
   if (SchedulePointPending()) GiveWayIfDue();
 }

@@ -3,6 +3,7 @@
 #ifndef GORT_INTERNAL_SCHED_SPAWN_CALL_H_
 #define GORT_INTERNAL_SCHED_SPAWN_CALL_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -119,15 +120,21 @@ template <typename Fn, typename... Args>
   SchedulePoint(Op::kGo, nullptr);
 }
 
+// How many calls of `Blocking` in a row have been long, up to two. There is one
+// for each type of function, and so for each lambda. Relaxed: a hint.
+using LongCalls = std::atomic<uint8_t>;
+
 class [[nodiscard]] BlockingScope {
  public:
-  BlockingScope();
+  explicit BlockingScope(LongCalls& long_calls);
   BlockingScope(const BlockingScope&) = delete;
   BlockingScope& operator=(const BlockingScope&) = delete;
   ~BlockingScope();
 
  private:
+  LongCalls& long_calls_;
   const bool nested_;
+  int64_t began_;
 };
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);

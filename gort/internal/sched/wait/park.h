@@ -59,8 +59,11 @@ WaitReason ReasonOf(const Waiter& waiter);
 // slice. Never switches, allocates or blocks, so any context may call it.
 void Ready(Waiter& waiter);
 
-// Lets whoever was just readied run now; the caller stays runnable.
+// Lets others run now; the caller stays runnable.
 void Yield();
+// The same for whoever was just readied, unless the caller holds a lock of its
+// thread's, for which others might block threads meanwhile.
+void YieldToWoken();
 
 }  // namespace gort::internal
 

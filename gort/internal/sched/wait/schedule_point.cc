@@ -87,6 +87,10 @@ void Yield() {
   }
 }
 
+void YieldToWoken() {
+  if (ThisThread().os_locks.get() == 0) Yield();
+}
+
 void NoteHeldSlow(const void* object, int delta, Hold hold) {
   ThisThread().bubble->OnHeld(object, delta, hold);
 }

@@ -37,7 +37,7 @@ void Timer::Start(Nanos when) {
   }
   AllProcessors().front().timers.Add(*this, when);
   SchedulerLock lock;
-  EnsurePoller(lock);
+  EnsurePoller(lock, when);
 }
 
 bool Timer::Stop() {
