@@ -137,7 +137,8 @@ const std::vector<std::vector<Statement>>& Families() {
          return Select(Recv(w.channels[i]), Recv(w.context.first.Done()));
        },
        [](World& w, size_t i, int self) {
-         context::AfterFunc(w.context.first, [&w, i, self] { Put(w, i, self); });
+         context::AfterFunc(w.context.first,
+                            [&w, i, self] { Put(w, i, self); });
          return 0;
        },
        Put, Poll},
@@ -168,12 +169,15 @@ class Program {
   std::string Run(const RunPlan& plan, RunOutcome& outcome) {
     seen_.assign(goroutines_.size(), "");
     std::string result;
-    TestBubble::Run([&] { Body(); }, plan, outcome, [&] {
-      // How far the others had got is no part of a crash.
-      result = outcome.verdict == Verdict::kCrash
-                   ? absl::StrCat(outcome.message, outcome.survivors[0].number)
-                   : absl::StrCat("blocked ", absl::StrJoin(seen_, "|"));
-    });
+    TestBubble::Run(
+        [&] { Body(); }, plan, outcome,
+        [&] {
+          // How far the others had got is no part of a crash.
+          result =
+              outcome.verdict == Verdict::kCrash
+                  ? absl::StrCat(outcome.message, outcome.survivors[0].number)
+                  : absl::StrCat("blocked ", absl::StrJoin(seen_, "|"));
+        });
     world_.reset();
     return outcome.failed() ? result : absl::StrJoin(seen_, "|");
   }
@@ -274,7 +278,8 @@ void Compare(uint64_t seed, const synctest::ExploreOptions& options,
     expected.insert(program.Run(plan, outcome));
   }
   for (uint64_t i = 0; more && !options.max_preemptions && i < 100; ++i) {
-    RandomStrategy random(i, options.max_steps, RandomStrategy::Mode::kAnyTimer);
+    RandomStrategy random(i, options.max_steps,
+                          RandomStrategy::Mode::kAnyTimer);
     plan.strategy = &random;
     expected.insert(program.Run(plan, outcome));
   }

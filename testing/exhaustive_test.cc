@@ -191,8 +191,8 @@ TEST(EveryScheduleTest, LimiterGivesItsLastTokenOnce) {
     const rate::Limiter limiter = rate::NewLimiter(1, 1);
     bool first = false;
     bool second = false;
-    Together({[&] { first = limiter.Allow(); },
-              [&] { second = limiter.Allow(); }});
+    Together(
+        {[&] { first = limiter.Allow(); }, [&] { second = limiter.Allow(); }});
     return std::to_string(first) + std::to_string(second);
   };
   EXPECT_EQ(AllResults(body), (Results{"01", "10"}));

@@ -88,9 +88,9 @@ struct [[nodiscard]] Report {
 // which runs `body` up to some hundred times more.
 //
 // The same seed gives the same report, in any process and at any GOMAXPROCS, if
-// `body` makes its own state and depends on nothing else that varies. The report
-// says so if a replay differed. With GORT_SEED=n in the environment, Explore
-// tries just seed n. GORT_SCHEDULE takes the place of `schedule`.
+// `body` makes its own state and depends on nothing else that varies. The
+// report says so if a replay differed. With GORT_SEED=n in the environment,
+// Explore tries just seed n. GORT_SCHEDULE takes the place of `schedule`.
 //
 // Panics inside a bubble, if an option is out of range, or if one of those two
 // variables is malformed.

@@ -53,8 +53,9 @@ std::string FirstFailure(absl::FunctionRef<void()> body) {
 void FailOften(absl::FunctionRef<void()> body, int runs = 20) {
   internal::RunOutcome outcome;
   for (int seed = 1; seed <= runs; ++seed) {
-    internal::RandomStrategy strategy(static_cast<uint64_t>(seed), 1000,
-                                      internal::RandomStrategy::Mode::kAnyTimer);
+    internal::RandomStrategy strategy(
+        static_cast<uint64_t>(seed), 1000,
+        internal::RandomStrategy::Mode::kAnyTimer);
     internal::TestBubble::Run(
         body, {.explores = true, .strategy = &strategy, .early_timers = true},
         outcome);
@@ -228,7 +229,8 @@ TEST(ExploreTest, HigherStepLimitLetsAGoroutineLagForLonger) {
     for (int i = 0; i < kLongLag; ++i) count.Add(1);
     group.Wait();
   };
-  EXPECT_TRUE(Has(Explore({.max_steps = 1000}, lag).message, "raise max_steps"));
+  EXPECT_TRUE(
+      Has(Explore({.max_steps = 1000}, lag).message, "raise max_steps"));
   EXPECT_TRUE(Has(Explore({.runs = 10, .max_steps = 400'000}, lag).message,
                   "failed expectation"));
 }

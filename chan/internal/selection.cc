@@ -277,9 +277,9 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
     SchedulePointSlow(Op::kSelect, nullptr);
   }
   const Choice choice =
-      Selection(operations, scratch, default_index,
-                operations.empty() ? WaitReason::kSelectNoCases
-                                   : WaitReason::kSelect)
+      Selection(
+          operations, scratch, default_index,
+          operations.empty() ? WaitReason::kSelectNoCases : WaitReason::kSelect)
           .Run("select on synctest channel from outside bubble");
   if (in_bubble) [[unlikely]] {
     NoteSelected(choice.index);

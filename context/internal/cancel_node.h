@@ -102,7 +102,9 @@ class CancelNode : public ContextNode, private ChannelKeeper {
   std::string Describe() const override { return ".WithCancel"; }
 
   // Relaxed: the caller holds the lock, or takes it for a hint.
-  bool canceled() const { return may_have_ended_.load(std::memory_order_relaxed); }
+  bool canceled() const {
+    return may_have_ended_.load(std::memory_order_relaxed);
+  }
 
   SpinLock lock_;
   // Constant once the node is attached.

@@ -29,7 +29,8 @@ class StopTokenNode final : public CancelNode {
 
   void Listen(std::stop_token token) {
     token_ = std::move(token);
-    callback_ = std::make_unique<std::stop_callback<OnStop>>(token_, OnStop{this});
+    callback_ =
+        std::make_unique<std::stop_callback<OnStop>>(token_, OnStop{this});
   }
 
  private:

@@ -68,7 +68,8 @@ class Contender {
 
  private:
   bool Starved(Nanos now) const {
-    return waiting_since_ && SaturatingSubtract(now, *waiting_since_) > kStarvation;
+    return waiting_since_ &&
+           SaturatingSubtract(now, *waiting_since_) > kStarvation;
   }
 
   bool TryTake() {

@@ -14,7 +14,8 @@ struct Bug {
   void (*program)(bool fixed);
   // Part of the first line of the report.
   std::string_view headline;
-  // If many bugs have that headline: another part, which only this one explains.
+  // If many bugs have that headline: another part, which only this one
+  // explains.
   std::string_view evidence = {};
 };
 

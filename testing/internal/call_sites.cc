@@ -17,7 +17,8 @@ bool IsLibrary(std::string_view function) {
          function.starts_with("gort_") || function.starts_with('_');
 }
 
-// Of a library's functions, only a template can have the program's code inlined.
+// Of a library's functions, only a template can have the program's code
+// inlined.
 bool MayBeInProgram(uintptr_t pc) {
   bool may = false;
   // The last frame is the function that has the others inlined.

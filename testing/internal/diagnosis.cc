@@ -40,15 +40,17 @@ std::string ListGoroutines(std::span<const int64_t> labels) {
   return absl::StrCat(
       labels.size() == 1 ? "goroutine " : "goroutines ",
       absl::StrJoin(labels.first(named), ", "),
-      named < labels.size() ? absl::StrCat(" and ", labels.size() - named, " more")
-                            : "");
+      named < labels.size()
+          ? absl::StrCat(" and ", labels.size() - named, " more")
+          : "");
 }
 
 // Who waits for whose lock. Unlike a crash report, a bubble knows the readers
 // too.
 class LockGraph {
  public:
-  LockGraph(const RunOutcome& outcome, const RunPlan& plan, ObjectNumbers& numbers)
+  LockGraph(const RunOutcome& outcome, const RunPlan& plan,
+            ObjectNumbers& numbers)
       : outcome_(outcome), plan_(plan), numbers_(numbers) {
     for (const Survivor& survivor : outcome.survivors) {
       by_number_[survivor.number] = &survivor;
@@ -74,8 +76,7 @@ class LockGraph {
         return absl::StrCat(
             "deadlock: lock never released: ", Name(survivor), " waits for ",
             LockOf(survivor), ", held by goroutine ",
-            plan_.explores ? holder.number : holder.id,
-            ", which has ended");
+            plan_.explores ? holder.number : holder.id, ", which has ended");
       }
     }
     return "";
@@ -195,8 +196,8 @@ std::string DescribeOutOfSteps(const RunOutcome& outcome, const RunPlan& plan) {
   }
   if (!plan.explores) {
     return absl::StrCat(
-        "deadlock: ", ListGoroutines(blocked), " never woke, while the clock jumped ",
-        plan.max_steps,
+        "deadlock: ", ListGoroutines(blocked),
+        " never woke, while the clock jumped ", plan.max_steps,
         " times for other goroutines' timers\nIf the body is meant to wait so "
         "long, give its wait a time-out.");
   }
@@ -283,10 +284,9 @@ Snapshot Renumbered(const Survivor& survivor, const RunOutcome& outcome) {
 std::string Diagnose(const RunOutcome& outcome, const RunPlan& plan,
                      ObjectNumbers& numbers) {
   const Verdict verdict = outcome.verdict;
-  const bool by_waits = verdict == Verdict::kDeadlock ||
-                        verdict == Verdict::kLeak ||
-                        verdict == Verdict::kOutOfSteps ||
-                        verdict == Verdict::kLeftLock;
+  const bool by_waits =
+      verdict == Verdict::kDeadlock || verdict == Verdict::kLeak ||
+      verdict == Verdict::kOutOfSteps || verdict == Verdict::kLeftLock;
   std::vector<std::string> parts = {
       by_waits ? LockGraph(outcome, plan, numbers).Explain() : "",
       DescribeVerdict(outcome, plan), DescribeEarlyTimers(outcome)};

@@ -13,7 +13,8 @@ namespace gort::internal {
 
 // What went wrong, in a few lines. The first is the headline: under Test it is
 // Go's, where Go has one, and under Explore the most exact. Under Explore
-// goroutines go by their numbers in the run, since ids would differ in a replay.
+// goroutines go by their numbers in the run, since ids would differ in a
+// replay.
 std::string Diagnose(const RunOutcome& outcome, const RunPlan& plan,
                      ObjectNumbers& numbers);
 

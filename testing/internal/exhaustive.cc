@@ -23,7 +23,7 @@ constexpr int kLongestStreak = 100;
 
 // Whether the step could come only once all goroutines were blocked.
 bool NeedsAllBlocked(std::span<const LogEntry> entries, bool early_timers,
-               bool time_moved) {
+                     bool time_moved) {
   const LogEntry& step = entries.front();
   if (step.actor == kClock) return !early_timers && time_moved;
   return step.intent.kind == Intent::Kind::kResume &&
@@ -103,7 +103,7 @@ bool ExhaustiveSearch::Choose(const Candidates& candidates, size_t step,
 }
 
 bool ExhaustiveSearch::IsWithinBound(const Candidates& candidates,
-                               const Member* member) const {
+                                     const Member* member) const {
   return !max_preemptions_ || run_->preemptions < *max_preemptions_ ||
          !candidates.Preempts(member);
 }
@@ -159,8 +159,7 @@ bool ExhaustiveSearch::Wakes(const SleepEntry& asleep,
 
 bool ExhaustiveSearch::Sleeps(Actor actor, size_t step) const {
   return std::ranges::any_of(sleep_set_, [&](const SleepEntry& asleep) {
-    return asleep.actor == actor && asleep.from <= step &&
-           step <= asleep.until;
+    return asleep.actor == actor && asleep.from <= step && step <= asleep.until;
   });
 }
 
@@ -224,17 +223,18 @@ void ExhaustiveSearch::NoteEffects(Node& node,
     }
     VisitAccesses(entry, log_, [&](Access made) {
       bool foreseen = false;
-      VisitIntended(step.intent, log_, /*only_reads=*/false, [&](Access intended) {
-        foreseen |= intended.object == made.object &&
-                    (intended.writes || !made.writes);
-      });
+      VisitIntended(step.intent, log_, /*only_reads=*/false,
+                    [&](Access intended) {
+                      foreseen |= intended.object == made.object &&
+                                  (intended.writes || !made.writes);
+                    });
       node.taken.exceeds_intent |= !foreseen;
     });
   }
 }
 
 void ExhaustiveSearch::AddBacktrackPoint(const StepRaces& races, size_t earlier,
-                                    size_t later) {
+                                         size_t later) {
   std::vector<Option>& options = path_[earlier].options;
   if (max_preemptions_) {
     for (Option& option : options) option.wanted = true;
@@ -263,9 +263,10 @@ bool ExhaustiveSearch::Backtrack() {
       node.draws.pop_back();
     }
     if (node.draws.empty()) {
-      const auto next = std::ranges::find_if(node.options, [&](const Option& o) {
-        return o.wanted && !o.tried && !Sleeps(o.actor, step);
-      });
+      const auto next =
+          std::ranges::find_if(node.options, [&](const Option& o) {
+            return o.wanted && !o.tried && !Sleeps(o.actor, step);
+          });
       if (next == node.options.end()) continue;
       next->tried = true;
       node.taken.from = step;

@@ -67,7 +67,8 @@ class ExhaustiveSearch final : public Strategy {
     bool tried = false;
   };
   // Addresses differ between runs, so a sleeping actor's footprint is worked
-  // out anew from its intent, and from those of the goroutines that its step woke.
+  // out anew from its intent, and from those of the goroutines that its step
+  // woke.
   struct SleepEntry {
     Actor actor = kClock;
     std::vector<Actor> wakes = {};

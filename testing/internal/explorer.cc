@@ -62,9 +62,9 @@ synctest::Report Explorer::TryAllSchedules() && {
     if (FailedByGuard(found_) && found_.steps < options_.max_steps) {
       ++report_.discarded;
     } else if (found_.failed()) {
-      NoteFailure({.seed = plan.seed,
-                   .schedule = Schedule::Of(found_.log, plan.seed)},
-                  /*replays=*/found_.log.whole());
+      NoteFailure(
+          {.seed = plan.seed, .schedule = Schedule::Of(found_.log, plan.seed)},
+          /*replays=*/found_.log.whole());
     }
   }
   report_.exhausted = !more && search.complete();
@@ -73,7 +73,7 @@ synctest::Report Explorer::TryAllSchedules() && {
 
 synctest::Report Explorer::Replay(const Schedule& schedule) && {
   const RunSpec spec = {.seed = schedule.seed.value_or(options_.seed),
-                         .schedule = schedule};
+                        .schedule = schedule};
   RunPlan plan = PlanFor(report_.seed = spec.seed);
   plan.locate = schedule.Steps();
   report_.runs = 1;
@@ -98,7 +98,8 @@ RunPlan Explorer::ReplayPlan(uint64_t seed) const {
   return plan;
 }
 
-void Explorer::Run(const RunSpec& spec, RunPlan plan, RunOutcome& outcome) const {
+void Explorer::Run(const RunSpec& spec, RunPlan plan,
+                   RunOutcome& outcome) const {
   const auto run_with = [&](Strategy&& strategy) {
     plan.strategy = &strategy;
     TestBubble::Run(body_, plan, outcome);
@@ -157,8 +158,9 @@ std::string Explorer::ReplayFailure(const RunSpec& spec) {
     // The sanitizer reports each race only once.
     if (found_.verdict == Verdict::kRace) break;
     if (again.MakeSignature() != found_.MakeSignature()) {
-      return again.failed() ? "failed in another way (" + HeadlineOf(again) + ")"
-                            : "passed";
+      return again.failed()
+                 ? "failed in another way (" + HeadlineOf(again) + ")"
+                 : "passed";
     }
     const size_t size = found_.log.entries().size();
     if (again.log.entries().size() != size ||
@@ -190,19 +192,18 @@ void Explorer::ShrinkFailure(uint64_t seed) {
   const Schedule original = Schedule::Of(found_.log, seed);
   const Schedule simplest = Shrink(original, [&](const Schedule& schedule) {
     const bool fails = fails_alike(schedule, /*locate=*/false);
-    return Trial{
-        .steps = trial.steps,
-        .is_last = trial.verdict == Verdict::kStuck ||
-                   trial.verdict == Verdict::kLeftLock,
-        .failing = fails ? std::optional(Schedule::Of(trial.log, seed))
-                         : std::nullopt};
+    return Trial{.steps = trial.steps,
+                 .is_last = trial.verdict == Verdict::kStuck ||
+                            trial.verdict == Verdict::kLeftLock,
+                 .failing = fails ? std::optional(Schedule::Of(trial.log, seed))
+                                  : std::nullopt};
   });
   if (simplest.ToString() == original.ToString()) return;
   if (fails_alike(simplest, /*locate=*/true)) found_ = std::move(trial);
 }
 
 synctest::Failure Explorer::Describe(const RunSpec& spec,
-const std::string& difference) {
+                                     const std::string& difference) {
   synctest::Failure failure = {.count = 1, .seed = spec.seed};
   const Schedule schedule = Schedule::Of(found_.log, spec.seed);
   if (found_.log.whole()) failure.schedule = schedule.ToString();
@@ -232,15 +233,14 @@ const std::string& difference) {
   }
   const int64_t preemptions = schedule.Preemptions();
   absl::StrAppend(&text, "Steps, with ", preemptions,
-                  preemptions == 1 ? " preemption:\n" : " preemptions:\n", steps,
-                  DescribeStacks(found_, plan));
+                  preemptions == 1 ? " preemption:\n" : " preemptions:\n",
+                  steps, DescribeStacks(found_, plan));
   return failure;
 }
 
 std::string Explorer::HeadlineOf(const RunOutcome& outcome) const {
   ObjectNumbers numbers;
-  const std::string text =
-      Diagnose(outcome, ReplayPlan(/*seed=*/0), numbers);
+  const std::string text = Diagnose(outcome, ReplayPlan(/*seed=*/0), numbers);
   return text.substr(0, text.find('\n'));
 }
 

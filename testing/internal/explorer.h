@@ -1,4 +1,5 @@
-// One call of Explore: its runs, and the replays and the report of each failure.
+// One call of Explore: its runs, and the replays and the report of each
+// failure.
 
 #ifndef GORT_TESTING_INTERNAL_EXPLORER_H_
 #define GORT_TESTING_INTERNAL_EXPLORER_H_
@@ -48,7 +49,8 @@ class Explorer {
   void NoteFailure(const RunSpec& spec, bool replays);
   std::string ReplayFailure(const RunSpec& spec);
   void ShrinkFailure(uint64_t seed);
-  synctest::Failure Describe(const RunSpec& spec, const std::string& difference);
+  synctest::Failure Describe(const RunSpec& spec,
+                             const std::string& difference);
   std::string HeadlineOf(const RunOutcome& outcome) const;
 
   const synctest::ExploreOptions options_;

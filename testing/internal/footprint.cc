@@ -83,7 +83,8 @@ void VisitAccesses(const LogEntry& entry, const RunLog& log,
     case LogEntry::Kind::kStep:
       // What a select writes follows from its other entries.
       return VisitIntended(entry.intent, log,
-                           /*only_reads=*/entry.intent.op == Op::kSelect, visit);
+                           /*only_reads=*/entry.intent.op == Op::kSelect,
+                           visit);
     case LogEntry::Kind::kSelected: {
       if (entry.intent.kind == Intent::Kind::kResume) return;
       const std::span<const LoggedCase> cases = log.CasesOf(entry.intent);

@@ -5,9 +5,9 @@
 // memory through those, so steps that commute on them commute altogether.
 //
 // Every step reads the time, so the clock's commute with none. Every operation
-// reads `kEverything`. One whose effects are not known exactly writes it, and so
-// commutes with no other: a cancellation, a timer's Stop, and any operation that
-// footprint.cc does not list.
+// reads `kEverything`. One whose effects are not known exactly writes it, and
+// so commutes with no other: a cancellation, a timer's Stop, and any operation
+// that footprint.cc does not list.
 
 #ifndef GORT_TESTING_INTERNAL_FOOTPRINT_H_
 #define GORT_TESTING_INTERNAL_FOOTPRINT_H_
@@ -33,9 +33,10 @@ inline bool Conflict(Access a, Access b) {
 // None of the following calls malloc.
 using AccessVisitor = absl::FunctionRef<void(Access)>;
 
-// What is known of a step before it is taken. `only_reads` says that it will not
-// change its objects.
-void VisitIntended(const Intent& intent, const RunLog& log, bool only_reads, AccessVisitor visit);
+// What is known of a step before it is taken. `only_reads` says that it will
+// not change its objects.
+void VisitIntended(const Intent& intent, const RunLog& log, bool only_reads,
+                   AccessVisitor visit);
 
 // What a step writes by blocking in `wait`, or by ending it. To end a select's
 // wait is to take it off all its channels.

@@ -1,4 +1,5 @@
-// How a bubble hears that ThreadSanitizer has reported on one of its goroutines.
+// How a bubble hears that ThreadSanitizer has reported on one of its
+// goroutines.
 
 #ifndef GORT_TESTING_INTERNAL_RACE_NOTICE_H_
 #define GORT_TESTING_INTERNAL_RACE_NOTICE_H_

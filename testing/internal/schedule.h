@@ -61,7 +61,7 @@ class ReplayStrategy final : public Strategy {
   bool CanTake(size_t turn, const Candidates& candidates) const;
   std::optional<size_t> NextTurn(const Candidates& candidates);
 
-  std::vector<Schedule::Turn> turns_;             // With the steps that are left.
+  std::vector<Schedule::Turn> turns_;  // With the steps that are left.
   std::map<Actor, std::vector<uint32_t>> draws_;  // Last first.
   const int64_t length_;
   const int64_t max_steps_;

@@ -20,7 +20,8 @@ struct Trial {
 
 // Returns a schedule that also fails, with as few preemptions as a bounded
 // number of runs can find. The result depends only on the arguments.
-Schedule Shrink(Schedule failing, absl::FunctionRef<Trial(const Schedule&)> run);
+Schedule Shrink(Schedule failing,
+                absl::FunctionRef<Trial(const Schedule&)> run);
 
 }  // namespace gort::internal
 

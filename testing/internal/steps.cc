@@ -21,8 +21,8 @@ namespace {
 
 using Kind = LogEntry::Kind;
 
-constexpr size_t kLongestLoop = 48;     // In lines, as are the rest.
-constexpr size_t kLongestWhole = 100;   // A longer list is cut.
+constexpr size_t kLongestLoop = 48;    // In lines, as are the rest.
+constexpr size_t kLongestWhole = 100;  // A longer list is cut.
 constexpr size_t kEndOfCutList = 40;
 constexpr int kUsesOfAwaitedObject = 8;  // How many of the last survive a cut.
 constexpr size_t kSiteColumn = 48;
@@ -184,7 +184,8 @@ std::vector<Block> Fold(std::span<const Line> lines) {
 }
 
 // Those of `lines` that matter to the survivors.
-std::vector<Line> Relevant(std::span<const Line> lines, const RunOutcome& outcome) {
+std::vector<Line> Relevant(std::span<const Line> lines,
+                           const RunOutcome& outcome) {
   std::set<int64_t> involved;
   std::map<const void*, int> uses_left;
   for (const Survivor& survivor : outcome.survivors) {
@@ -219,9 +220,10 @@ class StepPrinter {
       for (const Line& line : block.lines) text += Print(line);
       if (block.repeats == 0) continue;
       const size_t size = block.lines.size();
-      absl::StrAppend(&text, "  (",
-                      size == 1 ? "that line" : absl::StrCat("those ", size, " lines"),
-                      " ", block.repeats, " more times)\n");
+      absl::StrAppend(
+          &text, "  (",
+          size == 1 ? "that line" : absl::StrCat("those ", size, " lines"), " ",
+          block.repeats, " more times)\n");
     }
     return text;
   }
@@ -259,9 +261,11 @@ std::string DescribeSteps(const RunOutcome& outcome, ObjectNumbers& numbers) {
   StepPrinter printer(outcome.log.sites());
   std::string text = outcome.log.whole() ? "" : "  (the start was not kept)\n";
   if (total <= kLongestWhole) return text + printer.Print(blocks);
-  const std::vector<Line> relevant = Relevant(
-      std::span(lines).first(blocks[first_of_end].lines.front().index), outcome);
-  text += "  (at first, only steps that involve blocked or failing goroutines)\n";
+  const std::vector<Line> relevant =
+      Relevant(std::span(lines).first(blocks[first_of_end].lines.front().index),
+               outcome);
+  text +=
+      "  (at first, only steps that involve blocked or failing goroutines)\n";
   text += printer.Print(Fold(relevant));
   text += "  (from here on, all steps)\n";
   return text + printer.Print(std::span(blocks).subspan(first_of_end));

@@ -49,7 +49,8 @@ void TestBubble::RefuseNesting() {
 }
 
 void TestBubble::Run(absl::FunctionRef<void()> body, const RunPlan& plan,
-                     RunOutcome& outcome, absl::FunctionRef<void()> on_failure) {
+                     RunOutcome& outcome,
+                     absl::FunctionRef<void()> on_failure) {
   EnsureStarted();
   TestBubble& bubble = TakeIdleBubble();
   bubble.Begin(plan, outcome.log);
@@ -137,7 +138,8 @@ TestBubble::Action TestBubble::ActionWhenAllBlocked() {
 }
 
 // Whether some wait is not durable; stops the run if that is hopeless. Asked
-// only when all are blocked, since a lock's holder may speak up after its waiter parks.
+// only when all are blocked, since a lock's holder may speak up after its
+// waiter parks.
 bool TestBubble::AwaitsOutside() {
   bool awaits = false;
   for (Member* m = maybe_durable_.front(); m != nullptr; m = m->links.next) {
@@ -160,7 +162,8 @@ bool TestBubble::Sleep(Nanos patience) {
   if (!ready_.empty()) Dispatch(Caller::kLeaves);
   lock_.Unlock();
   const bool woken = ParkUntil(
-      patience == kNever ? kNever : DeadlineAfter(patience / kSleepsPerTimeout), [&] {
+      patience == kNever ? kNever : DeadlineAfter(patience / kSleepsPerTimeout),
+      [&] {
         const SpinLockHolder hold(lock_);
         return std::exchange(supervisor_, nullptr) != nullptr;
       });
@@ -238,10 +241,10 @@ void TestBubble::ListSurvivors(RunOutcome& outcome) {
     Goroutine* const goroutine = member->goroutine;
     if (goroutine == nullptr || member->number == run_.culprit) continue;
     VisitSnapshot(*goroutine, [&](const Snapshot& snapshot) {
-      Survivor& survivor = outcome.survivors.emplace_back(Survivor{
-          .number = member->number,
-          .parent = member->parent,
-          .snapshot = snapshot});
+      Survivor& survivor =
+          outcome.survivors.emplace_back(Survivor{.number = member->number,
+                                                  .parent = member->parent,
+                                                  .snapshot = snapshot});
       if (member->state == Member::State::kReady) {
         survivor.snapshot.status = GoroutineStatus::kRunnable;
       }

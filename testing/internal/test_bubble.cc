@@ -210,7 +210,7 @@ void TestBubble::OnFailure(Goroutine& /*goroutine*/, std::string_view message,
 }
 
 void TestBubble::FailRun(Verdict verdict, std::string_view message,
-                       const Snapshot& culprit) {
+                         const Snapshot& culprit) {
   const RaceHidden hidden;
   std::string text(message);
   const SpinLockHolder hold(lock_);
@@ -282,10 +282,11 @@ bool TestBubble::TakeStep(Caller caller) {
   ++run_.steps;
   const Nanos jump = SaturatingSubtract(timers_.next(), Now());
   const Nanos skipped = SaturatingAdd(run_.skipped, jump);
-  const Candidates candidates = {.ready = ready_,
-                                 .last = std::exchange(run_.last, nullptr),
-                                 .clock = ClockAsCandidate(),
-                                 .clock_is_distant = skipped >= run_.plan.guard};
+  const Candidates candidates = {
+      .ready = ready_,
+      .last = std::exchange(run_.last, nullptr),
+      .clock = ClockAsCandidate(),
+      .clock_is_distant = skipped >= run_.plan.guard};
   Member* const chosen = strategy.Pick(candidates);
   run_.log->Add({Kind::kStep, ActorOf(chosen), candidates.Preempts(chosen),
                  chosen == nullptr ? Intent() : chosen->intent});
@@ -294,9 +295,9 @@ bool TestBubble::TakeStep(Caller caller) {
     return true;
   }
   const bool early = candidates.clock == Clock::kAhead && !ready_.empty();
-  run_.log->Add({early ? Kind::kEarlyTimer : Kind::kTimer, kClock,
-                 SaturatingSubtract(std::max(timers_.next(), Now()),
-                                    kBubbleEpoch)});
+  run_.log->Add(
+      {early ? Kind::kEarlyTimer : Kind::kTimer, kClock,
+       SaturatingSubtract(std::max(timers_.next(), Now()), kBubbleEpoch)});
   if (early) {
     run_.skipped = skipped;
     // Time that goroutines were kept from using does not count as lingering.

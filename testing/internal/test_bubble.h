@@ -80,7 +80,8 @@ class TestBubble final : public Bubble {
   bool explores() const;
   void AwaitOthersBlocked();
   std::string DescribeLiveChannels();
-  void FailRun(Verdict verdict, std::string_view message, const Snapshot& culprit);
+  void FailRun(Verdict verdict, std::string_view message,
+               const Snapshot& culprit);
 
   uint32_t id() const override;
   bool failed() const override { return phase() != Phase::kRunning; }
@@ -105,7 +106,12 @@ class TestBubble final : public Bubble {
 
  private:
   // A failed run goes through them all; see teardown.cc.
-  enum class Phase : uint8_t { kRunning, kStopping, kSeekingSafePoints, kUnwinding };
+  enum class Phase : uint8_t {
+    kRunning,
+    kStopping,
+    kSeekingSafePoints,
+    kUnwinding
+  };
   enum class Action : uint8_t { kSleep, kFireTimers, kReturn };
   // Whether it is about to park or end.
   enum class Caller : bool { kStays, kLeaves };

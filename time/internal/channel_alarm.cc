@@ -20,7 +20,8 @@ constexpr char kForeignReceive[] =
 // The first tick after `now`, in step with the one at `due`.
 Nanos NextTick(Nanos due, Nanos period, Nanos now) {
   return period == 0 ? kNever
-                     : SaturatingAdd(now - SaturatingSubtract(now, due) % period, period);
+                     : SaturatingAdd(
+                           now - SaturatingSubtract(now, due) % period, period);
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ using Function = void (*)();
 // The alias is final if it is a sanitizer's, and in a program without a loader.
 // Otherwise it serves while dlsym runs, which may allocate, and so lock.
 void Find(std::atomic<Function>& next, const char* name, Function alias) {
-  if (Function none = nullptr; !next.compare_exchange_strong(none, alias)) return;
+  if (Function none = nullptr; !next.compare_exchange_strong(none, alias))
+    return;
   if ((kRaceDetector || kAddressSanitizer) && alias != nullptr) return;
   if (void* found = dlsym(RTLD_NEXT, name)) {
     next.store(reinterpret_cast<Function>(found), std::memory_order_relaxed);
@@ -106,8 +107,9 @@ void Find(std::atomic<Function>& next, const char* name, Function alias) {
   return result;
 }
 
-// POSIX forbids unlocking another thread's mutex, but glibc lets it pass, so the
-// count must not wrap. The goroutine that locked it keeps its thread for good.
+// POSIX forbids unlocking another thread's mutex, but glibc lets it pass, so
+// the count must not wrap. The goroutine that locked it keeps its thread for
+// good.
 [[gnu::always_inline]] inline int CountUnlock(int result) {
   Depth& held = ThisThread().os_locks;
   if (result == 0 && held.get() != 0) held.Leave();

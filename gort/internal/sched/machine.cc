@@ -48,7 +48,8 @@ constexpr const char* kThreadLimits =
 
 // Written once, before there is a thread to read them.
 constinit const std::function<void()>* on_machine_start = nullptr;
-constinit void (*spawner_task)() = nullptr;
+using SpawnerTask = void (*)();
+constinit SpawnerTask spawner_task = nullptr;
 
 // A thread inherits its creator's affinity and priority. The runtime's should
 // have the process's, which are the main thread's, whichever thread starts it.

@@ -32,8 +32,8 @@ struct StealHistory {
     Nanos time = 0;
     int64_t switches = 0;  // Of its P.
   };
-  Mark began;    // Of the present migration. Its time is 0 if there is none.
-  Mark sampled;  // When that was last checked for collisions.
+  Mark began;     // Of the present migration. Its time is 0 if there is none.
+  Mark sampled;   // When that was last checked for collisions.
   Nanos nap = 0;  // The last one.
   int trust = 0;
 };
@@ -62,7 +62,7 @@ struct alignas(kCacheLine) Machine {
 
   // Fixed while its thread lives.
   ThreadState* thread = nullptr;
-  std::atomic<pid_t> tid = 0;  // Sysmon may read it at any time.
+  std::atomic<pid_t> tid = 0;         // Sysmon may read it at any time.
   int pause_timer = -1;               // The kernel's id, if it granted one.
   std::byte* signal_stack = nullptr;  // gsignal.
 

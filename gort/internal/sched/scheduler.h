@@ -75,9 +75,9 @@ struct Scheduler {
   // What the Ms are doing; see idle.h.
   List<Machine> idle_machines;  // Most recently used first.
   int idle_machine_count = 0;
-  int spinning = 0;            // Ms that hold a P and look for work.
-  Machine* watcher = nullptr;  // Asleep, but about to look again.
-  Machine* poller = nullptr;   // Asleep in epoll.
+  int spinning = 0;                   // Ms that hold a P and look for work.
+  Machine* watcher = nullptr;         // Asleep, but about to look again.
+  Machine* poller = nullptr;          // Asleep in epoll.
   std::atomic<Nanos> poll_until = 0;  // The poller lowers it without the lock.
   int awake = 0;  // Ms that are not idle, polling, or bound to a parked G.
   uint64_t wake_ups = 0;  // How often an idle P was taken.

@@ -14,7 +14,10 @@
 namespace gort::internal {
 namespace {
 
-Nanos T(const char* n, Nanos d) { const char* v = getenv(n); return v ? atoll(v) : d; }
+Nanos T(const char* n, Nanos d) {
+  const char* v = getenv(n);
+  return v ? atoll(v) : d;
+}
 // A P that has not switched for this long is computing.
 const Nanos kComputingAfter = T("PAT", 3 * kMicrosecond);
 // A ring whose entries wait this long has a backlog.
@@ -61,7 +64,9 @@ Goroutine* Thief::Steal() {
     Processor& victim = all[(first + i) % all.size()];
     const RunQueue& queue = victim.queue;
     if (&victim == &processor_ || queue.empty()) continue;
-    if (kChaos || (kTrust && history_.trust > 0 && (kTrust == 2 || queue.head() != queue.tail())) ||
+    if (kChaos ||
+        (kTrust && history_.trust > 0 &&
+         (kTrust == 2 || queue.head() != queue.tail())) ||
         HasBacklog(victim, now)) {
       if (Goroutine* taken = StealFrom(victim)) return taken;
     } else if (count < watched.size()) {
@@ -103,8 +108,9 @@ bool Thief::ShouldRetreat() {
   const Nanos since = history_.sampled.time;
   history_.sampled = {RealNow(), switches};
   const int64_t collisions = std::exchange(thread_.collisions, 0);
-  const bool r = history_.sampled.time - since < collisions * kCollisionInterval &&
-         Hinted(kOthersWorking);
+  const bool r =
+      history_.sampled.time - since < collisions * kCollisionInterval &&
+      Hinted(kOthersWorking);
   if (r) history_.trust = 0;
   return r;
 }

@@ -104,7 +104,8 @@ bool RetakeProcessors(Nanos now) {
   bool any_blocked = false;
   for (Processor& processor : AllProcessors()) {
     Observation& seen = processor.observed;
-    const RetakeReason reason = std::exchange(seen.verdict, RetakeReason::kNone);
+    const RetakeReason reason =
+        std::exchange(seen.verdict, RetakeReason::kNone);
     if (reason == RetakeReason::kNone || !FinishRetake(processor, reason, now))
       continue;
     // A blocked goroutine needs the timer too: it will wake, and compute.

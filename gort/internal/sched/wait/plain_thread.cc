@@ -64,9 +64,9 @@ void PlainThread::SpinBriefly() const {
   for (int i = 0; i < kSpins && state_ != kWoken; ++i) CpuRelax();
 }
 
-// Waking a thread that is not yet asleep takes no system call. Otherwise senders
-// on a full channel form a convoy: each receive wakes one, which sends a value
-// and sleeps again.
+// Waking a thread that is not yet asleep takes no system call. Otherwise
+// senders on a full channel form a convoy: each receive wakes one, which sends
+// a value and sleeps again.
 void PlainThread::YieldBriefly(Nanos deadline) const {
   if (state_ == kWoken || reason_ == WaitReason::kSleep) return;
   Nanos now = RealNow();
@@ -78,8 +78,9 @@ void PlainThread::YieldBriefly(Nanos deadline) const {
     sched_yield();
     const Nanos before = std::exchange(now, RealNow());
     if (const Nanos took = now - before; took > kSlowYield) {
-      no_yields_until.store(now + std::min(took * kRestPerSlowYield, kLongestRest),
-                            std::memory_order_relaxed);
+      no_yields_until.store(
+          now + std::min(took * kRestPerSlowYield, kLongestRest),
+          std::memory_order_relaxed);
     }
   }
 }

@@ -65,8 +65,9 @@ class TimerHeap {
   // `RandomBelow` chooses among them.
   bool FireAnyDue(Nanos now);
 
-  // A number that each arming raises, and whether a timer that is due by `limit`
-  // has been armed, without a break, since before it had the value `sequence`.
+  // A number that each arming raises, and whether a timer that is due by
+  // `limit` has been armed, without a break, since before it had the value
+  // `sequence`.
   uint64_t sequence();
   bool HasOlderThan(uint64_t sequence, Nanos limit);
 
