@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -35,14 +36,16 @@ using synctest::Explore;
 using synctest::Report;
 using Results = std::set<std::string>;
 
-// What `body` returns under all schedules, none of which may fail.
-Results AllResults(absl::FunctionRef<std::string()> body) {
+// What `body` returns under all schedules, none of which may fail. Three
+// goroutines that share a lock have too many without a bound.
+Results AllResults(absl::FunctionRef<std::string()> body,
+                   std::optional<int> max_preemptions = std::nullopt) {
   Results results;
-  const Report report = Explore({.runs = 10'000, .exhaustive = true},
-                                [&] { results.insert(body()); });
+  const Report report = Explore(
+      {.runs = 10'000, .exhaustive = true, .max_preemptions = max_preemptions},
+      [&] { results.insert(body()); });
   EXPECT_EQ(report.message, "");
   EXPECT_TRUE(report.exhausted);
-  testing::Test::RecordProperty("runs", std::to_string(report.runs));
   return results;
 }
 
@@ -133,7 +136,8 @@ TEST(EveryScheduleTest, SemaphoreLosesNoWeightToACancellation) {
     EXPECT_EQ(weighted.TryAcquire(1), !acquired);
     return acquired ? "acquired" : "canceled";
   };
-  EXPECT_EQ(AllResults(body), (Results{"acquired", "canceled"}));
+  EXPECT_EQ(AllResults(body, /*max_preemptions=*/2),
+            (Results{"acquired", "canceled"}));
 }
 
 TEST(EveryScheduleTest, ErrgroupCancelsWithTheErrorThatItReturns) {
@@ -248,7 +252,7 @@ TEST(EveryScheduleTest, IoPipeCountsWhatArrives) {
     const auto [reader, writer] = io::Pipe();
     return WriteAndClose(reader, writer);
   };
-  EXPECT_EQ(AllResults(body), (Results{"", "a", "ab"}));
+  EXPECT_EQ(AllResults(body, /*max_preemptions=*/2), (Results{"", "a", "ab"}));
 }
 
 TEST(EveryScheduleTest, NetPipeCountsWhatArrives) {

@@ -231,7 +231,7 @@ TEST(ExploreTest, HigherStepLimitLetsAGoroutineLagForLonger) {
   };
   EXPECT_TRUE(
       Has(Explore({.max_steps = 1000}, lag).message, "raise max_steps"));
-  EXPECT_TRUE(Has(Explore({.runs = 10, .max_steps = 400'000}, lag).message,
+  EXPECT_TRUE(Has(Explore({.runs = 100, .max_steps = 400'000}, lag).message,
                   "failed expectation"));
 }
 

@@ -45,6 +45,8 @@ RandomStrategy::RandomStrategy(uint64_t seed, int64_t max_steps, Mode mode)
     priority_horizon_ =
         far ? std::clamp(max_steps, timer_horizon_, kFarthestHorizon)
             : timer_horizon_;
+    // An early change of priorities would end most long lags.
+    if (far && Below(2) == 0) change_points_ = {};
   }
 }
 
