@@ -81,9 +81,11 @@ struct LockWord {
   bool Acquire(WaitReason reason, Nanos deadline = kNever);
 
   [[gnu::always_inline]] bool TryReleaseQuietly() {
-    uint64_t state = bits.load();
-    return NobodyToWake(state) &&
-           bits.compare_exchange_strong(state, state & ~kHold);
+    // A guess is cheaper than a load of what TryAcquire has just written.
+    uint64_t state = CallersHold();
+    return bits.compare_exchange_strong(state, 0) ||
+           (NobodyToWake(state) &&
+            bits.compare_exchange_strong(state, state & ~kHold));
   }
 
   // Never switches, so the caller may be pinned. The word must be locked.

@@ -122,7 +122,7 @@ search:
   fi;
   started++;
   started == 2;
-  /* A stint that ends at a loss. */
+  /* A migration that ends at a loss. */
   if :: nap = true; leave_global = true; goto lie_down :: goto search fi
 }
 

@@ -116,6 +116,12 @@ void Find(std::atomic<Function>& next, const char* name, Function alias) {
   return result;
 }
 
+// It may run before a sanitizer has started.
+__attribute__((no_sanitize("address", "thread"))) bool IsDefault(
+    const pthread_mutex_t& mutex) {
+  return mutex.__data.__kind == PTHREAD_MUTEX_DEFAULT;
+}
+
 // For a lock that libc holds while it calls back.
 class [[nodiscard]] CountedScope {
  public:
@@ -159,6 +165,7 @@ struct Cookie {
 using gort::internal::CountedScope;
 using gort::internal::CountLock;
 using gort::internal::CountUnlock;
+using gort::internal::IsDefault;
 
 #define GORT_PLAIN(name, Lock, Count)             \
   GORT_INTERPOSED int name(Lock* lock) noexcept { \
@@ -174,11 +181,23 @@ using gort::internal::CountUnlock;
     return CountLock(GORT_NEXT(name)(lock, clock, until));   \
   }
 
-GORT_PLAIN(pthread_mutex_lock, pthread_mutex_t, CountLock)
+// A default mutex cannot fail, so it is counted first, and these end in a jump.
+GORT_INTERPOSED int pthread_mutex_lock(pthread_mutex_t* lock) noexcept {
+  if (!IsDefault(*lock)) return CountLock(GORT_NEXT(pthread_mutex_lock)(lock));
+  CountLock(0);
+  return GORT_NEXT(pthread_mutex_lock)(lock);
+}
+
+GORT_INTERPOSED int pthread_mutex_unlock(pthread_mutex_t* lock) noexcept {
+  if (!IsDefault(*lock))
+    return CountUnlock(GORT_NEXT(pthread_mutex_unlock)(lock));
+  CountUnlock(0);
+  return GORT_NEXT(pthread_mutex_unlock)(lock);
+}
+
 GORT_PLAIN(pthread_mutex_trylock, pthread_mutex_t, CountLock)
 GORT_TIMED(pthread_mutex_timedlock, pthread_mutex_t)
 GORT_CLOCKED(pthread_mutex_clocklock, pthread_mutex_t)
-GORT_PLAIN(pthread_mutex_unlock, pthread_mutex_t, CountUnlock)
 
 // A read lock has no owner, but one function releases both kinds.
 GORT_PLAIN(pthread_rwlock_rdlock, pthread_rwlock_t, CountLock)

@@ -51,6 +51,10 @@ class Depth {
   std::atomic<uint32_t> value_;
 };
 
+// What a lock has room for: the low half of a goroutine's id, or 0 for a plain
+// thread.
+using HolderTag = uint32_t;
+
 struct ThreadState {
   std::atomic<uint32_t> attention;  // `Attention` bits.
   Depth pins;   // While positive, the P cannot be taken; see ownership.h.
@@ -59,6 +63,7 @@ struct ThreadState {
   Depth os_locks;
   uint16_t race_depth;  // See race.h.
   Delivery delivery;
+  HolderTag holder;  // The running goroutine's.
   Goroutine* goroutine;
   Processor* processor;  // Meaningful only while pinned.
   Machine* machine;

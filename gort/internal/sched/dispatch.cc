@@ -24,6 +24,7 @@ namespace {
 [[gnu::always_inline]] inline void MarkRunning(ThreadState& thread,
                                                Goroutine& goroutine) {
   goroutine.set_status(GoroutineStatus::kRunning);
+  thread.holder = static_cast<HolderTag>(goroutine.id);
   thread.processor->switches.Add();
   thread.machine->running.store(&goroutine, std::memory_order_relaxed);
   if (thread.bubble != goroutine.bubble) [[unlikely]] {
@@ -147,6 +148,7 @@ void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
   machine.g0.fiber.Switch(machine.g0.sp, sp, goroutine.context.fiber,
                           /*for_good=*/false);
   thread.goroutine = nullptr;
+  thread.holder = 0;
   machine.running.store(nullptr, std::memory_order_relaxed);
   if (NeedsAttention(thread, kDetached | kYieldRequested | kInBubble)) {
     thread.attention &= ~(kDetached | kYieldRequested);

@@ -17,7 +17,6 @@
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/internal/sched/stack/stack.h"
-#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
@@ -49,7 +48,7 @@ struct GoroutineExtras {
 
 inline constexpr int64_t kMainGoroutineId = 1;
 
-struct alignas(kCacheLine) Goroutine : GoroutineIdentity, Waiter {
+struct alignas(kCacheLine) Goroutine : Waiter {
   static constexpr int kBatchSize = 256;
 
   // Relaxed: the status is for people. The scheduler goes by the queues.
@@ -61,6 +60,7 @@ struct alignas(kCacheLine) Goroutine : GoroutineIdentity, Waiter {
   }
 
   // A switch touches only the first cache line.
+  int64_t id = 0;
   std::atomic<GoroutineStatus> status_word = GoroutineStatus::kDead;
   WaitReason wait_reason = WaitReason::kNone;
   bool durable = false;  // See PrepareToPark.

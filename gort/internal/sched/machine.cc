@@ -272,6 +272,7 @@ void BecomePlainThread() {
   SchedulerLock lock;
   if (thread.processor != nullptr) HandOff(lock, Detach(thread));
   std::exchange(thread.goroutine, nullptr)->set_status(GoroutineStatus::kDead);
+  thread.holder = 0;
   thread.machine->running = nullptr;
   Retire(lock, thread);
 }

@@ -35,7 +35,7 @@ struct StealHistory {
   Mark began;     // Of the present migration. Its time is 0 if there is none.
   Mark sampled;   // When that was last checked for collisions.
   Nanos nap = 0;  // The last one.
-  int trust = 0;
+  int trust = 0;  // Rises with each gain, and falls with each loss.
 };
 
 struct StackRequest;

@@ -12,6 +12,9 @@ namespace {
 
 // A prime, so that it does not fall into step with a program's own cycle.
 constexpr int kGlobalInterval = 61;
+// What counts for more towards that: a slice that ran out, and a timer or a
+// socket that took `runnext`. Either keeps slices from beginning.
+constexpr int kDelayWeight = 8;
 // The slice while urgent work or a timer waits.
 constexpr Nanos kShortSlice = kSlice * 3 / 10;
 // The debt below which urgent work comes first.
@@ -69,8 +72,9 @@ bool GiveToPaused(ThreadState& thread) {
 // A paused thread stands in the global queue by its ticket. A P that has
 // nothing else also takes its share of the goroutines that follow the first.
 Goroutine* TakeGlobal(ThreadState& thread) {
-  if (!Hinted(kGlobalWork | kPausedWork)) return nullptr;
   Processor& processor = *thread.processor;
+  processor.until_global = kGlobalInterval;
+  if (!Hinted(kGlobalWork | kPausedWork)) return nullptr;
   if (const SchedulerLock lock; true) {
     const int64_t ahead = sched.paused.empty() ? sched.global.size()
                                                : sched.paused.front()->ticket -
@@ -96,7 +100,13 @@ Goroutine* TakeGlobal(ThreadState& thread) {
 Goroutine* Choose(ThreadState& thread) {
   Processor& processor = *thread.processor;
   SettleDebt(processor);
+  if (SliceHasExpired(processor)) processor.until_global -= kDelayWeight;
   FireDueTimers(thread, processor.timers);
+  if (processor.until_global <= -kGlobalInterval) {
+    if (Goroutine* next = TakeGlobal(thread);
+        next != nullptr || thread.processor == nullptr)
+      return next;
+  }
   if (Goroutine* next = processor.queue.TakeNext()) {
     if (!SliceHasExpired(processor)) return next;
     if (UrgentComesFirst(processor))
@@ -108,7 +118,6 @@ Goroutine* Choose(ThreadState& thread) {
   }
   if (IsBarred(Turn::kQueued) && GiveToPaused(thread)) return nullptr;
   if (processor.until_global-- <= 0) {
-    processor.until_global = kGlobalInterval;
     if (Goroutine* next = TakeGlobal(thread);
         next != nullptr || thread.processor == nullptr)
       return next;
@@ -135,6 +144,7 @@ void PlaceWoken(ThreadState& thread, Goroutine& goroutine) {
       std::exchange(thread.delivery, Delivery::kRestOfBatch) ==
           Delivery::kFirstOfBatch) {
     later = processor->queue.SetNext(goroutine);
+    processor->until_global -= kDelayWeight;
   }
   if (later == nullptr) return;
   if (processor == nullptr || SliceHasExpired(*processor) ||

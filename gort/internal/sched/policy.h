@@ -9,7 +9,8 @@
 // slice. A goroutine that is preempted, or is back from a system call, goes to
 // the end of the global queue; so does a paused thread. A goroutine with n
 // ahead of it thus waits for n slices in a ring, and for at most 61(n + 1) in
-// the global queue.
+// the global queue. That turn comes sooner than in Go where slices are slow to
+// end: after 8 that run out, or 16 timers in `runnext`.
 //
 // One thing is added. Behind goroutines that use whole slices that wait is
 // long, so the *urgent* queue takes what a busy P could not see to in time: the

@@ -113,6 +113,23 @@ TEST(PolicyTest, HeartbeatOvertakesGoroutinesThatYield) {
   ExpectHeartbeatOvertakes(CallGort);
 }
 
+TEST(PolicyTest, TimersThatKeepFillingRunnextStarveNobody) {
+  const WithProcs one(1);
+  std::atomic<bool> sleeping = false;
+  std::atomic<bool> queued = false;
+  std::atomic<bool> ran = false;
+  int turns_ahead = 0;
+  sync::WaitGroup group;
+  group.Go([&] {
+    for (sleeping = true; !ran; turns_ahead += int{queued}) time::Sleep(1ns);
+  });
+  Await([&] { return sleeping.load(); });
+  group.Go([&] { ran = true; });  // From a plain thread, to the global queue.
+  queued = true;
+  group.Wait();
+  EXPECT_LT(turns_ahead, 61);
+}
+
 TEST(PolicyTest, EachStartsBeforeAnyHasASecondSlice) {
   constexpr int kCount = 20;
   const WithProcs one(1);

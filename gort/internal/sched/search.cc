@@ -15,8 +15,7 @@ namespace gort::internal {
 namespace {
 
 // About what it costs to put a thread to sleep and wake it again.
-const Nanos kSpinTime =
-    getenv("SPIN") ? atoll(getenv("SPIN")) : 30 * kMicrosecond;
+constexpr Nanos kSpinTime = 30 * kMicrosecond;
 
 // Set while a searching M is in epoll, where others would only contend for the
 // kernel's lock. Relaxed: an M that skips its look still polls when it sleeps.

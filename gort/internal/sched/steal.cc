@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -14,26 +13,22 @@
 namespace gort::internal {
 namespace {
 
-Nanos T(const char* n, Nanos d) {
-  const char* v = getenv(n);
-  return v ? atoll(v) : d;
-}
 // A P that has not switched for this long is computing.
-const Nanos kComputingAfter = T("PAT", 3 * kMicrosecond);
+constexpr Nanos kComputingAfter = 2 * kMicrosecond;
 // A ring whose entries wait this long has a backlog.
-const Nanos kBacklog = T("BACK", 50 * kMicrosecond);
+constexpr Nanos kBacklog = 50 * kMicrosecond;
 // A migration is a gain if it lasts for kLongMigration; or for kMoveCost, and
 // kLongRun more for each goroutine that it runs.
-const Nanos kMoveCost = T("MOVE", 3 * kMicrosecond);
-const Nanos kLongMigration = T("LONG", 200 * kMicrosecond);
-const Nanos kLongRun = T("RUN", kMicrosecond);
+constexpr Nanos kMoveCost = kMicrosecond;
+constexpr Nanos kLongMigration = 200 * kMicrosecond;
+constexpr Nanos kLongRun = kMicrosecond;
+// So many losses in a row use up the trust that gains have built.
+constexpr int kMostTrust = 8;
 // One that collides this often, over this many runs, would be faster on one P.
-const Nanos kCollisionInterval = T("COLL", 5 * kMicrosecond);
+constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
 constexpr int64_t kSampleRuns = 50;
-const Nanos kShortestNap = T("NAP0", 20 * kMicrosecond);
-const Nanos kLongestNap = T("NAP1", 500 * kMicrosecond);
-const Nanos kTrust = T("TRUST", 1);
-const Nanos kMaxTrust = T("MAXTRUST", 1);
+constexpr Nanos kShortestNap = 20 * kMicrosecond;
+constexpr Nanos kLongestNap = 500 * kMicrosecond;
 
 bool HasBacklog(Processor& victim, Nanos now) {
   if (now - victim.marked_at.load(std::memory_order_relaxed) < kBacklog) {
@@ -64,10 +59,8 @@ Goroutine* Thief::Steal() {
     Processor& victim = all[(first + i) % all.size()];
     const RunQueue& queue = victim.queue;
     if (&victim == &processor_ || queue.empty()) continue;
-    if (kChaos ||
-        (kTrust && history_.trust > 0 &&
-         (kTrust == 2 || queue.head() != queue.tail())) ||
-        HasBacklog(victim, now)) {
+    const bool trusted = history_.trust > 0 && queue.head() != queue.tail();
+    if (kChaos || trusted || HasBacklog(victim, now)) {
       if (Goroutine* taken = StealFrom(victim)) return taken;
     } else if (count < watched.size()) {
       watched[count++] = {&victim, victim.switches.get()};
@@ -108,11 +101,11 @@ bool Thief::ShouldRetreat() {
   const Nanos since = history_.sampled.time;
   history_.sampled = {RealNow(), switches};
   const int64_t collisions = std::exchange(thread_.collisions, 0);
-  const bool r =
+  const bool retreat =
       history_.sampled.time - since < collisions * kCollisionInterval &&
       Hinted(kOthersWorking);
-  if (r) history_.trust = 0;
-  return r;
+  if (retreat) history_.trust = 0;
+  return retreat;
 }
 
 bool Thief::EndMigrationAtALoss() {
@@ -121,7 +114,7 @@ bool Thief::EndMigrationAtALoss() {
   const int64_t runs = processor_.switches.get() - history_.began.switches;
   if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
     history_.nap = 0;
-    history_.trust = std::min<int>(history_.trust + 1, kMaxTrust);
+    history_.trust = std::min(history_.trust + 1, kMostTrust);
     return false;
   }
   if (history_.trust > 0 && --history_.trust > 0) return false;

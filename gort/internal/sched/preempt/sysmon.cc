@@ -33,8 +33,7 @@ class Sysmon {
  public:
   [[noreturn]] void Run() {
     // The default of 50 µs would make the shortest period 70.
-    prctl(PR_SET_TIMERSLACK,
-          getenv("SLACK") ? atoll(getenv("SLACK")) : kShortestPeriod / 4);
+    prctl(PR_SET_TIMERSLACK, kShortestPeriod / 4);
     for (;;) {
       const Nanos now = RealNow();
       sched.coarse_now.store(now, std::memory_order_relaxed);

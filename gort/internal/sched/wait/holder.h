@@ -17,19 +17,8 @@ namespace gort::internal {
 
 struct Waiter;
 
-// The part of a G that the packages may see. It is Goroutine's first base.
-struct GoroutineIdentity {
-  int64_t id = 0;
-};
-
-// What a lock has room for: the low half of a goroutine's id, or 0 for a plain
-// thread.
-using HolderTag = uint32_t;
-
 [[gnu::always_inline]] inline HolderTag CallerAsHolder() {
-  const auto* self =
-      reinterpret_cast<const GoroutineIdentity*>(ThisThread().goroutine);
-  return self == nullptr ? 0 : static_cast<HolderTag>(self->id);
+  return ThisThread().holder;
 }
 
 // The id of the goroutine that took the lock for which `waiter` is parked, even
