@@ -35,7 +35,6 @@ set(GORT_SOURCES
   gort/internal/base/spin_lock.cc
   gort/internal/base/static_guard.cc
   gort/internal/base/thread_locks.cc
-  gort/internal/base/thread_state.cc
   gort/internal/base/valgrind.cc
   gort/internal/process/children.cc
   gort/internal/process/deadlock.cc

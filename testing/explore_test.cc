@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
@@ -421,7 +422,7 @@ TEST(TeardownTest, LockThatOutlivesTheRunIsLeftFree) {
 
 // A goroutine that seemed to hold a lock would be run on, to let go of it.
 TEST(TeardownTest, OnceThatEndsWithADoneIsNoLongerHeld) {
-  int turns_since_failure = 0;
+  std::atomic<int> turns_since_failure = 0;
   FailOften([&] {
     sync::Once once;
     sync::WaitGroup group;

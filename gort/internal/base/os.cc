@@ -17,6 +17,7 @@
 #include <string_view>
 
 #include "gort/internal/base/fatal.h"
+#include "gort/internal/base/race.h"
 
 namespace gort::internal {
 namespace {
@@ -85,8 +86,11 @@ Nanos ReadClock(clockid_t clock) {
 bool FutexWait(std::atomic<uint32_t>& word, uint32_t expected, Nanos deadline) {
   const ErrnoSaver saver;
   const timespec until = ToTimespec(std::max<Nanos>(deadline, 0));
+  // TSan runs a signal's handler only once the thread is back in its code, and
+  // the kernel restarts a wait that has no deadline.
+  const bool timed = deadline != kNever || kRaceDetector;
   return syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
-                 deadline == kNever ? nullptr : &until, nullptr,
+                 timed ? &until : nullptr, nullptr,
                  FUTEX_BITSET_MATCH_ANY) == 0 ||
          errno != ETIMEDOUT;
 }

@@ -7,6 +7,28 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
 
+// Only assembly names it, which LTO cannot see, so in a file of its own it
+// would stay in the archive. Its alignment stays small, since dlopen refuses
+// static TLS that is aligned beyond the TCB.
+extern "C" {
+[[gnu::used,
+  gnu::tls_model(
+      "initial-exec")]] constinit thread_local gort::internal::ThreadState
+    gort_thread_state = {};
+}
+
+// This ELF note marks each object that has a copy of `main_state`, for
+// process/single_copy.cc. A symbol would not do: a program exports none by
+// default.
+asm(R"(
+  .pushsection .note.gort, "a", %note
+  .balign 4
+  .long 5, 0, 1
+  .asciz "gort"
+  .balign 4
+  .popsection
+)");
+
 namespace gort::internal {
 namespace {
 

@@ -257,6 +257,7 @@ TEST(MainTest, ReturnsItsValueAndResumesNobody) {
 }
 
 TEST(MainTest, DeadlockIsStillReportedAfterwards) {
+  if (kRaceDetector) GTEST_SKIP() << "after a fork it has two threads, not one";
   EXPECT_TRUE(Has(RunProgram([] {
                     Main([] {});
                     OnGoroutine([] { std::printf("answered "); });

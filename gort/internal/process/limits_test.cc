@@ -18,6 +18,7 @@
 #include <cstdlib>
 #include <ostream>
 #include <thread>
+#include <tuple>
 
 #include "gort/chan/chan.h"
 #include "gort/debug/debug.h"
@@ -114,7 +115,10 @@ TEST(LimitTest, ClosingThePollersDescriptorsIsNamed) {
   EXPECT_TRUE(
       Has(RunProgram([] {
             time::AfterFunc(1h, [] {});
-            Await([] { return internal::Hinted(internal::kPollerAsleep); });
+            Await([] {
+              const internal::Nanos until = internal::sched.poll_until;
+              return until > internal::RealNow() && until != internal::kNever;
+            });
             for (int fd = STDERR_FILENO + 1; fd < 64; ++fd) close(fd);
             return time::After(1ms).Recv(), 0;
           }),
@@ -167,8 +171,8 @@ TEST(FallbackTest, ThreadsMayHaveSmallStacks) {
 }
 
 void DropPrivileges() {
-  if (geteuid() == 0 && setuid(65534) != 0) std::abort();
-  prctl(PR_SET_DUMPABLE, 0);  // Which that implies, and which closes procfs.
+  std::ignore = setuid(65534);  // Refused, unless the caller is really root.
+  prctl(PR_SET_DUMPABLE, 0);    // Which that implies, and which closes procfs.
 }
 
 void HideProcfs() {

@@ -12,17 +12,6 @@
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/process_state.h"
 
-// An ELF note marks each object that has a copy. A symbol would not do: a
-// program exports none by default.
-asm(R"(
-  .pushsection .note.gort, "a", %note
-  .balign 4
-  .long 5, 0, 1
-  .asciz "gort"
-  .balign 4
-  .popsection
-)");
-
 namespace gort::internal {
 namespace {
 

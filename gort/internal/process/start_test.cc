@@ -84,13 +84,17 @@ TEST(StartTest, DefaultProcsFollowAffinityUnlessChosen) {
 
 TEST(StartTest, RuntimeTakesTheProcessAffinityAndPriorityNotTheStarters) {
   EXPECT_EQ(RunProgram([] {
-              const auto describe = [] {
+              bool may_raise = false;
+              std::thread([&] {
+                const int usual = getpriority(PRIO_PROCESS, 0);
+                setpriority(PRIO_PROCESS, 0, 19);
+                may_raise = setpriority(PRIO_PROCESS, 0, usual) == 0;
+              }).join();
+              const auto describe = [&] {
                 cpu_set_t cpus = {};
                 sched_getaffinity(0, sizeof cpus, &cpus);
-                // Only root may raise a priority again.
-                return std::pair(
-                    CPU_COUNT(&cpus),
-                    geteuid() == 0 ? getpriority(PRIO_PROCESS, 0) : 0);
+                return std::pair(CPU_COUNT(&cpus),
+                                 may_raise ? getpriority(PRIO_PROCESS, 0) : 0);
               };
               const auto process = describe();
               std::thread([] {

@@ -163,6 +163,9 @@ void TryEvenIfDying(absl::FunctionRef<void()> fn) {
   if (!CallerIsDying()) return fn();
   static constinit bool failed = false;
   if (failed || watchdog < 0 || !SignalHandlersAllowed()) return;
+  // A forked child's heap may be locked for good, and TSan reports a handler
+  // that allocates.
+  if (kRaceDetector || NeedsAttention(ThisThread(), kForked)) return;
   // The report's own frames may be on the thread's signal stack, which the
   // kernel takes for unused now that the thread has left it.
   static constinit std::array<std::byte, 64 << 10> memory = {};

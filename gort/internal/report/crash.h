@@ -28,8 +28,8 @@ void FreeSomeDescriptors();
 
 // Calls `fn`, which may allocate. If the caller is dying, and `fn` faults or
 // stalls, it is abandoned and the report goes on; later calls then do nothing.
-// It does nothing either if it cannot handle signals. The caller has moved off
-// the signal stack, if it was there.
+// It does nothing either if it cannot handle signals, in a forked child, or
+// under TSan. The caller has moved off the signal stack, if it was there.
 void TryEvenIfDying(absl::FunctionRef<void()> fn);
 
 // Takes over `fd`, which may be -1, as the crash output.

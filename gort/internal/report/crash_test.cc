@@ -12,6 +12,8 @@
 
 #include "gort/debug/debug.h"
 #include "gort/gort.h"
+#include "gort/internal/base/printer.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/process/test_program.h"
 #include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"
@@ -51,7 +53,7 @@ TEST(CrashTest, CrashLevelRunsTheProgramsAbortHandler) {
                     setrlimit(RLIMIT_CORE, &no_core);
                     setenv("GOTRACEBACK", "crash", 1);
                     std::signal(SIGABRT, [](int) {
-                      dprintf(STDOUT_FILENO, "<handler>");
+                      internal::WriteFully(STDOUT_FILENO, "<handler>");
                     });
                     return Main([] { throw Panic("boom"); });
                   }),
@@ -59,6 +61,7 @@ TEST(CrashTest, CrashLevelRunsTheProgramsAbortHandler) {
 }
 
 TEST(CrashTest, PthreadExitOnAGoroutineIsNamed) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "TSan refuses it first";
   EXPECT_TRUE(Has(
       RunProgram([] { return Main([] { pthread_exit(nullptr); }); }),
       {"fatal error: pthread_exit", "gort::Goexit", "goroutine 1 [", "[2]"}));

@@ -11,6 +11,16 @@
 #include <type_traits>
 #include <utility>
 
+// libdw has thread-locals. Before GCC 14, the leak checker now and then
+// misreads where those of a loaded library lie, and crashes
+// (google/sanitizers#1322). It still finds them without this interception, as
+// blocks that the loader made.
+#if defined(__SANITIZE_ADDRESS__) && !defined(__clang__) && __GNUC__ < 14
+extern "C" [[gnu::weak]] const char* __lsan_default_options() {
+  return "intercept_tls_get_addr=0";
+}
+#endif
+
 namespace gort::internal {
 namespace {
 

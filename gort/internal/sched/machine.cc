@@ -143,7 +143,7 @@ void BindToThread(Machine& machine, ThreadState& thread) {
   machine.error_number = &errno;
   machine.exceptions = ThreadExceptionState();
   machine.g0.fiber.AdoptThread();
-  IgnoreRacesOn(machine.error_number);
+  IgnoreRacesOnThreadLocals();
   CreatePauseTimer(machine);
 }
 

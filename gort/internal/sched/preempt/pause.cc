@@ -7,6 +7,7 @@
 #include <ctime>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/godebug.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
@@ -88,6 +89,8 @@ void OnSignal(int signal, siginfo_t* info, void* context,
   }
   Machine& machine = *thread.machine;
   auto& interrupted = *static_cast<ucontext_t*>(context);
+  RaceHideInHandler();
+  const absl::Cleanup show = [] { RaceShowInHandler(); };
   // Walking the stack may wait for a paused thread, so it is done unpinned, and
   // out of the queue in which a P could be handed to us.
   bool again = false;

@@ -146,6 +146,8 @@ void DiscardTask(Task& task) {
 
 void RunTask(Goroutine& goroutine) {
   goroutine.spawn_edge.Join();
+  // A failed bubble ends it unstarted, after all that the others did.
+  if (goroutine.in_goexit) RaceAcquire(goroutine.bubble);
   try {
     gort_call_task(goroutine.task,
                    goroutine.in_goexit ? Task::Action::kDestroy
@@ -203,6 +205,12 @@ void Abandon(Goroutine& goroutine) {
   FreeGoroutine(pinned.processor(), goroutine);
 }
 
+// If it meets `noexcept` in a failed bubble, the goroutine is abandoned, and
+// nothing points to the exception.
+GoexitSignal::GoexitSignal(bool exiting) : repeated(exiting) {
+  if (const void* self = this; InFailedBubble()) ExcuseLeaks(&self, &self + 1);
+}
+
 GoexitSignal::~GoexitSignal() {
   if (!received && std::uncaught_exceptions() == 0) {
     Fatal("Goexit was swallowed by catch (...), which must rethrow it");
@@ -220,7 +228,7 @@ void ThrowGoexit() {
       if (outer != &OnTerminate) outer_terminate = outer;
     }
   }
-  throw GoexitSignal{.repeated = repeated};
+  throw GoexitSignal(repeated);
 }
 
 bool InGoexit() {

@@ -17,9 +17,10 @@ void FreeGoroutine(Processor* processor, Goroutine& goroutine);
 
 // Derives from nothing, so that only `catch (...)` can intercept it.
 struct GoexitSignal {
+  explicit GoexitSignal(bool exiting);
   ~GoexitSignal();
 
-  bool repeated = false;  // The goroutine was exiting already.
+  bool repeated;          // The goroutine was exiting already.
   bool received = false;  // By the runtime, which carries it out.
 };
 

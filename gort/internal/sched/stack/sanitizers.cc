@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <mutex>
 #include <span>
 
 #include "gort/internal/base/race.h"
@@ -74,8 +76,16 @@ void AddLeakRoot(const void*, size_t) {}
 void RemoveLeakRoot(const void*, size_t) {}
 void ExcuseLeaks(const void*, const void*) {}
 
-void IgnoreRacesOn(const int* word) {
-  AnnotateBenignRaceSized(__FILE__, __LINE__, word, sizeof *word, "errno");
+void IgnoreRacesOnThreadLocals() {
+  const auto ignore = [](const auto& variable) {
+    AnnotateBenignRaceSized(__FILE__, __LINE__, &variable, sizeof variable,
+                            "a thread's own");
+  };
+  ignore(errno);
+#if defined(__GLIBCXX__)
+  ignore(std::__once_callable);
+  ignore(std::__once_call);
+#endif
 }
 
 }  // namespace gort::internal
@@ -169,7 +179,7 @@ GORT_UNCHECKED void ExcuseLeaks(const void* begin, const void* end) {
   }
 }
 
-void IgnoreRacesOn(const int*) {}
+void IgnoreRacesOnThreadLocals() {}
 
 }  // namespace gort::internal
 
@@ -181,7 +191,7 @@ void ScrubStack(std::span<std::byte>, const void*) {}
 void AddLeakRoot(const void*, size_t) {}
 void RemoveLeakRoot(const void*, size_t) {}
 void ExcuseLeaks(const void*, const void*) {}
-void IgnoreRacesOn(const int*) {}
+void IgnoreRacesOnThreadLocals() {}
 
 }  // namespace gort::internal
 

@@ -385,9 +385,13 @@ TEST_F(MemoryDeathTest, RunningOutNamesTheSetting) {
 }
 
 TEST_F(MemoryDeathTest, LockedStacksStayEmpty) {
-  if (geteuid() != 0) GTEST_SKIP() << "only root may lock that much";
+  constexpr size_t kMuch = 1 << 30;
+  void* probe = mmap(nullptr, kMuch, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  if (probe == MAP_FAILED) GTEST_SKIP() << "ulimit -l allows no thread either";
+  munmap(probe, kMuch);
   ExpectExit(0, "", [] {
-    if (mlockall(MCL_FUTURE) != 0) return;  // A container may forbid it.
+    if (mlockall(MCL_FUTURE) != 0) std::abort();
     Main([] {
       ParkMany(100);
       RequireBelow(ProcessStatus("RssAnon"), (96 + 8 * GOMAXPROCS(0)) << 10);

@@ -166,7 +166,7 @@ FUNCTION gort_set_float_control
   ret
 END gort_set_float_control
 
-// report/ calls it too.
+// report/ calls this and the next too.
 FUNCTION gort_call_on_stack, protected
   ENTER 32
   SAVE x19, x20, 16
@@ -182,7 +182,7 @@ FUNCTION gort_call_on_stack, protected
   RETURN 32
 END gort_call_on_stack
 
-FUNCTION gort_call_task
+FUNCTION gort_call_task, protected
   .cfi_personality 0x1b, gort_personality  // PC-relative, four bytes.
   ENTER 16
   mov x29, xzr

@@ -167,7 +167,7 @@ FUNCTION gort_set_float_control
   ret
 END gort_set_float_control
 
-// report/ calls it too.
+// report/ calls this and the next too.
 FUNCTION gort_call_on_stack, protected
   SAVE %rbp
   SAVE %rbx
@@ -184,7 +184,7 @@ FUNCTION gort_call_on_stack, protected
   ret
 END gort_call_on_stack
 
-FUNCTION gort_call_task
+FUNCTION gort_call_task, protected
   .cfi_personality 0x1b, gort_personality  // PC-relative, four bytes.
   SAVE %rbp
   xorl %ebp, %ebp

@@ -27,7 +27,6 @@ constexpr Nanos kLongWait = 50 * kMillisecond;
 
 constinit int epoll_fd = -1;
 constinit int interrupt_fd = -1;
-constinit std::atomic<bool> interrupt_pending = false;
 // Relaxed: it only paces sysmon.
 alignas(kCacheLine) constinit std::atomic<Nanos> last_poll = 0;
 constinit std::atomic<int> waiters = 0;
@@ -110,7 +109,6 @@ void AdjustPollWaiters(int delta) {
 bool AnyPollWaiters() { return waiters > 0; }
 
 void InterruptPoller() {
-  if (interrupt_pending.exchange(true)) return;
   const ErrnoSaver saver;
   if (eventfd_write(interrupt_fd, 1) != 0) FailForClosedDescriptor();
 }
@@ -134,10 +132,8 @@ bool PollBatch::Finish(int count, bool blocking) {
     if (event.data.ptr != nullptr) {
       events_[static_cast<size_t>(size_++)] = event;
     } else if (blocking) {
-      // An interrupt that finds the flag still set is answered by this return.
       eventfd_t ignored = 0;
       eventfd_read(interrupt_fd, &ignored);
-      interrupt_pending = false;
     }
   }
   return size_ > 0;
