@@ -15,6 +15,8 @@ constexpr int kGlobalInterval = 61;
 // What counts for more towards that: a slice that ran out, and a timer or a
 // socket that took `runnext`. Either keeps slices from beginning.
 constexpr int kDelayWeight = 8;
+// How often timers and sockets may take `runnext` in one slice.
+constexpr int kMostOvertakes = 4;
 // The slice while urgent work or a timer waits.
 constexpr Nanos kShortSlice = kSlice * 3 / 10;
 // The debt below which urgent work comes first.
@@ -61,6 +63,23 @@ Goroutine* TakeUrgent(Processor& processor) {
   return BeginSlice(processor, Turn::kUrgent, next);
 }
 
+// Since the last call that said so.
+bool RingHasHadATurn(Processor& processor) {
+  const uint32_t head = processor.queue.head();
+  return std::exchange(processor.head_at_global_turn, head) != head ||
+         processor.queue.empty();
+}
+
+// Counts a timer or a socket that would take `runnext`.
+bool MayOvertake(Processor& processor) {
+  const auto slice = processor.slices.get();
+  if (std::exchange(processor.overtaken_slice, slice) != slice)
+    processor.overtakes = 0;
+  if (processor.overtakes == kMostOvertakes) return false;
+  ++processor.overtakes;
+  return true;
+}
+
 // Returns false if no thread is paused after all.
 bool GiveToPaused(ThreadState& thread) {
   if (thread.machine->spinning) EndSpinning(*thread.machine);
@@ -102,14 +121,9 @@ Goroutine* Choose(ThreadState& thread) {
   SettleDebt(processor);
   if (SliceHasExpired(processor)) processor.until_global -= kDelayWeight;
   FireDueTimers(thread, processor.timers);
-  if (processor.until_global <= -kGlobalInterval) {
-    if (Goroutine* next = TakeGlobal(thread);
-        next != nullptr || thread.processor == nullptr)
-      return next;
-  }
   if (Goroutine* next = processor.queue.TakeNext()) {
     if (!SliceHasExpired(processor)) return next;
-    if (UrgentComesFirst(processor))
+    if (!Hinted(kUrgentWork) && UrgentComesFirst(processor))
       return BeginSlice(processor, Turn::kUrgent, next);
     PushShared(sched.urgent, *next);
   }
@@ -117,7 +131,7 @@ Goroutine* Choose(ThreadState& thread) {
     if (Goroutine* next = TakeUrgent(processor)) return next;
   }
   if (IsBarred(Turn::kQueued) && GiveToPaused(thread)) return nullptr;
-  if (processor.until_global-- <= 0) {
+  if (processor.until_global-- <= 0 && RingHasHadATurn(processor)) {
     if (Goroutine* next = TakeGlobal(thread);
         next != nullptr || thread.processor == nullptr)
       return next;
@@ -135,14 +149,15 @@ Goroutine* ChooseShared(ThreadState& thread) {
   return TakeUrgent(*thread.processor);
 }
 
-// The first of a batch runs next. The rest, and what the first displaces, would
-// stand behind long slices in a ring that has just had one.
+// The first of a batch runs next, if it may. The rest, and what the first
+// displaces, would stand behind long slices in a ring that has just had one.
 void PlaceWoken(ThreadState& thread, Goroutine& goroutine) {
   Processor* processor = thread.processor;
   Goroutine* later = &goroutine;
   if (processor != nullptr &&
       std::exchange(thread.delivery, Delivery::kRestOfBatch) ==
-          Delivery::kFirstOfBatch) {
+          Delivery::kFirstOfBatch &&
+      MayOvertake(*processor)) {
     later = processor->queue.SetNext(goroutine);
     processor->until_global -= kDelayWeight;
   }

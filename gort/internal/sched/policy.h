@@ -1,16 +1,18 @@
 // The scheduling policy: which goroutine a P runs next, and for how long.
 //
 // A *slice* begins when a P takes a goroutine from a queue. Whatever that
-// goroutine wakes or starts goes to `runnext`, as does a timer's, and continues
-// the slice. While others wait, a slice ends after 10 ms: S, below.
+// goroutine wakes or starts goes to `runnext`, and continues the slice. So does
+// the goroutine of a timer or a socket, but only four times, as there may be no
+// end of those. While others wait, a slice ends after 10 ms: S, below.
 //
 // The baseline is Go's, which is close to first in, first out. A P takes from
 // its ring, and from the global queue when the ring is empty and at every 61st
 // slice. A goroutine that is preempted, or is back from a system call, goes to
 // the end of the global queue; so does a paused thread. A goroutine with n
-// ahead of it thus waits for n slices in a ring, and for at most 61(n + 1) in
-// the global queue. That turn comes sooner than in Go where slices are slow to
-// end: after 8 that run out, or 16 timers in `runnext`.
+// ahead of it thus waits for at most 61(n + 1) slices in the global queue. That
+// turn comes sooner than in Go where slices are slow to end: after 8 that run
+// out, or 8 timers in `runnext`. But it never comes twice while the ring stands
+// still, so the wait there is about n slices, and at most 2(n + 1).
 //
 // One thing is added. Behind goroutines that use whole slices that wait is
 // long, so the *urgent* queue takes what a busy P could not see to in time: the
@@ -21,9 +23,10 @@
 //
 // The bound. A debt never exceeds S, and grows only while urgent work runs, so
 // over any period in which both kinds wait, each gets half of the P, give or
-// take S. Each kind is served in order. Hence a goroutine waits for at most
-// twice the work that is ahead of it in its own kind, plus 2S. In Go that work
-// is ahead of it too, so this is about twice its wait there, at worst.
+// take S. Each kind is served in order: a `runnext` whose slice ran out passes
+// no urgent work. Hence a goroutine waits for at most twice the work that is
+// ahead of it in its own kind, plus 2S. In Go that work is ahead of it too, so
+// this is about twice its wait there, at worst.
 //
 // The exception. A preempted goroutine that makes no gort call keeps its
 // thread, and nobody can know beforehand which will. So once `kPausedLimit`

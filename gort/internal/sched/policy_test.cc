@@ -2,7 +2,6 @@
 
 #include "gort/internal/sched/policy.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,12 +10,11 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <utility>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/policy_test_support.h"
 #include "gort/internal/sched/stats.h"
 #include "gort/internal/sched/test_support.h"
 #include "gort/net/net.h"
@@ -32,19 +30,6 @@ using namespace std::chrono_literals;
 using internal::kMicrosecond;
 using internal::kRaceDetector;
 using internal::ReadSchedulerCounts;
-
-// Those that ran out: by a yield or by the loss of the P.
-int64_t WholeSlices() { return ReadSchedulerCounts().preemptions; }
-
-void Compute(internal::Nanos cpu) {
-  const auto clock = [] {
-    return internal::ReadClock(CLOCK_THREAD_CPUTIME_ID);
-  };
-  for (const internal::Nanos end = clock() + cpu; clock() < end;) {
-  }
-}
-
-void CallGort() { Chan<int>().Len(); }
 
 // How many are inside at once.
 class Occupancy {
@@ -63,15 +48,6 @@ class Occupancy {
   std::atomic<int> inside_ = 0;
   std::atomic<int> peak_ = 0;
 };
-
-std::pair<net::Conn, net::Conn> SocketPair() {
-  std::array<int, 2> fds{};
-  EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, fds.data()), 0);
-  std::pair ends = {net::FileConn(fds[0]).value(),
-                    net::FileConn(fds[1]).value()};
-  for (const int fd : fds) close(fd);
-  return ends;
-}
 
 // A heartbeat is woken by a timer, starts a child, and has a socket wake a
 // third goroutine, which answers by a channel. None must wait for a round of

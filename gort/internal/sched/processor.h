@@ -78,8 +78,11 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
   }
 
   // The owner's alone.
-  int until_global = 0;  // Slices before the global queue's turn.
-  Nanos debt = 0;        // Time given to urgent work, and not yet repaid.
+  int until_global = 0;              // Slices before the global queue's turn.
+  uint32_t head_at_global_turn = 0;  // The ring's.
+  int overtakes = 0;  // Timers and sockets in `runnext`, in `overtaken_slice`.
+  int64_t overtaken_slice = 0;
+  Nanos debt = 0;  // Time given to urgent work, and not yet repaid.
   Nanos settled_at = 0;
   GoroutineCache goroutines;
   StackCache stacks;

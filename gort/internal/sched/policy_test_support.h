@@ -1,0 +1,47 @@
+// What the policy's tests make their loads from.
+
+#ifndef GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
+#define GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "gort/chan/chan.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/sched/stats.h"
+#include "gort/net/net.h"
+#include "gtest/gtest.h"
+
+namespace gort {
+
+// Those that ran out: by a yield or by the loss of the P.
+inline int64_t WholeSlices() {
+  return internal::ReadSchedulerCounts().preemptions;
+}
+
+inline void Compute(internal::Nanos cpu) {
+  const auto clock = [] {
+    return internal::ReadClock(CLOCK_THREAD_CPUTIME_ID);
+  };
+  for (const internal::Nanos end = clock() + cpu; clock() < end;) {
+  }
+}
+
+inline void CallGort() { Chan<int>().Len(); }
+
+inline std::pair<net::Conn, net::Conn> SocketPair() {
+  std::array<int, 2> fds{};
+  EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, fds.data()), 0);
+  std::pair ends = {net::FileConn(fds[0]).value(),
+                    net::FileConn(fds[1]).value()};
+  for (const int fd : fds) close(fd);
+  return ends;
+}
+
+}  // namespace gort
+
+#endif  // GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
