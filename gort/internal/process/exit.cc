@@ -52,7 +52,7 @@ struct Exit {
   int64_t transitions = 0;
   bool slow_handler = false;
   Nanos stopped_at = 0;
-  bool settled = false;  // It has waited for the stragglers of that stop.
+  bool settled = false;  // The wait for that stop's stragglers is over.
 };
 
 constinit Exit state;
@@ -82,11 +82,13 @@ void StopAndSettle() {
   std::optional<Nanos> stopped_at;
   if (SchedulerLock lock; state.thread == gettid() && !state.slow_handler) {
     Stop(lock);
-    if (!std::exchange(state.settled, true)) stopped_at = state.stopped_at;
+    if (!state.settled) stopped_at = state.stopped_at;
   }
   if (stopped_at.has_value()) AwaitStragglers(*stopped_at);
   RaceAcquire(&kEndOfMain);
   const SchedulerLock lock;
+  // Only now, since a thread that takes over meanwhile must wait as well.
+  if (stopped_at == state.stopped_at) state.settled = true;
   if (state.thread == gettid()) state.transitions += state.transitions % 2;
 }
 

@@ -220,6 +220,28 @@ TEST(ExitTest, StragglerThatKeepsALockOrBlocksSignalsCannotHangIt) {
             "[5]");
 }
 
+// The lock makes the straggler slow to stop, so Main is still waiting for it
+// when the other thread calls exit.
+TEST(ExitTest, ThreadThatTakesOverAlsoWaitsForStragglers) {
+  EXPECT_EQ(RunProgram([] {
+              return Main([] {
+                Go([] {
+                  static std::mutex mutex;
+                  for (const std::lock_guard hold(mutex);;) ++steps;
+                });
+                Await([] { return steps > 0; });
+                std::atexit(Witness);
+                std::thread([] {
+                  while (!internal::sched.stopped) usleep(100);
+                  usleep(1000);
+                  std::exit(5);
+                }).detach();
+                return 5;
+              });
+            }),
+            "still [5]");
+}
+
 // The handler does what newer versions of glibc do after the last one.
 TEST(ExitTest, FlushDoesNotWaitForABlockedReader) {
   EXPECT_EQ(RunProgram([] {
