@@ -1,5 +1,6 @@
 // Processes and kernels that limit, hide or refuse what the runtime asks for.
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -85,11 +86,23 @@ void RefuseThreads() {
   Refuse(SYS_clone, EAGAIN);
 }
 
+// Copies the warning to standard output.
+void WorkUntilWarned() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_NONBLOCK) != 0) std::abort();
+  dup2(ends[1], STDERR_FILENO);
+  std::array<char, 512> warning{};
+  while (read(ends[0], warning.data(), warning.size() - 1) <= 0) {
+    SleepInManyThreads();
+  }
+  std::fputs(warning.data(), stdout);
+}
+
 TEST(LimitTest, RefusedThreadsSlowWorkOrAreNamed) {
   if (kSanitized) GTEST_SKIP() << "sanitizers need threads of their own";
   EXPECT_TRUE(Has(RunProgram([] {
                     OnGoroutine(RefuseThreads);
-                    return SleepInManyThreads(), 0;
+                    return WorkUntilWarned(), 0;
                   }),
                   {"cannot create a thread", "ulimit -u", "[0]"}));
   EXPECT_TRUE(Has(RunProgram([] { return RefuseThreads(), Main([] {}); }),

@@ -42,6 +42,8 @@ namespace {
 
 constexpr size_t kSignalStackSize = 256 << 10;
 constexpr Nanos kRefusalDelay = 50 * kMillisecond;
+// Linux also refuses threads while another is in execve, which is no shortage.
+constexpr int kRefusalsBeforeWarning = 10;
 constexpr const char* kThreadLimits =
     "the limits are ulimit -u, ulimit -v, the cgroup's pids.max and "
     "kernel.threads-max";
@@ -222,6 +224,7 @@ int AddMachine(void* (*run)(void*)) {
 
 [[noreturn]] void RunSpawner() {
   bool warned = false;
+  int refusals = 0;  // In a row.
   for (Nanos task_due = RealNow() + kSecond;;) {
     if (RealNow() >= task_due) {
       spawner_task();
@@ -245,7 +248,8 @@ int AddMachine(void* (*run)(void*)) {
           "locked to a goroutine");
     }
     const int error = wanted ? AddMachine(&RunMachine) : 0;
-    if (error != 0 && !std::exchange(warned, true)) {
+    if (wanted) refusals = error != 0 ? refusals + 1 : 0;
+    if (refusals == kRefusalsBeforeWarning && !std::exchange(warned, true)) {
       Warn("cannot create a thread, so goroutines may wait: %s (%s)",
            std::strerror(error), kThreadLimits);
     } else if (starved && !std::exchange(warned, true)) {
