@@ -13,7 +13,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/sched/policy_test_support.h"
+#include "gort/internal/sched/test_loads.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/time/time.h"

@@ -1,7 +1,7 @@
 // What the policy's tests make their loads from.
 
-#ifndef GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
-#define GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
+#ifndef GORT_INTERNAL_SCHED_TEST_LOADS_H_
+#define GORT_INTERNAL_SCHED_TEST_LOADS_H_
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -44,4 +44,4 @@ inline std::pair<net::Conn, net::Conn> SocketPair() {
 
 }  // namespace gort
 
-#endif  // GORT_INTERNAL_SCHED_POLICY_TEST_SUPPORT_H_
+#endif  // GORT_INTERNAL_SCHED_TEST_LOADS_H_
