@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <ctime>
@@ -9,6 +10,7 @@
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/preempt/pause.h"
@@ -20,11 +22,13 @@ namespace {
 // one that is running may decline.
 constexpr Nanos kTimeToUnlock = 10 * kMillisecond;
 constexpr int kMostRefusals = 500;
+// A sanitizer's malloc is so slow that a loop is seldom found outside it.
+constexpr int kMostRefusalsInLibrary = kMostRefusals * (kSanitized ? 10 : 1);
 
-// A straggler is out of the signal's reach if it is still asleep after
-// `kShortestWait`, or still runs when the process has had `kMostCpu`. The last
-// limit is for a machine that is too busy to run it at all.
-constexpr Nanos kShortestWait = 2 * kTimeToUnlock;
+// A straggler is out of the signal's reach if it is still asleep
+// `kTimeToAnswer` after one, or still runs when the process has had `kMostCpu`.
+// The last limit is for a machine that is too busy to run it at all.
+constexpr Nanos kTimeToAnswer = 10 * kMillisecond;
 constexpr Nanos kMostCpu = 200 * kMillisecond;
 constexpr Nanos kLongestWait = 5 * kSecond;
 
@@ -87,18 +91,27 @@ Stragglers SignalStragglers(Nanos stopped_at) {
 }
 
 void AwaitStragglers(Nanos stopped_at) {
-  Nanos running_at = RealNow();
+  // The caller may lose the CPU at any point, so only two looks show that a
+  // straggler has slept in between.
+  Nanos asleep_since = kNever;
   Nanos cpu_at_refusal = 0;
   for (int refusals = -1;; Note().SleepUntil(RealNow() + kSignalInterval)) {
+    const Nanos looked_at = RealNow();
     const Stragglers left = SignalStragglers(stopped_at);
     if (left == Stragglers::kNone) return;
-    const Nanos now = RealNow();
     const Nanos cpu = ReadClock(CLOCK_PROCESS_CPUTIME_ID);
-    if (left == Stragglers::kSomeRunning) running_at = now;
-    if (std::exchange(refusals, all_refusals) != refusals) cpu_at_refusal = cpu;
-    if (now - running_at >= kShortestWait || now - stopped_at >= kLongestWait ||
-        (now - stopped_at >= kShortestWait &&
-         cpu - cpu_at_refusal >= kMostCpu)) {
+    if (const int count = all_refusals;
+        std::exchange(refusals, count) != count) {
+      cpu_at_refusal = cpu;
+      asleep_since = kNever;
+    }
+    const Nanos waited = looked_at - stopped_at;
+    if (waited < kTimeToUnlock) continue;  // Some have had no signal.
+    asleep_since = left == Stragglers::kAllAsleep
+                       ? std::min(asleep_since, RealNow())
+                       : kNever;
+    if (looked_at - asleep_since >= kTimeToAnswer ||
+        cpu - cpu_at_refusal >= kMostCpu || waited >= kLongestWait) {
       return;
     }
   }
@@ -112,8 +125,10 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
   if (const SchedulerLock lock; true) {
     blocked = RestartInterruptedCall(interrupted, at_exit.blocked_in, EINTR);
     if (!sched.stopped) return !blocked;
+    const int most_refusals =
+        HoldsThreadLock(thread) ? kMostRefusals : kMostRefusalsInLibrary;
     if (!blocked && MayHoldLock(thread, interrupted) &&
-        at_exit.refusals++ < kMostRefusals) {
+        at_exit.refusals++ < most_refusals) {
       ++all_refusals;
       return false;
     }
