@@ -192,8 +192,9 @@ void ExhaustiveSearch::AnalyzeRun(bool cut_short) {
   int64_t time = 0;
   for (size_t step = 0; step < steps; ++step) {
     const std::span<const LogEntry> entries = races.EntriesOf(step);
-    const bool time_moved = entries[0].actor == kClock && entries.size() > 1 &&
-                            std::exchange(time, entries[1].value) != time;
+    const bool time_moved =
+        entries[0].actor == kClock && entries.size() > 1 &&
+        std::exchange(time, entries[1].value) != entries[1].value;
     if (step < first_new) continue;
     NoteEffects(path_[step], entries);
     if (NeedsAllBlocked(entries, early_timers_, time_moved)) continue;
