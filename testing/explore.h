@@ -58,7 +58,8 @@ struct Failure {
   std::string schedule = {};
 };
 
-struct [[nodiscard]] Report {
+// Dropping one, or keeping one that is never used, is a compiler warning.
+struct [[nodiscard, gnu::warn_unused]] Report {
   bool failed = false;
   uint64_t seed = 0;  // That of the first failing run, or else of the last.
   int64_t runs = 0;   // How many were made, not counting replays.
