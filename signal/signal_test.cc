@@ -6,12 +6,14 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <thread>
 
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
 #include "gort/gort.h"
+#include "gort/internal/base/race.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/synctest.h"
@@ -169,6 +171,35 @@ TEST(SignalDeathTest, WaitingForOneIsNoDeadlockUntilStop) {
     });
   };
   EXPECT_EXIT(program(), ExitedWithCode(2), "^woken\nfatal error: .*deadlock");
+}
+
+TEST(SignalDeathTest, AForkedChildHasOnlyItsOwnNotifications) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "no new thread after a fork";
+  const auto program = [] {
+    const auto c = MakeChan<int>(1);
+    signal::Notify(c, SIGHUP, SIGTERM);
+    if (const pid_t child = fork(); child != 0) {
+      int status = 0;
+      waitpid(child, &status, 0);
+      _exit(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    }
+    signal::Notify(c, SIGHUP);
+    std::raise(SIGHUP);
+    c.Recv();
+    _exit(std::raise(SIGTERM));
+  };
+  EXPECT_EXIT(program(), ExitedWithCode(SIGTERM), "^$");
+}
+
+TEST(SignalDeathTest, StopLeavesTheHandlersOfARuntimeThatStartedLater) {
+  const auto after_stop = [](void (*then)()) {
+    signal::NotifyContext(context::Background()).second();
+    OnGoroutine(then);
+  };
+  EXPECT_EXIT(after_stop([] { std::raise(SIGQUIT); }), ExitedWithCode(2),
+              "SIGQUIT: quit");
+  EXPECT_EXIT(after_stop([] { UseStack(INT64_MAX, [] {}); }), ExitedWithCode(2),
+              "stack overflow");
 }
 
 TEST(SignalDeathTest, AClosedChannelIsNamed) {

@@ -14,6 +14,7 @@
 #include <csignal>
 
 #include "gort/internal/base/signals.h"
+#include "gort/internal/process/lifecycle.h"
 
 namespace gort::internal {
 namespace {
@@ -84,14 +85,17 @@ bool IsDivertible(int signal) {
 }
 
 bool SetDisposition(int signal, Disposition disposition, sem_t& wake) {
-  relay_wake = &wake;
-  relay_process = getpid();
   Diversion& diversion = diversions[signal];
   const bool diverted = diversion.state != State::kOff;
   if (disposition == Disposition::kOriginal) {
-    if (diverted) SetProgramAction(signal, diversion.original);
+    if (diverted) {
+      SetProgramAction(signal, diversion.original);
+      ResumeHandling(signal);
+    }
     return diversion.state.exchange(State::kOff) == State::kCaught;
   }
+  relay_wake = &wake;
+  relay_process = getpid();
   if (!diverted) diversion.original = ProgramAction(signal);
   const bool catches = disposition == Disposition::kCatch;
   const State before =

@@ -80,6 +80,8 @@ class Relay {
 
   void Run() {
     pthread_setname_np(pthread_self(), "gort-signal");
+    // Any channels that are there already came from the parent of a fork.
+    Apply([](int, SignalWishes& wishes) { wishes.channels.clear(); });
     for (bool needed = true; needed;) {
       Await(wake_);
       for (int signal = 1; signal < NSIG; ++signal) {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/spin_lock.h"
 
 namespace gort::internal {
 namespace {
@@ -29,6 +30,7 @@ struct Interception {
 
 constexpr size_t kMostInterceptions = 16;
 constinit std::array<Interception, kMostInterceptions> interceptions;
+constinit SpinLock intercepting;  // Guards the making of one.
 
 template <size_t kIndex>
 void EntryPoint(int signal, siginfo_t* info, void* context) {
@@ -82,6 +84,7 @@ bool SignalHandlersAllowed() {
 
 bool InterceptSignal(int signal, SignalHandler handler) {
   if (!SignalHandlersAllowed()) return false;
+  const SpinLockHolder hold(intercepting);
   struct sigaction current = {};
   sigaction(signal, nullptr, &current);
   auto index = static_cast<size_t>(

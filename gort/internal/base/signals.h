@@ -16,7 +16,7 @@ using SignalHandler = void (*)(int signal, siginfo_t* info, void* context,
                                struct sigaction& outer);
 
 // Installs `handler`, to run on the signal stack, unless it is there already.
-// Returns false if handlers are forbidden. Calls must not overlap.
+// Returns false if handlers are forbidden.
 bool InterceptSignal(int signal, SignalHandler handler);
 
 // Runs the handler in `outer` as the kernel would have. Returns false if it has

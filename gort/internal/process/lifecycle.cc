@@ -1,6 +1,8 @@
 #include "gort/internal/process/lifecycle.h"
 
 #include <algorithm>
+#include <atomic>
+#include <csignal>
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
@@ -35,6 +37,9 @@ namespace {
 [[maybe_unused]] const bool loaded =
     (CheckSingleCopy(), WatchMainThread(), true);
 
+// Set before the handlers are installed, so that ResumeHandling misses no race.
+constinit std::atomic<bool> handles_signals = false;
+
 Nanos OnSysmonTick(Nanos now, bool quiet) {
   static SchedTrace schedtrace;
   schedtrace.PrintIfDue(now);
@@ -51,6 +56,7 @@ void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
   InitPoller();
   InitProcs();
   ChooseDefaultStackClass();
+  handles_signals = handle_signals;
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
@@ -73,6 +79,13 @@ bool StartWith(bool handle_signals,
 }
 
 void EnsureStarted() { StartWith(/*handle_signals=*/true, nullptr); }
+
+void ResumeHandling(int signal) {
+  const RaceHidden hidden;
+  if (!handles_signals) return;
+  if (signal == SIGSEGV) CatchStackOverflows();
+  if (signal == SIGQUIT) ReportOnQuitSignal();
+}
 
 int RunMain(absl::FunctionRef<int()> fn) {
   if (const RaceHidden hidden;

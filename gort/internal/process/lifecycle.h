@@ -11,6 +11,10 @@ namespace gort::internal {
 // The body of gort::Main.
 int RunMain(absl::FunctionRef<int()> fn);
 
+// For whoever has put back an action that may date from before the start:
+// installs the runtime's handler for `signal`, if it has one and has started.
+void ResumeHandling(int signal);
+
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_PROCESS_LIFECYCLE_H_
