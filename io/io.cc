@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -50,23 +51,30 @@ struct Tee {
   Writer writer;
 };
 
+// A list whose tail may be that of another, so that a loop of
+// `r = MultiReader(prefix, r)` builds no chain of calls.
 struct Sequence {
+  struct Link {
+    ~Link() {
+      while (next.use_count() == 1) next = std::move(next->next);
+    }
+
+    std::optional<Reader> reader;  // None once it has ended.
+    std::shared_ptr<Link> next;
+  };
+
   Result Read(std::span<char> buffer) {
-    while (!rest.empty()) {
-      // So that a loop of `r = MultiReader(prefix, r)` builds no chain.
-      if (auto* last = rest.size() == 1 ? rest[0].As<Sequence>() : nullptr) {
-        rest = std::vector(last->rest);
-        continue;
-      }
-      Result result = rest.back().Read(buffer);
+    for (; first != nullptr; first = first->next) {
+      if (!first->reader.has_value()) continue;
+      Result result = first->reader->Read(buffer);
       if (result.err != Eof) return result;
-      rest.pop_back();
-      if (result.n > 0) return rest.empty() ? result : Result{result.n};
+      first->reader.reset();
+      if (result.n > 0) return first->next ? Result{result.n} : result;
     }
     return {0, Eof};
   }
 
-  std::vector<Reader> rest;  // The current one is last.
+  std::shared_ptr<Link> first;
 };
 
 struct Broadcast {
@@ -168,8 +176,18 @@ Reader TeeReader(Reader reader, Writer writer) {
 }
 
 Reader MultiReader(std::vector<Reader> readers) {
-  std::reverse(readers.begin(), readers.end());
-  return Sequence{std::move(readers)};
+  Sequence all;
+  if (!readers.empty() && readers.back().As<Sequence>() != nullptr) {
+    all = *readers.back().As<Sequence>();
+    readers.pop_back();
+  }
+  for (; !readers.empty(); readers.pop_back()) {
+    auto link = std::make_shared<Sequence::Link>();
+    link->reader = std::move(readers.back());
+    link->next = std::move(all.first);
+    all.first = std::move(link);
+  }
+  return all;
 }
 
 Writer MultiWriter(std::vector<Writer> writers) {

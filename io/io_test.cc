@@ -213,6 +213,24 @@ TEST(Io, PushingBackInALoopBuildsNoChain) {
   EXPECT_EQ(*io::ReadAll(reader), "ab");
 }
 
+TEST(MultiReader, DiesUnreadWithoutRecursion) {
+  WithStack(64 << 10, [] {
+    io::Reader reader = io::MultiReader();
+    const auto source = std::make_shared<Fixed>();
+    for (int i = 0; i < 30'000; ++i) reader = io::MultiReader(source, reader);
+    reader = nullptr;
+    EXPECT_EQ(source.use_count(), 1);
+  });
+}
+
+TEST(MultiReader, OneThatWasReadThroughAnotherStaysAtItsEnd) {
+  const io::Buffer source("a");
+  const io::Reader inner = io::MultiReader(source, io::NewStringReader("b"));
+  EXPECT_EQ(*io::ReadAll(io::MultiReader(inner)), "ab");
+  ASSERT_TRUE(source.Write("late").err.ok());
+  EXPECT_EQ(*io::ReadAll(inner), "");
+}
+
 TEST(Buffer, IsAQueue) {
   const io::Buffer buffer("abcdef");
   EXPECT_EQ(buffer.Next(4), "abcd");
