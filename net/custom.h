@@ -86,8 +86,8 @@ class CustomListener {
 // have taken all of it, and even an empty Read or Write waits for a partner.
 //
 // Once an end is closed or dropped, the other reads io::Eof, and every other
-// call at either end fails with io::ErrClosedPipe; Close itself always
-// succeeds. Unlike Go's, an end also has CloseWrite.
+// read, write or deadline at either end fails with io::ErrClosedPipe. Unlike
+// Go's, an end also has CloseWrite. That and Close always succeed.
 //
 // A pipe that is made in a synctest bubble belongs to it, like a channel: its
 // waits are durable, and its deadlines are in virtual time.

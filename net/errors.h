@@ -41,7 +41,8 @@ bool IsClosed(const absl::Status& err);
 // from a Unix listener whose backlog is full.
 bool IsTimeout(const absl::Status& err);
 
-// The error number of the system call that failed, or 0 if none did.
+// The error number of the system call that failed, or 0 if none did. Of joined
+// errors, the first that has one.
 int Errno(const absl::Status& err);
 
 }  // namespace gort::net

@@ -20,6 +20,7 @@
 #include "gort/gort.h"
 #include "gort/internal/sched/wait/poller.h"
 #include "gort/net/internal/file_io.h"
+#include "gort/interop/select_then.h"
 #include "gort/net/internal/owned_fd.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
@@ -292,6 +293,33 @@ TEST(WhenReadable, TakesWhatCannotBePolledForReady) {
   for (const int fd : {regular.get(), -1, 1 << 30}) {
     EXPECT_TRUE(IsReady(WhenReadable(fd)));
     EXPECT_TRUE(IsReady(WhenWritable(fd)));
+  }
+}
+
+TEST(WhenReadable, KeepsTheRecordLocksOfItsFile) {
+  const auto [reader, writer] = PipeEnds();
+  ASSERT_EQ(lockf(writer.get(), F_LOCK, 0), 0);
+  const RecvChan<Unit> ready = WhenReadable(reader.get());
+  sync::WaitGroup wg;
+  wg.Go([&] { ready.Recv(); });
+  while (!gort::internal::AnyPollWaiters()) Gosched();
+  Put(writer);
+  wg.Wait();
+  struct flock held = {};
+  held.l_type = F_WRLCK;
+  ASSERT_EQ(fcntl(writer.get(), F_OFD_GETLK, &held), 0);
+  EXPECT_EQ(held.l_type, F_WRLCK);
+}
+
+TEST(WhenReadable, CanceledSelectNoLongerKeepsItsFileOpen) {
+  for (int i = 0; i < 100; ++i) {
+    Ends ends = SocketEnds();
+    const PendingSelect pending =
+        SelectThen([](int) {}, Recv(WhenReadable(ends.reader.get())));
+    while (!gort::internal::AnyPollWaiters()) Gosched();
+    ASSERT_TRUE(pending.Cancel());
+    ends.reader = OwnedFd(-1);
+    ASSERT_TRUE(IsReady(WhenReadable(ends.writer.get()))) << "no hang-up";
   }
 }
 

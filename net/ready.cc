@@ -5,6 +5,7 @@
 
 #include "gort/net/ready.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
@@ -48,6 +49,14 @@ FileId Identify(int fd) {
   return std::pair(status.st_dev, status.st_ino);
 }
 
+// Closing any duplicate would release the process's record locks on the file.
+// Only this form of the query sees those.
+bool HasRecordLock(int fd) {
+  struct flock lock = {};
+  lock.l_type = F_WRLCK;
+  return ::fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 // What a channel waits for.
 struct Condition {
   bool Holds() const {
@@ -65,7 +74,7 @@ struct Condition {
 };
 
 // Closes a channel once a condition holds, for as long as one receiver is
-// parked. Without a free descriptor, or room in epoll, it looks at intervals.
+// parked. Without a duplicate, or room in epoll, it looks at intervals.
 class Watch final : public gort::internal::Pollable,
                     public internal::Recycled<Watch>,
                     private gort::internal::Timer {
@@ -73,7 +82,9 @@ class Watch final : public gort::internal::Pollable,
   static Watch& Begin(Condition condition, Channel& channel) {
     Watch& watch = Take();
     const RaceHidden hidden;
-    watch.copy_ = internal::Duplicate(condition.fd);
+    if (!HasRecordLock(condition.fd)) {
+      watch.copy_ = internal::Duplicate(condition.fd);
+    }
     if (watch.copy_.valid()) condition.fd = watch.copy_.get();
     {
       const SpinLockHolder hold(watch.lock_);

@@ -6,8 +6,11 @@
 namespace gort::internal {
 
 bool SelectCanceler::Cancel() const {
-  return decided_ != nullptr &&
-         Select(Send(request_, Unit()), Recv(decided_)) == 0;
+  if (decided_ == nullptr) return false;
+  if (Select(Send(request_, Unit()), Recv(decided_)) != 0) return false;
+  // Until then the other cases hold what their waits took, such as a file.
+  decided_.Recv();
+  return true;
 }
 
 void BackgroundSelect::AddCancellation() {

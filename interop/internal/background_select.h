@@ -18,8 +18,8 @@ namespace gort::internal {
 // Empty by default, as if its select had ended.
 class SelectCanceler {
  public:
-  // Returns whether this call ended the select. It waits only for a goroutine
-  // that has not yet blocked, and never for users' code.
+  // Returns whether this call ended the select. It waits only for the select to
+  // begin or end its wait, and never for users' code.
   bool Cancel() const;
 
  private:
