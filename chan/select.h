@@ -104,10 +104,21 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
 template <internal::CanSendTo C, typename Handler = internal::NoHandler>
 [[nodiscard]] auto Send(
     const C& channel,
-    typename internal::BorrowedValue<typename C::value_type>::Loan&& value,
+    typename internal::BorrowedValue<typename C::value_type, false>::Loan&& value,
     Handler handler = {}) {
   using T = typename C::value_type;
-  return internal::SendCase<T, internal::BorrowedValue<T>, Handler>(
+  return internal::SendCase<T, internal::BorrowedValue<T, false>, Handler>(
+      internal::ReferenceOf(channel), std::move(handler), value);
+}
+
+// The same for an rvalue that is a lambda or an aggregate.
+template <internal::CanSendTo C, typename Handler = internal::NoHandler>
+[[nodiscard]] auto Send(
+    const C& channel,
+    typename internal::BorrowedValue<typename C::value_type, true>::Loan&& value,
+    Handler handler = {}) {
+  using T = typename C::value_type;
+  return internal::SendCase<T, internal::BorrowedValue<T, true>, Handler>(
       internal::ReferenceOf(channel), std::move(handler), value);
 }
 

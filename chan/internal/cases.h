@@ -135,7 +135,7 @@ class [[nodiscard]] SendCase : public SelectCase {
   }
 
  private:
-  static constexpr bool kBorrows = std::is_same_v<Value, BorrowedValue<T>>;
+  static constexpr bool kBorrows = requires { typename Value::Loan; };
 
   ChannelRef channel_;
   Value value_;

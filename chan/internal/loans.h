@@ -78,13 +78,22 @@ concept LentToSend =
     !(std::is_trivially_copyable_v<V> && std::is_move_constructible_v<V>) &&
     (std::is_convertible_v<V, T> || std::is_convertible_v<const V&, T>);
 
-// A send's rvalue. Borrowing it leaves it with the caller if another case runs.
+// A type whose temporaries AsyncSelect must beware of; see
+// interop/internal/awaitable.h. A lambda that has captures cannot be assigned.
 template <typename T>
+concept OwningLiteral =
+    !std::is_reference_v<T> && !std::is_trivially_destructible_v<T> &&
+    (std::is_aggregate_v<T> || !std::is_move_assignable_v<T>);
+
+// A send's rvalue. Borrowing it leaves it with the caller if another case runs.
+// `kLiteral` is all that is left of the rvalue's type.
+template <typename T, bool kLiteral>
 class BorrowedValue {
  public:
   class Loan {
    public:
     template <LentToSend<T> V>
+      requires(OwningLiteral<V> == kLiteral)
     Loan(V&& value)  // NOLINT(google-explicit-constructor, *-forward*)
         : value_(
               const_cast<std::remove_const_t<V>*>(__builtin_addressof(value))),

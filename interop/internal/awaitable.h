@@ -55,12 +55,6 @@ inline constexpr bool kLiteralsDieTwice = false;
 inline constexpr bool kLiteralsDieTwice = true;
 #endif
 
-// A lambda that has captures cannot be assigned to.
-template <typename T>
-concept OwningLiteral =
-    !std::is_reference_v<T> && !std::is_trivially_destructible_v<T> &&
-    (std::is_aggregate_v<T> || !std::is_move_assignable_v<T>);
-
 // Whether an argument that was deduced as `T&&` may be or hold such a literal.
 template <typename T>
 inline constexpr bool kHasLiteral = OwningLiteral<T>;
@@ -72,8 +66,8 @@ inline constexpr bool
         OwningLiteral<Handler>;
 template <typename T, typename Value, typename Handler>
 inline constexpr bool kHasLiteral<SendCase<T, Value, Handler>> =
-    OwningLiteral<Handler> ||
-    (OwningLiteral<T> && !std::is_same_v<Value, OwnedValue<T, T>>);
+    OwningLiteral<Handler> || std::is_same_v<Value, BorrowedValue<T, true>> ||
+    (OwningLiteral<T> && std::is_same_v<Value, BracedValue<T>>);
 template <typename Handler>
 inline constexpr bool kHasLiteral<TimeCase<Handler>> = OwningLiteral<Handler>;
 template <typename Handler>
