@@ -41,8 +41,9 @@ struct ExploreOptions {
   std::optional<int> max_preemptions = std::nullopt;
   // Once early timers have skipped this much time, a failed expectation only
   // shows that a guard against a hang has gone off. Such a run is discarded,
-  // and its seed is tried again without distant timers. Deadlocks, leaks and
-  // panics always count. With the longest duration, so do all expectations.
+  // and its seed is tried again without distant timers. A deadlock, leak or
+  // panic that comes first always counts. With the longest duration, so do all
+  // expectations.
   internal::DurationField guard = std::chrono::milliseconds(500);
   // If not empty, makes just one run, with this schedule from a report.
   std::string schedule = {};

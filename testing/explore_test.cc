@@ -196,6 +196,90 @@ TEST(ExploreTest, GuardAgainstAHangRaisesNoAlarm) {
   EXPECT_TRUE(Has(FirstFailure([] { AwaitReply(0); }), "goroutines remain"));
 }
 
+// `body` is correct, and what it does with `owned` must leave no copy behind.
+void ExpectDiscardsToLoseNothing(void (*body)(std::shared_ptr<int> owned)) {
+  const auto owned = std::make_shared<int>();
+  for (const bool exhaustive : {false, true}) {
+    const synctest::Report report =
+        Explore({.runs = 100, .exhaustive = exhaustive}, [&] { body(owned); });
+    EXPECT_FALSE(report.failed) << report.message;
+    EXPECT_GT(report.discarded, 0);
+    EXPECT_EQ(owned.use_count(), 1);
+  }
+}
+
+TEST(ExploreTest, DiscardedRunLetsAGrandchildFinishWithItsLock) {
+  ExpectDiscardsToLoseNothing([](std::shared_ptr<int> owned) {
+    static sync::Mutex global;
+    const auto done = MakeChan<Unit>();
+    Go([=] {
+      Go([done, held = owned]() mutable {
+        if (const std::lock_guard hold(global); true) time::Sleep(1ms);
+        held = nullptr;
+        done.Close();
+      });
+    });
+    ASSERT_EQ(Select(Recv(done), time::Timeout(30s)), 0);
+  });
+}
+
+TEST(ExploreTest, DiscardedRunLetsADestructorJoin) {
+  ExpectDiscardsToLoseNothing([](std::shared_ptr<int> owned) {
+    const std::shared_ptr<int> copy = std::move(owned);
+    const auto stop = MakeChan<Unit>(), stopped = MakeChan<Unit>();
+    Go([=] { stop.Recv(), stopped.Close(); });
+    const absl::Cleanup join = [&] { stop.Close(), stopped.Recv(); };
+    ASSERT_EQ(AwaitReply(1), 0);
+  });
+}
+
+TEST(ExploreTest, DiscardedRunKeepsWhatAClientLentToAnOlderWorker) {
+  ExpectDiscardsToLoseNothing([](std::shared_ptr<int> owned) {
+    const auto requests = MakeChan<Chan<Unit>*>();
+    const auto done = MakeChan<Unit>();
+    sync::WaitGroup group;
+    group.Go([&] {
+      Chan<Unit>* const reply = requests.Recv();
+      const absl::Cleanup answer = [&] {
+        if (*owned == 0) std::abort();  // The lender has gone.
+        reply->Close();
+      };
+      time::Sleep(1ms);
+    });
+    group.Go([&] {
+      Chan<Unit> reply = MakeChan<Unit>();
+      ++*owned;
+      const absl::Cleanup gone = [&] { --*owned; };
+      requests.Send(&reply);
+      reply.Recv();
+      done.Close();
+    });
+    EXPECT_EQ(Select(Recv(done), time::Timeout(30s)), 0);
+    group.Wait();
+  });
+}
+
+TEST(ExploreTest, LockCycleBehindAGuardIsNamed) {
+  const std::string message = FirstFailure([] {
+    sync::Mutex mutex;
+    const auto done = MakeChan<Unit>();
+    Go([&]() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(), mutex.Lock(); });
+    ASSERT_EQ(Select(Recv(done), time::Timeout(30s)), 0);
+  });
+  EXPECT_TRUE(message.starts_with("deadlock: double lock")) << message;
+}
+
+TEST(ExploreTest, BodyThatSleepsBesideATickerIsNoDeadlock) {
+  const synctest::Report report =
+      Explore({.max_steps = 1000, .early_timers = false}, [] {
+        Go([] {
+          for (;;) time::Sleep(1ms);
+        });
+        time::Sleep(1h);
+      });
+  EXPECT_TRUE(report.message.starts_with("step limit")) << report.message;
+}
+
 TEST(ExploreTest, ClockRunsOnAfterTheBody) {
   const auto sleep_and_select = [] {
     Go([] {

@@ -192,7 +192,8 @@ std::string DescribeOutOfSteps(const RunOutcome& outcome, const RunPlan& plan) {
   bool main_is_blocked = false;
   for (const Survivor& survivor : outcome.survivors) {
     if (survivor.blocked) blocked.push_back(LabelOf(survivor, plan));
-    main_is_blocked |= survivor.blocked && survivor.number == kMain;
+    main_is_blocked |= survivor.blocked && survivor.number == kMain &&
+                       survivor.snapshot.wait_reason != WaitReason::kSleep;
   }
   if (!plan.explores) {
     return absl::StrCat(
@@ -286,7 +287,8 @@ std::string Diagnose(const RunOutcome& outcome, const RunPlan& plan,
   const Verdict verdict = outcome.verdict;
   const bool by_waits =
       verdict == Verdict::kDeadlock || verdict == Verdict::kLeak ||
-      verdict == Verdict::kOutOfSteps || verdict == Verdict::kLeftLock;
+      verdict == Verdict::kOutOfSteps || verdict == Verdict::kLeftLock ||
+      verdict == Verdict::kExpectation;  // Perhaps a guard against that hang.
   std::vector<std::string> parts = {
       by_waits ? LockGraph(outcome, plan, numbers).Explain() : "",
       DescribeVerdict(outcome, plan), DescribeEarlyTimers(outcome)};

@@ -38,7 +38,7 @@ synctest::Report Explorer::TrySeeds() && {
     if (!report_.failed) report_.seed = seed;
     RunSpec spec = {seed};
     Run(spec, PlanFor(seed), found_);
-    if (FailedByGuard(found_)) {
+    if (found_.by_guard) {
       // If the seed were just dropped, few runs of a long test would get far.
       ++report_.discarded;
       spec.mode = RandomStrategy::Mode::kNearTimers;
@@ -59,7 +59,7 @@ synctest::Report Explorer::TryAllSchedules() && {
     TestBubble::Run(body_, plan, found_);
     more = search.Advance(WasCutShort(found_));
     // After `max_steps` it was not the search that chose a distant timer.
-    if (FailedByGuard(found_) && found_.steps < options_.max_steps) {
+    if (found_.by_guard && found_.steps < options_.max_steps) {
       ++report_.discarded;
     } else if (found_.failed()) {
       NoteFailure(
@@ -109,12 +109,6 @@ void Explorer::Run(const RunSpec& spec, RunPlan plan,
   } else {
     run_with(RandomStrategy(spec.seed, options_.max_steps, spec.mode));
   }
-}
-
-bool Explorer::FailedByGuard(const RunOutcome& outcome) const {
-  const Nanos guard = ToNanos(options_.guard);
-  return outcome.verdict == Verdict::kExpectation && outcome.skipped > 0 &&
-         outcome.skipped >= guard && guard != kNever;
 }
 
 // A stuck run has taken long, and may have left a goroutine behind that spoils
@@ -187,7 +181,7 @@ void Explorer::ShrinkFailure(uint64_t seed) {
     if (locate) plan.locate = schedule.Steps();
     Run({.seed = seed, .schedule = schedule}, plan, trial);
     return trial.MakeSignature() == signature && trial.log.whole() &&
-           (!FailedByGuard(trial) || FailedByGuard(found_));
+           (!trial.by_guard || found_.by_guard);
   };
   const Schedule original = Schedule::Of(found_.log, seed);
   const Schedule simplest = Shrink(original, [&](const Schedule& schedule) {

@@ -43,7 +43,6 @@ class Explorer {
   // The plan of a replay of `found_`.
   RunPlan ReplayPlan(uint64_t seed) const;
 
-  bool FailedByGuard(const RunOutcome& outcome) const;
   bool WantsMoreRuns() const;
   // These concern `found_`.
   void NoteFailure(const RunSpec& spec, bool replays);

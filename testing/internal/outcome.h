@@ -53,6 +53,8 @@ struct RunOutcome {
   Verdict verdict = Verdict::kPassed;
   int64_t steps = 0;  // Under Test, the clock's alone.
   Nanos skipped = 0;  // By timers that fired early.
+  // Whether the failure only shows that a guard against a hang has gone off.
+  bool by_guard = false;
   bool main_has_ended = false;
   bool timers_remain = false;
   bool waited_for_outside = false;

@@ -40,6 +40,10 @@ TestBubble& TakeIdleBubble() {
   return bubble != nullptr ? *bubble : *new TestBubble;
 }
 
+void OnAnyGoroutine(absl::FunctionRef<void()> fn) {
+  ThisThread().goroutine != nullptr ? fn() : RunOnHiddenGoroutine(fn);
+}
+
 }  // namespace
 
 void TestBubble::RefuseNesting() {
@@ -58,16 +62,15 @@ void TestBubble::Run(absl::FunctionRef<void()> body, const RunPlan& plan,
     const BubbleScope inside(&bubble);
     Spawn(body);
   }
-  if (ThisThread().goroutine != nullptr) {
-    bubble.Supervise();
-  } else {
-    RunOnHiddenGoroutine([&] { bubble.Supervise(); });
-  }
-  const bool stopped = !bubble.failed() || bubble.AwaitAllStopped();
+  OnAnyGoroutine([&] { bubble.Supervise(); });
+  bool stopped = !bubble.failed() || bubble.AwaitAllStopped();
   RaceAcquire(&bubble);
   bubble.Summarize(outcome);
   if (bubble.failed()) {
     on_failure();
+    if (stopped && outcome.by_guard) {
+      OnAnyGoroutine([&] { stopped = bubble.WindDown(); });
+    }
     // What remains keeps the bubble, which will never admit it.
     if (!stopped || !bubble.TearDown()) return;
     RaceAcquire(&bubble);
@@ -218,6 +221,9 @@ void TestBubble::Summarize(RunOutcome& outcome) {
   outcome.verdict = run_.verdict;
   outcome.steps = run_.steps;
   outcome.skipped = run_.skipped;
+  outcome.by_guard = run_.verdict == Verdict::kExpectation &&
+                     run_.skipped > 0 && run_.skipped >= run_.plan.guard &&
+                     run_.plan.guard != kNever;
   outcome.main_has_ended = run_.main_has_ended;
   outcome.timers_remain = timers_.next() != kNever;
   outcome.waited_for_outside = run_.waited_for_outside;

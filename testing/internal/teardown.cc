@@ -12,9 +12,16 @@
 // A goroutine that cannot be unwound is abandoned: its stack is freed, and what
 // that owned is lost. So is one that blocks or fails while it unwinds.
 //
+// A run that only a guard against a hang has failed is most likely correct, and
+// must lose nothing. So between 1 and 2 it winds down. The others catch up
+// while the culprit waits with its locals intact, which is a schedule like any
+// other. Then the culprit goes on to its end. It has missed a synchronization,
+// so the others now run only when it waits, and the last one woken first.
+//
 // An orphan has outlived an ancestor, and perhaps what that lent it. Nothing
 // shows what it has borrowed, so none of its code runs: it is abandoned.
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -30,6 +37,8 @@ namespace {
 
 // Ends a goroutine that loops, in each of the last two phases.
 constexpr int kMostPointsAfterFailure = 1000;
+// The most steps for catching up, and as many for the culprit's end.
+constexpr int kWindDownSteps = 1000;
 
 bool HasStarted(const Member& member) {
   return member.goroutine->stack != nullptr;
@@ -38,6 +47,42 @@ bool HasStarted(const Member& member) {
 [[noreturn]] void AwaitAbandonment() { ParkForever(WaitReason::kSynctestRun); }
 
 }  // namespace
+
+bool TestBubble::WindDown() {
+  const RaceHidden hidden;
+  if (std::ranges::count(members_.All(), run_.culprit, &Member::number) == 0) {
+    return true;
+  }
+  phase_ = Phase::kWindingDown;
+  for (const bool culprit_waits : {true, false}) {
+    run_.clock_limit = SaturatingAdd(Now(), run_.plan.linger);
+    for (int step = 0; step < kWindDownSteps && !run_.failed_again; ++step) {
+      if (Member* const next = NextToWindDown(culprit_waits)) {
+        const bool is_culprit = next->number == run_.culprit;
+        if (!RunAlone(*next)) return false;
+        if (is_culprit && next->goroutine == nullptr) return true;
+      } else if (TimerIsInReach()) {
+        FireTimers();
+      } else {
+        break;
+      }
+    }
+  }
+  return true;
+}
+
+Member* TestBubble::NextToWindDown(bool culprit_waits) {
+  const SpinLockHolder hold(lock_);
+  if (ready_.empty() && run_.waiter != nullptr && timers_.next() > Now()) {
+    MakeReady(*std::exchange(run_.waiter, nullptr));
+  }
+  Member* last = nullptr;
+  for (Member* m = ready_.front(); m != nullptr; m = m->links.next) {
+    if ((m->number == run_.culprit) != culprit_waits) return m;
+    last = m;
+  }
+  return culprit_waits ? nullptr : last;
+}
 
 bool TestBubble::TearDown() {
   const RaceHidden hidden;
@@ -112,7 +157,8 @@ bool TestBubble::Finish(Member& member) {
 }
 
 void TestBubble::PassPointAfterFailure(Member& self) {
-  if (phase() == Phase::kStopping) AwaitTurn();
+  if (phase() <= Phase::kWindingDown) AwaitTurn();
+  if (phase() == Phase::kWindingDown) return;
   const bool too_long = ++self.points_since_failure > kMostPointsAfterFailure;
   if (phase() == Phase::kUnwinding) {
     if (too_long) AwaitAbandonment();

@@ -214,10 +214,17 @@ void TestBubble::FailRun(Verdict verdict, std::string_view message,
   const RaceHidden hidden;
   std::string text(message);
   const SpinLockHolder hold(lock_);
-  if (failed()) return;
+  const Member* const self = CallingMember();
+  if (self != nullptr && verdict == Verdict::kExpectation)
+    RequestPointAtUnlock();
+  if (failed()) {
+    run_.failed_again |=
+        verdict != Verdict::kExpectation || ActorOf(self) != run_.culprit;
+    return;
+  }
   message_.swap(text);
   culprit_ = culprit;
-  if (const Member* self = CallingMember()) {
+  if (self != nullptr) {
     run_.culprit = self->number;
     run_.culprit_parent = self->parent;
   }

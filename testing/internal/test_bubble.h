@@ -105,10 +105,11 @@ class TestBubble final : public Bubble {
   RaceNotice race_notice;
 
  private:
-  // A failed run goes through them all; see teardown.cc.
+  // A failed run goes through them in this order; see teardown.cc.
   enum class Phase : uint8_t {
     kRunning,
     kStopping,
+    kWindingDown,
     kSeekingSafePoints,
     kUnwinding
   };
@@ -137,6 +138,7 @@ class TestBubble final : public Bubble {
     uint64_t first_idle_timer = 0;
     Actor culprit = 0;
     Actor culprit_parent = 0;
+    bool failed_again = false;  // Other than by the culprit's expectations.
   };
 
   // Relaxed: written under the lock. A goroutine that misses a change gets one
@@ -179,6 +181,8 @@ class TestBubble final : public Bubble {
   // The end of a failed run, in teardown.cc. Those that return false have found
   // a goroutine that can be neither stopped nor freed.
   bool AwaitAllStopped();
+  bool WindDown();
+  Member* NextToWindDown(bool culprit_waits);
   bool TearDown();
   bool RunToSafePoints();
   bool RunAlone(Member& member);

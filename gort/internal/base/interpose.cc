@@ -19,6 +19,7 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/base/upcalls.h"
 
 #ifdef GORT_NO_INTERPOSITION
 
@@ -166,6 +167,7 @@ using gort::internal::CountedScope;
 using gort::internal::CountLock;
 using gort::internal::CountUnlock;
 using gort::internal::IsDefault;
+using gort::internal::ThisThread;
 
 #define GORT_PLAIN(name, Lock, Count)             \
   GORT_INTERPOSED int name(Lock* lock) noexcept { \
@@ -192,7 +194,13 @@ GORT_INTERPOSED int pthread_mutex_unlock(pthread_mutex_t* lock) noexcept {
   if (!IsDefault(*lock))
     return CountUnlock(GORT_NEXT(pthread_mutex_unlock)(lock));
   CountUnlock(0);
-  return GORT_NEXT(pthread_mutex_unlock)(lock);
+  if (!NeedsAttention(ThisThread(), gort::internal::kPointAtUnlock))
+      [[likely]] {
+    return GORT_NEXT(pthread_mutex_unlock)(lock);
+  }
+  const int result = GORT_NEXT(pthread_mutex_unlock)(lock);
+  if (ThisThread().os_locks.get() == 0) gort::internal::PassPointAtUnlock();
+  return result;
 }
 
 GORT_PLAIN(pthread_mutex_trylock, pthread_mutex_t, CountLock)

@@ -77,6 +77,11 @@ inline bool InFailedBubble() {
   return bubble != nullptr && bubble->failed();
 }
 
+// For a goroutine that has failed its bubble's run under a pthread mutex, such
+// as GoogleTest's: it reaches a schedule point as soon as it holds none, before
+// it can return from any function whose locals it has lent.
+void RequestPointAtUnlock();
+
 // Makes `thread` act for `bubble` (or for none) until its next switch.
 void SetBubble(ThreadState& thread, Bubble* bubble);
 

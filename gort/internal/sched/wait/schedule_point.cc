@@ -5,6 +5,8 @@
 #include <sched.h>
 
 #include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
@@ -73,6 +75,17 @@ void SchedulePointSlow(Op operation, const void* object) {
   } else {
     NoteObject(ObjectEvent::kChanged, nullptr);
   }
+}
+
+void RequestPointAtUnlock() {
+  ThreadState& thread = ThisThread();
+  if (thread.os_locks.get() != 0) thread.attention |= kPointAtUnlock;
+}
+
+void PassPointAtUnlock() {
+  const ErrnoSaver saver;
+  if (const RaceHidden hidden; true) ThisThread().attention &= ~kPointAtUnlock;
+  if (InFailedBubble()) BubblePoint(Op::kGosched, nullptr);
 }
 
 void Yield() {
