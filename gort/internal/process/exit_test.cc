@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <functional>
 #include <mutex>
@@ -218,6 +219,28 @@ TEST(ExitTest, StragglerThatKeepsALockOrBlocksSignalsCannotHangIt) {
               return 5;
             }),
             "[5]");
+}
+
+TEST(ExitTest, StragglerFinishesAChangeBeforeItsNextGortCall) {
+  EXPECT_EQ(RunProgram([] {
+              return Main([] {
+                static std::atomic<bool> changing = false;
+                Go([] {
+                  changing = true;
+                  while (!internal::sched.stopped) ++steps;
+                  for (const std::clock_t began = std::clock();
+                       std::clock() - began < CLOCKS_PER_SEC / 100;) {
+                    for (int i = 0; i < 10'000; ++i) ++steps;
+                  }
+                  changing = false;
+                  MakeChan<int>().Recv();
+                });
+                Await([] { return changing.load(); });
+                std::atexit([] { std::printf(changing ? "torn" : "whole"); });
+                return 5;
+              });
+            }),
+            "whole[5]");
 }
 
 // The lock makes the straggler slow to stop, so Main is still waiting for it

@@ -18,6 +18,12 @@
 namespace gort::internal {
 namespace {
 
+// One that is running may be halfway through changing a static, under a gort
+// lock or none. So it gets this much CPU time to reach a gort call by itself,
+// within this much real time.
+constexpr Nanos kGrace = 50 * kMillisecond;
+constexpr Nanos kLongestGrace = kSecond;
+
 // How long a thread that may have a lock is left asleep, and how many signals
 // one that is running may decline.
 constexpr Nanos kTimeToUnlock = 10 * kMillisecond;
@@ -36,7 +42,8 @@ constexpr Nanos kSignalInterval = 20 * kMicrosecond;
 
 // Under the scheduler's lock.
 constinit int stopped_count = 0;
-// Changes when a straggler declines a signal, and so shows that it gets them.
+// Changes when a straggler is spared a signal or declines one, and so is not
+// yet known to be out of reach.
 constinit std::atomic<int> all_refusals = 0;
 
 // The list only grows, at its head.
@@ -52,6 +59,21 @@ bool IsStraggler(const SchedulerLock&, const Machine& machine) {
          machine.thread->pins.IsZeroFromAfar();
 }
 
+bool HasGrace(const SchedulerLock&, Machine& machine) {
+  Machine::AtExit& at_exit = machine.at_exit;
+  const Nanos cpu = ThreadCpuTime(machine.tid);
+  if (at_exit.grace_began == 0) {
+    at_exit.grace_began = RealNow();
+    at_exit.cpu_at_grace = cpu;
+  }
+  if (cpu - at_exit.cpu_at_grace >= kGrace ||
+      RealNow() - at_exit.grace_began >= kLongestGrace) {
+    return false;
+  }
+  ++all_refusals;
+  return true;
+}
+
 // Returns whether it is a straggler, and asleep.
 bool Signal(Machine& machine, bool insist) {
   pid_t tid = 0;
@@ -62,6 +84,7 @@ bool Signal(Machine& machine, bool insist) {
       asleep ? BlockedCall(tid).value_or(SystemCall()) : SystemCall();
   const SchedulerLock lock;
   if (!IsStraggler(lock, machine)) return false;
+  if (!asleep && HasGrace(lock, machine)) return false;
   // One that waits for a lock may have another.
   if (asleep && !insist &&
       (call.number == SYS_futex || HoldsThreadLock(*machine.thread))) {
@@ -69,6 +92,7 @@ bool Signal(Machine& machine, bool insist) {
   }
   // Otherwise an earlier signal may just have woken it, and needs the record.
   if (call.number >= 0) machine.at_exit.blocked_in = call;
+  machine.at_exit.seen_asleep = asleep;
   SendPauseSignal(machine);
   return asleep;
 }
@@ -125,6 +149,11 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
   if (const SchedulerLock lock; true) {
     blocked = RestartInterruptedCall(interrupted, at_exit.blocked_in, EINTR);
     if (!sched.stopped) return !blocked;
+    // Its own timer has fired, or it was paused.
+    if (!std::exchange(at_exit.seen_asleep, false) && !blocked &&
+        HasGrace(lock, machine)) {
+      return false;
+    }
     const int most_refusals =
         HoldsThreadLock(thread) ? kMostRefusals : kMostRefusalsInLibrary;
     if (!blocked && MayHoldLock(thread, interrupted) &&
@@ -150,6 +179,8 @@ void WakePausedStragglers(SchedulerLock& lock) {
 
 void ReleaseStragglers(SchedulerLock& lock) {
   for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    // One that needed the signal would only delay each later stop.
+    if (m->at_exit.stopped_at == nullptr) m->at_exit.grace_began = 0;
     if (m->at_exit.stopped_at != nullptr) lock.Wake(*m);
     m->at_exit.stopped_at = nullptr;
     m->at_exit.refusals = 0;
