@@ -58,7 +58,8 @@ void LockOSThread() {
 void UnlockOSThread() {
   const RaceHidden hidden;
   Goroutine* self = ThisThread().goroutine;
-  if (self == nullptr || self->bound == nullptr) return;
+  // A thread's lock binds a goroutine too, at depth 0.
+  if (self == nullptr || ThisThread().machine->bind_depth == 0) return;
   if (--self->bound->bind_depth == 0) {
     std::exchange(self->bound, nullptr)->bound = nullptr;
   }

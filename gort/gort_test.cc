@@ -9,6 +9,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -368,6 +369,19 @@ TEST(LockOSThreadTest, KeepsTheThreadToItselfUntilBalanced) {
     UnlockOSThread();  // One too many does nothing.
     Migrate();
     EXPECT_NE(gettid(), own);
+  });
+}
+
+TEST(LockOSThreadTest, OneUnlockTooManyUnderAMutexCancelsNoLaterLock) {
+  OnGoroutine([] {
+    std::mutex mutex;
+    if (const std::lock_guard hold(mutex); true) {
+      time::Sleep(1us);
+      UnlockOSThread();
+    }
+    const LockedOSThread locked;
+    const pid_t own = gettid();
+    for (int i = 0; i < 10; ++i) OnGoroutine([=] { EXPECT_NE(gettid(), own); });
   });
 }
 
