@@ -5,3 +5,5 @@ extern "C" void GortTestInsideLoader();
 
 [[gnu::constructor]] static void OnLoad() { GortTestInsideLoader(); }
 [[gnu::destructor]] static void OnUnload() { GortTestInsideLoader(); }
+
+extern "C" int GortTestCallBack(int (*function)()) { return function() + 1; }

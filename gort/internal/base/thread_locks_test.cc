@@ -3,18 +3,22 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <threads.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csetjmp>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <mutex>
 #include <shared_mutex>
 #include <thread>
+#include <vector>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
@@ -206,6 +210,47 @@ void LoadAndUnload() {
   void* plugin = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
   ASSERT_NE(plugin, nullptr) << dlerror();
   dlclose(plugin);
+}
+
+// Parks for good, and gives a page of its stack that it no longer needs.
+void ParkAfterGoingDeep(const Chan<void*>& dead_pages) {
+  void* page = nullptr;
+  UseStack(128 << 10, [&] {
+    auto* const frame = static_cast<char*>(__builtin_frame_address(0));
+    page = frame - reinterpret_cast<uintptr_t>(frame) %
+                       static_cast<uintptr_t>(getpagesize());
+  });
+  dead_pages.Send(page);
+  MakeChan<int>().Recv();
+}
+
+void ExitAfterATrimBesideAnUnloadedFrame() {
+  static const auto dead_pages = MakeChan<void*>(1);
+  inside_loader = [] {};
+  void* plugin = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
+  Go(
+      reinterpret_cast<int (*)(int (*)())>(dlsym(plugin, "GortTestCallBack")),
+      +[] { return ParkAfterGoingDeep(dead_pages), 0; });
+  dead_pages.Recv();
+  dlclose(plugin);
+  const auto is_gone = [](void* page) {
+    unsigned char resident = 1;
+    return mincore(page, 1, &resident) == 0 && resident == 0;
+  };
+  for (std::vector<void*> pages; std::ranges::none_of(pages, is_gone);) {
+    for (int i = 0; i < 200; ++i) Go([] {});  // Uses up the ids that Ps hold.
+    Go(ParkAfterGoingDeep, dead_pages);
+    pages.push_back(dead_pages.Recv());
+    time::Sleep(50ms);
+  }
+  std::_Exit(5);
+}
+
+TEST(LoaderDeathTest, AGoroutineMayStayParkedInAnUnloadedLibrary) {
+  if (internal::kRaceDetector || internal::kAddressSanitizer)
+    GTEST_SKIP() << "sanitizers keep memory of their own";
+  EXPECT_EXIT(ExitAfterATrimBesideAnUnloadedFrame(), testing::ExitedWithCode(5),
+              "");
 }
 
 TEST(LoaderTest, AnInitializerOnAGoroutineMayPark) {

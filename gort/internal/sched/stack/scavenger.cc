@@ -76,6 +76,21 @@ void Trim(const Stack& stack, void* sp) {
   }
 }
 
+// The unwinder faults on a frame of a library that is gone. Returns an id from
+// which on no goroutine can have one. The first call only starts the watch.
+int64_t FirstIdSinceUnloading() {
+  static constinit std::optional<uint64_t> unloaded;
+  static constinit int64_t first_id = 0;
+  SearchObjects([](const dl_phdr_info& object) {
+    if (std::exchange(unloaded, object.dlpi_subs).value_or(object.dlpi_subs) !=
+        object.dlpi_subs) {
+      first_id = GoroutineIdLimit();
+    }
+    return true;
+  });
+  return first_id;
+}
+
 // Trims each goroutine whose wait began at or after `from`, and before `to`.
 void TrimParked(Nanos from, Nanos to) {
   std::optional<ResumptionBarrier::ForOne> barrier;
@@ -87,8 +102,10 @@ void TrimParked(Nanos from, Nanos to) {
     }
     if (!barrier.has_value()) barrier.emplace();
     WithLoaderLock([&] {
-      barrier->IfSuspended(goroutine,
-                           [&](void* sp) { Trim(*goroutine.stack, sp); });
+      const int64_t first_id = FirstIdSinceUnloading();
+      barrier->IfSuspended(goroutine, [&](void* sp) {
+        if (goroutine.id >= first_id) Trim(*goroutine.stack, sp);
+      });
     });
   });
 }
@@ -125,6 +142,7 @@ bool AnyGoroutineIsOnAThread() {
   for (uint64_t round = 1;; ++round) {
     wake_up.SleepUntil(kNever);
     CoolUnusedStacks();
+    FirstIdSinceUnloading();  // The sooner it knows, the fewer it passes over.
     const Nanos now = sched.coarse_now.load(std::memory_order_relaxed);
     const int64_t count = CountSwitches();
     if (std::exchange(switches, count) != count || AnyGoroutineIsOnAThread()) {
@@ -142,7 +160,10 @@ bool AnyGoroutineIsOnAThread() {
 
 }  // namespace
 
-void StartScavenger() { StartServiceThread(&RunScavenger, "gort-scavenger"); }
+void StartScavenger() {
+  FirstIdSinceUnloading();
+  StartServiceThread(&RunScavenger, "gort-scavenger");
+}
 
 void WakeScavenger() { wake_up.Wake(); }
 
