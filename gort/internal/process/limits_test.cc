@@ -132,7 +132,8 @@ TEST(LimitTest, ClosingThePollersDescriptorsIsNamed) {
               const internal::Nanos until = internal::sched.poll_until;
               return until > internal::RealNow() && until != internal::kNever;
             });
-            for (int fd = STDERR_FILENO + 1; fd < 64; ++fd) close(fd);
+            for (int fd = STDERR_FILENO + 1; fd < 128; ++fd) close(fd);
+            for (int i = 0; i < 20; ++i) open("/dev/null", O_WRONLY);
             return time::After(1ms).Recv(), 0;
           }),
           {"fatal error: the program closed a descriptor of gort's", "[2]"}));

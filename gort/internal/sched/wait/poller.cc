@@ -1,5 +1,6 @@
 #include "gort/internal/sched/wait/poller.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -35,6 +36,17 @@ constinit std::atomic<int> waiters = 0;
   Fatal(
       "the program closed a descriptor of gort's poller: call closefrom and "
       "the like before the first use of gort");
+}
+
+// A program that closes ours by mistake must not soon get the number for a file
+// of its own, which we would write to. Beyond 63 the kernel's table would have
+// to grow, which takes milliseconds once there are threads.
+int MoveOutOfTheWay(int fd) {
+  constexpr int kRarelyReached = 62;
+  const int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, kRarelyReached);
+  if (moved < 0) return MoveAboveStandardStreams(fd);
+  close(fd);
+  return moved;
 }
 
 // The interrupt's events have no Pollable.
@@ -75,10 +87,9 @@ int WaitUntil(std::span<epoll_event> events, Nanos deadline) {
 }  // namespace
 
 void InitPoller() {
-  epoll_fd = MoveAboveStandardStreams(epoll_create1(EPOLL_CLOEXEC));
+  epoll_fd = MoveOutOfTheWay(epoll_create1(EPOLL_CLOEXEC));
   if (epoll_fd >= 0) {
-    interrupt_fd =
-        MoveAboveStandardStreams(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    interrupt_fd = MoveOutOfTheWay(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   }
   // Level-triggered: a CollectNow that sees the interrupt must not use it up.
   if (interrupt_fd < 0 ||
