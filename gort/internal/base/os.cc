@@ -14,6 +14,7 @@
 #include <csignal>
 #include <cstdarg>
 #include <cstdio>
+#include <span>
 #include <string_view>
 
 #include "gort/internal/base/fatal.h"
@@ -39,7 +40,7 @@ std::optional<int> LeadingNumber(std::string_view text) {
 }
 
 // The raw calls are no cancellation points, and no sanitizer watches them.
-std::string_view ReadStart(const char* path, Buffer& buffer) {
+std::string_view ReadStart(const char* path, std::span<char> buffer) {
   const ErrnoSaver saver;
   const int fd = MoveAboveStandardStreams(static_cast<int>(
       syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)));
@@ -58,7 +59,8 @@ bool ProcfsIsOurs() {
          LeadingNumber({self.data(), self.size()}) == getpid();
 }
 
-std::string_view ReadThreadFile(pid_t tid, const char* name, Buffer& buffer) {
+std::string_view ReadThreadFile(pid_t tid, const char* name,
+                                std::span<char> buffer) {
   if (!ProcfsIsOurs()) return {};
   std::array<char, 48> path;
   std::snprintf(path.data(), path.size(), "/proc/self/task/%d/%s", tid, name);
@@ -187,6 +189,18 @@ std::optional<SystemCall> BlockedCall(pid_t tid) {
                     .first_argument = FirstHex(text),
                     .sp = FirstHex(text.substr(before_pc.rfind(' ') + 1)),
                     .pc = FirstHex(text.substr(before_pc.size()))};
+}
+
+std::optional<uint64_t> BlockedSignals(pid_t tid) {
+  constexpr std::string_view kKey = "\nSigBlk:\t";
+  std::array<char, 4096> buffer;
+  const std::string_view text = ReadThreadFile(tid, "status", buffer);
+  const size_t at = text.find(kKey);
+  if (at == text.npos) return std::nullopt;
+  uint64_t bits = 0;
+  std::from_chars(text.data() + at + kKey.size(), text.data() + text.size(),
+                  bits, 16);
+  return bits;
 }
 
 // The directory has a link for each thread, and two more.

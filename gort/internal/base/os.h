@@ -80,6 +80,9 @@ bool ThreadIsAsleep(pid_t tid);
 // say, as it also will not once the process has changed its user.
 std::optional<SystemCall> BlockedCall(pid_t tid);
 
+// The thread's signal mask, with bit n - 1 for signal n, if procfs can say.
+std::optional<uint64_t> BlockedSignals(pid_t tid);
+
 // Needs neither a descriptor nor procfs.
 std::optional<int> ProcessThreadCount();
 

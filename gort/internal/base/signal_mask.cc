@@ -1,17 +1,20 @@
 #include "gort/internal/base/signal_mask.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cstdint>
 
+#include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
 
 namespace gort::internal {
 namespace {
 
-// Both are written once, before `known` is set.
-constinit sigset_t starter_mask = {};
+// Neither is written once `known` is set.
+constinit sigset_t program_mask = {};
 constinit sigset_t machine_mask = {};
 constinit std::atomic<bool> known = false;
 
@@ -46,11 +49,18 @@ bool BlocksAllOnPurpose(const sigset_t& mask) {
   return Has(mask, SIGVTALRM) && !Has(machine_mask, SIGVTALRM);
 }
 
+[[gnu::constructor]] void NoteMaskAtLoad() {
+  if (!known) pthread_sigmask(SIG_SETMASK, nullptr, &program_mask);
+}
+
 }  // namespace
 
 void InitMachineSignalMask(std::optional<int> pause_signal) {
-  pthread_sigmask(SIG_SETMASK, nullptr, &starter_mask);
-  machine_mask = starter_mask;
+  pthread_sigmask(SIG_SETMASK, nullptr, &machine_mask);
+  // A library's worker that blocks all signals does not speak for the program.
+  if (gettid() == getpid() || !Has(machine_mask, SIGVTALRM)) {
+    program_mask = machine_mask;
+  }
   for (int signal = 1; signal < NSIG; ++signal) {
     if (signal == SIGSEGV || signal == SIGBUS || signal == pause_signal) {
       sigdelset(&machine_mask, signal);
@@ -73,7 +83,25 @@ std::optional<sigset_t> MaskWithoutExtraSignals() {
   for (int signal = 1; signal < NSIG; ++signal) {
     const bool machines_block = Has(machine_mask, signal);
     if (!on_machine && Has(mask, signal) != machines_block) return std::nullopt;
-    if (machines_block && !Has(starter_mask, signal)) sigdelset(&mask, signal);
+    if (machines_block && !Has(program_mask, signal)) sigdelset(&mask, signal);
+  }
+  return mask;
+}
+
+std::optional<sigset_t> MaskForAnotherThread() {
+  // Only libc can block this, and it does so briefly, with all the others.
+  constexpr uint64_t kLibcsOwn = uint64_t{1} << (__SIGRTMIN - 1);
+  static constinit std::atomic<uint64_t> main_blocks = 0;
+  std::optional<sigset_t> mask = MaskWithoutExtraSignals();
+  if (!mask.has_value()) return mask;
+  const RaceHidden hidden;
+  const uint64_t seen = BlockedSignals(getpid()).value_or(kLibcsOwn);
+  if ((seen & kLibcsOwn) == 0) main_blocks = seen;
+  const uint64_t blocked = main_blocks;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if ((blocked >> (signal - 1) & 1) != 0 && Has(machine_mask, signal)) {
+      sigaddset(&*mask, signal);
+    }
   }
   return mask;
 }

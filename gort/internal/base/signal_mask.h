@@ -4,8 +4,8 @@
 // it, so a program that blocks one in its own threads, to read it from a
 // signalfd, relies on ours blocking it too. An M takes only the signals that
 // concern the thread itself. Otherwise it has the mask of the thread that
-// started the runtime; the signals that it blocks beyond that are its *extra*
-// ones.
+// started the runtime; the signals that it blocks beyond the program's mask are
+// its *extra* ones.
 
 #ifndef GORT_INTERNAL_BASE_SIGNAL_MASK_H_
 #define GORT_INTERNAL_BASE_SIGNAL_MASK_H_
@@ -25,6 +25,10 @@ const sigset_t& MachineSignalMask();
 // without the extra signals. Nothing for any other thread, or for an M whose
 // goroutine is blocking all signals on purpose.
 std::optional<sigset_t> MaskWithoutExtraSignals();
+
+// The same, but it keeps blocked what the main thread has blocked since the
+// start. For a mask that a thread of this process will have.
+std::optional<sigset_t> MaskForAnotherThread();
 
 }  // namespace gort::internal
 

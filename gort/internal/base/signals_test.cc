@@ -100,6 +100,10 @@ TEST(SignalTest, SignalThatIsBlockedLaterReachesASignalfd) {
         kill(getpid(), SIGTERM);
         // NOLINTNEXTLINE(cert-env33-c)
         OnGoroutine([] { std::printf("%d", std::system("exit 3") >> 8); });
+        OnGoroutine([] {
+          std::thread([] {}).join();
+          pclose(popen("exit", "w"));  // NOLINT(cert-env33-c)
+        });
         signalfd_siginfo info = {};
         return read(signalfd(-1, &set, 0), &info, sizeof info) > 0
                    ? static_cast<int>(info.ssi_signo)

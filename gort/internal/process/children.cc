@@ -20,6 +20,7 @@
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signal_mask.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/process/next_function.h"
 #include "gort/internal/sched/machine.h"
@@ -79,14 +80,55 @@ int KernelExec(const char* path, char* const* argv, char* const* envp) {
   return static_cast<int>(syscall(SYS_execve, path, argv, envp));
 }
 
-// `system`, but the caller's mask and the actions of SIGINT and SIGQUIT stay as
-// they are.
+// While any lives, the terminal's signals are for the commands alone.
+class [[nodiscard]] KeyboardIgnored {
+ public:
+  KeyboardIgnored() {
+    const SpinLockHolder hold(lock_);
+    if (count_++ > 0) return;
+    struct sigaction ignore = {};
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGINT, &ignore, &interrupt_);
+    sigaction(SIGQUIT, &ignore, &quit_);
+  }
+  KeyboardIgnored(const KeyboardIgnored&) = delete;
+  KeyboardIgnored& operator=(const KeyboardIgnored&) = delete;
+  ~KeyboardIgnored() {
+    const SpinLockHolder hold(lock_);
+    if (--count_ > 0) return;
+    sigaction(SIGINT, &interrupt_, nullptr);
+    sigaction(SIGQUIT, &quit_, nullptr);
+  }
+
+  // Attributes that undo this in a child.
+  posix_spawnattr_t ForChild() const {
+    const SpinLockHolder hold(lock_);
+    sigset_t signals;
+    sigemptyset(&signals);
+    if (interrupt_.sa_handler != SIG_IGN) sigaddset(&signals, SIGINT);
+    if (quit_.sa_handler != SIG_IGN) sigaddset(&signals, SIGQUIT);
+    posix_spawnattr_t attributes = {};
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    return attributes;
+  }
+
+ private:
+  static constinit inline SpinLock lock_;  // Guards the rest.
+  static constinit inline int count_ = 0;
+  static constinit inline struct sigaction interrupt_ = {};
+  static constinit inline struct sigaction quit_ = {};
+};
+
+// `system`, but the caller's mask stays as it is.
 int RunShell(const char* command) {
   if (command == nullptr) return RunShell("exit 0") == 0 ? 1 : 0;
   const char* const argv[] = {"sh", "-c", command, nullptr};
+  const KeyboardIgnored ignored;
+  const posix_spawnattr_t attributes = ignored.ForChild();
   pid_t child = 0;
   int status = W_EXITCODE(127, 0);
-  if (posix_spawn(&child, "/bin/sh", nullptr, nullptr,
+  if (posix_spawn(&child, "/bin/sh", nullptr, &attributes,
                   const_cast<char* const*>(argv), environ) == 0 &&
       TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) {
     return -1;
@@ -184,7 +226,7 @@ GORT_INTERPOSED int pthread_create(pthread_t* thread,
                                    const pthread_attr_t* attributes,
                                    void* (*run)(void*),
                                    void* argument) noexcept {
-  const internal::WithMask mask(internal::MaskWithoutExtraSignals());
+  const internal::WithMask mask(internal::MaskForAnotherThread());
   return internal::next_create_thread.get()(thread, attributes, run, argument);
 }
 
@@ -214,7 +256,8 @@ GORT_INTERPOSED int system(const char* command) {
 }
 
 GORT_INTERPOSED FILE* popen(const char* command, const char* mode) {
-  const internal::WithMask mask(internal::PrepareForChild());
+  internal::PrepareForChild();
+  const internal::WithMask mask(internal::MaskForAnotherThread());
   return internal::next_popen.get()(command, mode);
 }
 
@@ -230,11 +273,17 @@ GORT_INTERPOSED int execvpe(const char* file, char* const argv[],
   return internal::next_execvpe.get()(file, argv, envp);
 }
 
-GORT_INTERPOSED int fexecve(int fd, char* const argv[],
-                            char* const envp[]) noexcept {
+GORT_INTERPOSED int execveat(int directory, const char* path,
+                             char* const argv[], char* const envp[],
+                             int flags) noexcept {
   const internal::WithMask mask(internal::PrepareForChild());
   return static_cast<int>(
-      syscall(SYS_execveat, fd, "", argv, envp, AT_EMPTY_PATH));
+      syscall(SYS_execveat, directory, path, argv, envp, flags));
+}
+
+GORT_INTERPOSED int fexecve(int fd, char* const argv[],
+                            char* const envp[]) noexcept {
+  return execveat(fd, "", argv, envp, AT_EMPTY_PATH);
 }
 
 GORT_INTERPOSED int execv(const char* path, char* const argv[]) noexcept {

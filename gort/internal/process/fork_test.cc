@@ -16,12 +16,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "gort/chan/chan.h"
 #include "gort/debug/debug.h"
 #include "gort/gort.h"
 #include "gort/internal/process/test_program.h"
 #include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/net/net.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
@@ -84,6 +86,7 @@ constexpr auto kStarters = std::to_array<void (*)()>({
       wait(nullptr);
     },
     [] { execvp("grep", kPrintMask); },
+    [] { execveat(AT_FDCWD, "/bin/grep", kPrintMask, environ, 0); },
     [] { execv("/bin/grep", kPrintMask); },
     [] { execlp("grep", "grep", "SigBlk", "/proc/self/status", nullptr); },
     [] {
@@ -111,6 +114,50 @@ TEST(ForkTest, ChildrenOfGoroutinesGetTheProgramsSignalMask) {
     EXPECT_TRUE(Has(on_thread, {"SigBlk:"})) << i;
     EXPECT_EQ(run([](void (*start)()) { OnGoroutine(start); }), on_thread) << i;
   }
+}
+
+TEST(ForkTest, StarterThatBlocksAllSignalsPassesThatToNoChild) {
+  EXPECT_EQ(RunProgram([] {
+              std::thread([] {
+                sigset_t all;
+                sigfillset(&all);
+                pthread_sigmask(SIG_BLOCK, &all, nullptr);
+                OnGoroutine([] {});
+              }).join();
+              return OnGoroutine(kStarters[2]), 0;
+            }),
+            RunProgram([] { return kStarters[2](), 0; }));
+}
+
+TEST(ForkTest, SystemLeavesAnInterruptToItsCommand) {
+  EXPECT_EQ(RunProgram([] {
+              std::signal(SIGINT, SIG_DFL);
+              OnGoroutine([] {
+                // NOLINTNEXTLINE(cert-env33-c)
+                const int status = std::system("kill -INT $PPID $$");
+                dprintf(STDOUT_FILENO, "%d", WTERMSIG(status));
+              });
+              return std::raise(SIGINT);
+            }),
+            "2[signal 2]");
+}
+
+TEST(ForkTest, ChildOfAnEarlyForkForgetsTheParentsBlockedThreads) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "no new thread after a fork";
+  EXPECT_EQ(RunProgram([] {
+              std::thread([] { MakeChan<int>().Recv(); }).detach();
+              while (internal::PlainThread::TakeCensus().count == 0)
+                usleep(100);
+              if (const pid_t child = fork(); child != 0) {
+                std::printf("%s", Outcome(child).c_str());
+                return 0;
+              }
+              const auto blocked = internal::PlainThread::TakeCensus().count;
+              _exit(debug::AllStacks().find("chan receive") == std::string::npos
+                        ? static_cast<int>(blocked)
+                        : 9);
+            }),
+            "[0][0]");
 }
 
 TEST(ForkTest, ChildThatDiesWithItsThreadOutlivesSurplusThreads) {

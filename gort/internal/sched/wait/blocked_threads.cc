@@ -19,6 +19,7 @@ namespace {
 using Slot = std::atomic<const BlockedThread*>;
 
 constinit std::array<Slot, kBlockedThreadSlots> slots = {};
+constinit thread_local pid_t own_tid = 0;
 
 constexpr Waiter kNobody;
 constexpr BlockedThread kInUse = {kNobody, WaitReason::kNone, nullptr};
@@ -46,9 +47,8 @@ void Leave(Slot& slot, const BlockedThread& self) {
 
 void SleepListed(BlockedThread self, absl::FunctionRef<void()> sleep) {
   if (self.reason == WaitReason::kNone) return sleep();
-  static constinit thread_local pid_t tid = 0;
-  if (tid == 0) tid = gettid();
-  self.tid = tid;
+  if (own_tid == 0) own_tid = gettid();
+  self.tid = own_tid;
   auto body = [&](const void* sp) {
     self.sp = sp;
     Slot* slot = Enter(self);
@@ -58,6 +58,13 @@ void SleepListed(BlockedThread self, absl::FunctionRef<void()> sleep) {
   gort_call_suspended(&body, [](void* call, const void* sp) {
     (*static_cast<decltype(body)*>(call))(sp);
   });
+}
+
+void ForgetBlockedThreads() {
+  own_tid = 0;
+  for (Slot& slot : slots) {
+    if (slot != nullptr) slot = nullptr;  // A write would copy the page.
+  }
 }
 
 bool HoldsBlockedThread(size_t slot) { return slots[slot] != nullptr; }

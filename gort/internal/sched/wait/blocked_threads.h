@@ -26,6 +26,9 @@ struct BlockedThread {
 // kNone.
 void SleepListed(BlockedThread self, absl::FunctionRef<void()> sleep);
 
+// In the child of a fork, which has none of them.
+void ForgetBlockedThreads();
+
 // Each thread that is listed has a slot with a number below this.
 inline constexpr size_t kBlockedThreadSlots = 1 << 14;
 

@@ -1,5 +1,6 @@
 #include "gort/internal/sched/wait/plain_thread.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -35,6 +36,14 @@ constinit thread_local PlainThread this_thread;
 // Both only grow, and a sleeper's `woken_up` may come before its `slept`.
 constinit std::atomic<int64_t> slept = 0;
 constinit std::atomic<int64_t> woken_up = 0;
+
+// A fork before the runtime's start leaves a child that may use gort.
+void ForgetSleepers() {
+  slept = woken_up.load();
+  ForgetBlockedThreads();
+}
+[[maybe_unused]] const int watches_forks =
+    pthread_atfork(nullptr, nullptr, &ForgetSleepers);
 
 }  // namespace
 
