@@ -119,9 +119,10 @@ class Value {
   }
 
   // A Load that counts no reference. The borrower may block, and may call
-  // Store. No writer waits for it: the last borrower of a replaced value
-  // destroys that value. But each store to a Value or a Map looks at every open
-  // borrow, so use Load for what thousands of goroutines keep while they wait.
+  // Store. No writer waits for it: a replaced value dies with the last borrow
+  // that began before the store was over. But each store to a Value or a Map
+  // looks at every open borrow, so use Load for what thousands of goroutines
+  // keep while they wait.
   [[gnu::always_inline]] Borrowed Borrow() const { return Borrowed(core_); }
 
   void Store(T value) { Exchange(internal::Op::kAtomicStore, value); }

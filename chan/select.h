@@ -102,10 +102,10 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
 // from only if this case runs. A case that is stored takes the value with it,
 // and sends it once.
 template <internal::CanSendTo C, typename Handler = internal::NoHandler>
-[[nodiscard]] auto Send(
-    const C& channel,
-    typename internal::BorrowedValue<typename C::value_type, false>::Loan&& value,
-    Handler handler = {}) {
+[[nodiscard]] auto Send(const C& channel,
+                        typename internal::BorrowedValue<typename C::value_type,
+                                                         false>::Loan&& value,
+                        Handler handler = {}) {
   using T = typename C::value_type;
   return internal::SendCase<T, internal::BorrowedValue<T, false>, Handler>(
       internal::ReferenceOf(channel), std::move(handler), value);
@@ -113,10 +113,10 @@ template <internal::CanSendTo C, typename Handler = internal::NoHandler>
 
 // The same for an rvalue that is a lambda or an aggregate.
 template <internal::CanSendTo C, typename Handler = internal::NoHandler>
-[[nodiscard]] auto Send(
-    const C& channel,
-    typename internal::BorrowedValue<typename C::value_type, true>::Loan&& value,
-    Handler handler = {}) {
+[[nodiscard]] auto Send(const C& channel,
+                        typename internal::BorrowedValue<typename C::value_type,
+                                                         true>::Loan&& value,
+                        Handler handler = {}) {
   using T = typename C::value_type;
   return internal::SendCase<T, internal::BorrowedValue<T, true>, Handler>(
       internal::ReferenceOf(channel), std::move(handler), value);

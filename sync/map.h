@@ -111,7 +111,8 @@ class Map {
   // Calls `visit(key, value)` in no particular order, until it returns false.
   // It may block, and may call any method of the map. No key is visited twice,
   // and one that is there throughout is visited once. It is no snapshot: a key
-  // that is stored meanwhile may or may not be seen.
+  // that is stored meanwhile may or may not be seen. While `visit` runs, Range
+  // holds copies of a few values that it has yet to visit.
   template <typename Visit>
     requires std::is_invocable_r_v<bool, Visit&, const K&, const V&>
   void Range(Visit&& visit) const {
