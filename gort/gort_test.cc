@@ -376,7 +376,7 @@ TEST(LockOSThreadTest, OneUnlockTooManyUnderAMutexCancelsNoLaterLock) {
   OnGoroutine([] {
     std::mutex mutex;
     if (const std::lock_guard hold(mutex); true) {
-      time::Sleep(1us);
+      OnGoroutine([] {});
       UnlockOSThread();
     }
     const LockedOSThread locked;
