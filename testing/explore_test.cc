@@ -259,6 +259,37 @@ TEST(ExploreTest, DiscardedRunKeepsWhatAClientLentToAnOlderWorker) {
   });
 }
 
+TEST(ExploreTest, DiscardedRunEndsBeforeItUsesWhatNeverCame) {
+  ExpectDiscardsToLoseNothing([](std::shared_ptr<int> owned) {
+    const auto replies = MakeChan<std::shared_ptr<int>>(1);
+    sync::WaitGroup group;
+    group.Go([&] { time::Sleep(1ms), replies.Send(owned); });
+    std::shared_ptr<int> reply;
+    EXPECT_EQ(Select(Recv(replies, &reply), time::Timeout(30s)), 0);
+    group.Wait();
+    if (reply == nullptr) std::abort();
+  });
+}
+
+TEST(ExploreTest, DiscardedRunLetsNoBusyWorkerOutliveALocal) {
+  const Report report = Explore({.runs = 30}, [] {
+    const auto done = MakeChan<Unit>();
+    const absl::Cleanup join = [&] { done.Recv(); };
+    bool alive = true;
+    const absl::Cleanup die = [&] { alive = false; };
+    Go([&] {
+      for (int i = 0; i < 1500; ++i) {
+        if (!alive) std::abort();
+        Gosched();
+      }
+      done.Close();
+    });
+    ASSERT_EQ(Select(Recv(done), time::Timeout(30s)), 0);
+  });
+  EXPECT_FALSE(report.failed) << report.message;
+  EXPECT_GT(report.discarded, 0);
+}
+
 TEST(ExploreTest, LockCycleBehindAGuardIsNamed) {
   const std::string message = FirstFailure([] {
     sync::Mutex mutex;

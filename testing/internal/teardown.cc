@@ -15,8 +15,9 @@
 // A run that only a guard against a hang has failed is most likely correct, and
 // must lose nothing. So between 1 and 2 it winds down. The others catch up
 // while the culprit waits with its locals intact, which is a schedule like any
-// other. Then the culprit goes on to its end. It has missed a synchronization,
-// so the others now run only when it waits, and the last one woken first.
+// other. If they all block, the culprit goes on towards its safe point, and a
+// destructor on the way may wait for them. It has missed a synchronization, so
+// they run only during such a wait, and the last one woken first.
 //
 // An orphan has outlived an ancestor, and perhaps what that lent it. Nothing
 // shows what it has borrowed, so none of its code runs: it is abandoned.
@@ -37,7 +38,6 @@ namespace {
 
 // Ends a goroutine that loops, in each of the last two phases.
 constexpr int kMostPointsAfterFailure = 1000;
-// The most steps for catching up, and as many for the culprit's end.
 constexpr int kWindDownSteps = 1000;
 
 bool HasStarted(const Member& member) {
@@ -54,18 +54,19 @@ bool TestBubble::WindDown() {
     return true;
   }
   phase_ = Phase::kWindingDown;
-  for (const bool culprit_waits : {true, false}) {
-    run_.clock_limit = SaturatingAdd(Now(), run_.plan.linger);
-    for (int step = 0; step < kWindDownSteps && !run_.failed_again; ++step) {
-      if (Member* const next = NextToWindDown(culprit_waits)) {
-        const bool is_culprit = next->number == run_.culprit;
-        if (!RunAlone(*next)) return false;
-        if (is_culprit && next->goroutine == nullptr) return true;
-      } else if (TimerIsInReach()) {
-        FireTimers();
-      } else {
+  run_.clock_limit = SaturatingAdd(Now(), run_.plan.linger);
+  bool culprit_waits = true;
+  for (int step = 0; step < kWindDownSteps && !run_.failed_again; ++step) {
+    if (Member* const next = NextToWindDown(culprit_waits)) {
+      const bool is_culprit = next->number == run_.culprit;
+      if (!RunAlone(*next)) return false;
+      if (is_culprit && (next->goroutine == nullptr || next->at_safe_point)) {
         break;
       }
+    } else if (TimerIsInReach()) {
+      FireTimers();
+    } else if (!std::exchange(culprit_waits, false)) {
+      break;
     }
   }
   return true;
@@ -157,12 +158,17 @@ bool TestBubble::Finish(Member& member) {
 }
 
 void TestBubble::PassPointAfterFailure(Member& self) {
-  if (phase() <= Phase::kWindingDown) AwaitTurn();
-  if (phase() == Phase::kWindingDown) return;
+  const auto is_safe = [&] { return self.locks <= 0 && CanUnwind(); };
+  if (phase() == Phase::kStopping) AwaitTurn();
+  if (phase() == Phase::kWindingDown) {
+    self.at_safe_point = self.number == run_.culprit && is_safe();
+    AwaitTurn();
+    if (phase() == Phase::kWindingDown) return;
+  }
   const bool too_long = ++self.points_since_failure > kMostPointsAfterFailure;
   if (phase() == Phase::kUnwinding) {
     if (too_long) AwaitAbandonment();
-  } else if (too_long || (self.locks <= 0 && CanUnwind())) {
+  } else if (too_long || is_safe()) {
     self.at_safe_point = true;
     AwaitTurn();
   }
