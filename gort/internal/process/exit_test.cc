@@ -243,6 +243,22 @@ TEST(ExitTest, StragglerFinishesAChangeBeforeItsNextGortCall) {
             "whole[5]");
 }
 
+TEST(ExitTest, ACrowdOfPausedGoroutinesStopsToo) {
+  if (kRaceDetector) GTEST_SKIP() << "it pauses nothing";
+  EXPECT_EQ(RunProgram([] {
+              static std::atomic<int> started = 0;
+              for (int i = 0; i < 120; ++i) {
+                Go([] {
+                  for (++started;;) ++steps;
+                });
+              }
+              while (started < 120) usleep(1000);
+              std::atexit(Witness);
+              return 5;
+            }),
+            "still [5]");
+}
+
 // The lock makes the straggler slow to stop, so Main is still waiting for it
 // when the other thread calls exit.
 TEST(ExitTest, ThreadThatTakesOverAlsoWaitsForStragglers) {

@@ -19,8 +19,8 @@ namespace gort::internal {
 namespace {
 
 // One that is running may be halfway through changing a static, under a gort
-// lock or none. So it gets this much CPU time to reach a gort call by itself,
-// within this much real time.
+// lock or none. So all of them first get this long to reach a gort call. On a
+// busy machine they wait for as much CPU time between them, up to a limit.
 constexpr Nanos kGrace = 50 * kMillisecond;
 constexpr Nanos kLongestGrace = kSecond;
 
@@ -42,6 +42,13 @@ constexpr Nanos kSignalInterval = 20 * kMicrosecond;
 
 // Under the scheduler's lock.
 constinit int stopped_count = 0;
+struct Grace {
+  Nanos began = 0;
+  Nanos cpu_then = 0;
+  bool ran_out = false;  // For good: a spinner would delay each later stop.
+};
+constinit Grace grace;
+
 // Changes when a straggler is spared a signal or declines one, and so is not
 // yet known to be out of reach.
 constinit std::atomic<int> all_refusals = 0;
@@ -59,19 +66,15 @@ bool IsStraggler(const SchedulerLock&, const Machine& machine) {
          machine.thread->pins.IsZeroFromAfar();
 }
 
-bool HasGrace(const SchedulerLock&, Machine& machine) {
-  Machine::AtExit& at_exit = machine.at_exit;
-  const Nanos cpu = ThreadCpuTime(machine.tid);
-  if (at_exit.grace_began == 0) {
-    at_exit.grace_began = RealNow();
-    at_exit.cpu_at_grace = cpu;
-  }
-  if (cpu - at_exit.cpu_at_grace >= kGrace ||
-      RealNow() - at_exit.grace_began >= kLongestGrace) {
-    return false;
-  }
+bool InGrace(const SchedulerLock&) {
+  if (grace.ran_out) return false;
+  const auto cpu = [] { return ReadClock(CLOCK_PROCESS_CPUTIME_ID); };
+  if (grace.began == 0) grace = {RealNow(), cpu()};
+  const Nanos lasted = RealNow() - grace.began;
+  grace.ran_out = lasted >= kLongestGrace ||
+                  (lasted >= kGrace && cpu() - grace.cpu_then >= kGrace);
   ++all_refusals;
-  return true;
+  return !grace.ran_out;
 }
 
 // Returns whether it is a straggler, and asleep.
@@ -84,7 +87,7 @@ bool Signal(Machine& machine, bool insist) {
       asleep ? BlockedCall(tid).value_or(SystemCall()) : SystemCall();
   const SchedulerLock lock;
   if (!IsStraggler(lock, machine)) return false;
-  if (!asleep && HasGrace(lock, machine)) return false;
+  if (!asleep && InGrace(lock)) return false;
   // One that waits for a lock may have another.
   if (asleep && !insist &&
       (call.number == SYS_futex || HoldsThreadLock(*machine.thread))) {
@@ -151,7 +154,7 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
     if (!sched.stopped) return !blocked;
     // Its own timer has fired, or it was paused.
     if (!std::exchange(at_exit.seen_asleep, false) && !blocked &&
-        HasGrace(lock, machine)) {
+        InGrace(lock)) {
       return false;
     }
     const int most_refusals =
@@ -179,13 +182,12 @@ void WakePausedStragglers(SchedulerLock& lock) {
 
 void ReleaseStragglers(SchedulerLock& lock) {
   for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
-    // One that needed the signal would only delay each later stop.
-    if (m->at_exit.stopped_at == nullptr) m->at_exit.grace_began = 0;
     if (m->at_exit.stopped_at != nullptr) lock.Wake(*m);
     m->at_exit.stopped_at = nullptr;
     m->at_exit.refusals = 0;
   }
   stopped_count = 0;
+  grace.began = 0;
 }
 
 void ForEachStragglerContext(absl::FunctionRef<void(const ucontext_t&)> visit) {

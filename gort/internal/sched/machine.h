@@ -89,8 +89,6 @@ struct alignas(kCacheLine) Machine {
     SystemCall blocked_in;     // When it was last signalled.
     bool seen_asleep = false;  // Likewise.
     int refusals = 0;
-    Nanos grace_began = 0;  // And its thread's CPU time then.
-    Nanos cpu_at_grace = 0;
     const ucontext_t* stopped_at = nullptr;
   } at_exit;
 };
