@@ -89,14 +89,14 @@ std::optional<sigset_t> MaskWithoutExtraSignals() {
 }
 
 std::optional<sigset_t> MaskForAnotherThread() {
-  // Only libc can block this, and it does so briefly, with all the others.
-  constexpr uint64_t kLibcsOwn = uint64_t{1} << (__SIGRTMIN - 1);
+  // Blocking all signals is mostly for a moment, as round a thread's creation.
+  constexpr uint64_t kSignOfAll = uint64_t{1} << (SIGVTALRM - 1);
   static constinit std::atomic<uint64_t> main_blocks = 0;
   std::optional<sigset_t> mask = MaskWithoutExtraSignals();
   if (!mask.has_value()) return mask;
   const RaceHidden hidden;
-  const uint64_t seen = BlockedSignals(getpid()).value_or(kLibcsOwn);
-  if ((seen & kLibcsOwn) == 0) main_blocks = seen;
+  const uint64_t seen = BlockedSignals(getpid()).value_or(kSignOfAll);
+  if ((seen & kSignOfAll) == 0) main_blocks = seen;
   const uint64_t blocked = main_blocks;
   for (int signal = 1; signal < NSIG; ++signal) {
     if ((blocked >> (signal - 1) & 1) != 0 && Has(machine_mask, signal)) {

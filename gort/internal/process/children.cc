@@ -20,7 +20,6 @@
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signal_mask.h"
-#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/process/next_function.h"
 #include "gort/internal/sched/machine.h"
@@ -80,55 +79,14 @@ int KernelExec(const char* path, char* const* argv, char* const* envp) {
   return static_cast<int>(syscall(SYS_execve, path, argv, envp));
 }
 
-// While any lives, the terminal's signals are for the commands alone.
-class [[nodiscard]] KeyboardIgnored {
- public:
-  KeyboardIgnored() {
-    const SpinLockHolder hold(lock_);
-    if (count_++ > 0) return;
-    struct sigaction ignore = {};
-    ignore.sa_handler = SIG_IGN;
-    sigaction(SIGINT, &ignore, &interrupt_);
-    sigaction(SIGQUIT, &ignore, &quit_);
-  }
-  KeyboardIgnored(const KeyboardIgnored&) = delete;
-  KeyboardIgnored& operator=(const KeyboardIgnored&) = delete;
-  ~KeyboardIgnored() {
-    const SpinLockHolder hold(lock_);
-    if (--count_ > 0) return;
-    sigaction(SIGINT, &interrupt_, nullptr);
-    sigaction(SIGQUIT, &quit_, nullptr);
-  }
-
-  // Attributes that undo this in a child.
-  posix_spawnattr_t ForChild() const {
-    const SpinLockHolder hold(lock_);
-    sigset_t signals;
-    sigemptyset(&signals);
-    if (interrupt_.sa_handler != SIG_IGN) sigaddset(&signals, SIGINT);
-    if (quit_.sa_handler != SIG_IGN) sigaddset(&signals, SIGQUIT);
-    posix_spawnattr_t attributes = {};
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    return attributes;
-  }
-
- private:
-  static constinit inline SpinLock lock_;  // Guards the rest.
-  static constinit inline int count_ = 0;
-  static constinit inline struct sigaction interrupt_ = {};
-  static constinit inline struct sigaction quit_ = {};
-};
-
-// `system`, but the caller's mask stays as it is.
+// `system` for -static. The caller's mask and the actions of SIGINT and SIGQUIT
+// stay as they are.
 int RunShell(const char* command) {
   if (command == nullptr) return RunShell("exit 0") == 0 ? 1 : 0;
   const char* const argv[] = {"sh", "-c", command, nullptr};
-  const KeyboardIgnored ignored;
-  const posix_spawnattr_t attributes = ignored.ForChild();
   pid_t child = 0;
   int status = W_EXITCODE(127, 0);
-  if (posix_spawn(&child, "/bin/sh", nullptr, &attributes,
+  if (posix_spawn(&child, "/bin/sh", nullptr, nullptr,
                   const_cast<char* const*>(argv), environ) == 0 &&
       TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) {
     return -1;
@@ -159,7 +117,7 @@ constinit NextFunction<CreateThreadFunction> next_create_thread(
 }
 
 // Gives the calling thread a child's mask, if any, for a function that takes
-// none. A signal for the process may then come here, so the call must be brief.
+// none. A signal for the process may then come here, as to any thread.
 class [[nodiscard]] WithMask {
  public:
   explicit WithMask(const std::optional<sigset_t>& mask) {
@@ -248,11 +206,10 @@ GORT_INTERPOSED int posix_spawnp(pid_t* pid, const char* file,
                                      envp);
 }
 
-// libc's would need the child's mask for as long as the command runs.
 GORT_INTERPOSED int system(const char* command) {
-  return internal::MaskWithoutExtraSignals().has_value()
-             ? internal::RunShell(command)
-             : internal::next_system.get()(command);
+  internal::PrepareForChild();
+  const internal::WithMask mask(internal::MaskForAnotherThread());
+  return internal::next_system.get()(command);
 }
 
 GORT_INTERPOSED FILE* popen(const char* command, const char* mode) {
