@@ -343,6 +343,22 @@ TEST(ThreadLimitDeathTest, AParkedHolderGoesOnAtTheLimit) {
               testing::ExitedWithCode(30), "");
 }
 
+TEST(ThreadLimitDeathTest, AParkedHolderGoesOnBesideASpinner) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "it pauses nothing";
+  const auto program = [] {
+    Go([] {
+      for (const std::atomic<bool> never = false; !never;) {
+      }
+    });
+    ExitAfterCrowdingTheLimit([](auto wait) {
+      static std::mutex mutex;
+      const std::lock_guard hold(mutex);
+      wait();
+    });
+  };
+  EXPECT_EXIT(program(), testing::ExitedWithCode(30), "");
+}
+
 // The C library refuses every new thread, so the limit cannot give way.
 void ExitAfterCrowdingWithoutNewThreads() {
   static std::mutex mutex;

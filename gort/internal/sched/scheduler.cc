@@ -19,6 +19,8 @@ uint32_t Summarize() {
                  sched.watcher == nullptr && !sched.starved,
              kThiefWanted) |
          bit(sched.idle_processors != nullptr, kIdleProcessor) |
+         bit(sched.starved && sched.waiting_lock_holders > 0,
+             kHolderNeedsThread) |
          bit(sched.poller != nullptr, kPollerAsleep) |
          bit(sched.running_processors > 1, kOthersRunning) |
          bit(sched.running_processors - sched.spinning > 1, kOthersWorking);

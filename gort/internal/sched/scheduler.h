@@ -32,6 +32,7 @@ enum Hint : uint32_t {
   kOthersRunning = 1 << 6,  // At least two Ps have Ms.
   kOthersWorking = 1 << 7,  // At least two have Ms that are not spinning.
   kIdleProcessor = 1 << 8,
+  kHolderNeedsThread = 1 << 9,  // See `AtThreadLimit`.
 };
 
 struct Scheduler {

@@ -37,8 +37,9 @@ Demand Survey(Nanos now) {
     if (seen.sampled_at != 0) seen.cpu_in_slice += now - seen.sampled_at;
     seen.sampled_at = 0;
   }
-  return {.idle_processor = Hinted(kIdleProcessor),
-          .anywhere = Hinted(kSharedWork) || AnyLocalWork()};
+  return {
+      .idle_processor = Hinted(kIdleProcessor) && !Hinted(kHolderNeedsThread),
+      .anywhere = Hinted(kSharedWork) || AnyLocalWork()};
 }
 
 // Returns whether the same goroutine has been running since the last look.
