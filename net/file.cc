@@ -48,7 +48,7 @@ Opened WatchCopy(int fd, bool suitable) {
   internal::OwnedFd copy = internal::Duplicate(fd);
   if (!copy.valid()) return SystemError("fcntl", errno);
   if (!suitable) return SystemError(EINVAL);
-  internal::OwnedFd reopened = internal::ReopenPipe(fd);
+  internal::OwnedFd reopened = internal::Reopen(fd);
   const bool shares_flags = !reopened.valid();
   const Protocol protocol = ProtocolOf(fd);
   auto socket =

@@ -17,8 +17,11 @@
 namespace gort::net {
 
 // Any descriptor that epoll accepts. The original keeps its flags. (Unless it
-// is a pipe, it is non-blocking while a callback of RawConn's Read or Write
-// runs, since that must see EAGAIN.)
+// is a pipe or a terminal, it is non-blocking while a callback of RawConn's
+// Read or Write runs, since that must see EAGAIN.) A Write may wait in the
+// kernel, past its deadline, on a stalled terminal that cannot be opened again
+// through procfs, such as /dev/tty, and on an eventfd whose counter would
+// overflow.
 absl::StatusOr<Conn> FileConn(int fd);
 
 // A listening socket; anything else gives EINVAL. As in Go, the original

@@ -138,6 +138,19 @@ TEST(FileConn, KeepsTheFlagsOfATerminal) {
   ExpectToParkWithoutTheFlag(ends);
 }
 
+TEST(FileConn, LinesToAStalledTerminalMeetTheirDeadline) {
+  const auto [slave, master] = TerminalEnds();
+  if (!slave.valid()) GTEST_SKIP() << "no pseudo-terminals";
+  termios cooked = {};
+  tcgetattr(slave.get(), &cooked);
+  cooked.c_oflag |= OPOST | ONLCR;
+  tcsetattr(slave.get(), TCSANOW, &cooked);
+  const Conn output = Must(FileConn(slave.get()));
+  Must(output.SetDeadline(time::Now() + 100ms));
+  EXPECT_TRUE(IsTimeout(output.Write(std::string(kFlood, '\n')).err));
+  EXPECT_TRUE(IsBlocking(slave));
+}
+
 TEST(FileConn, DoesNotWaitOnAPipeThatCannotBeReopened) {
   const auto [reader, writer] = PipeEnds();
   internal::FileIo file;

@@ -16,12 +16,22 @@ namespace gort::net::internal {
 namespace {
 
 // A terminal has no documented limit. It takes its room in larger pieces than
-// this, and reports none unless it can take one.
+// this, and reports none unless it can take one. That holds only for one piece
+// of raw output, so a terminal is reopened where possible.
 constexpr size_t kTerminalWriteLimit = 256;
 
 bool IsPipe(int fd) {
   struct stat status;
   return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+// Opening a pseudo-terminal's master makes a new one, and /dev/tty and its kin
+// may by now stand for another device.
+bool IsTerminalDevice(int fd) {
+  struct stat status;
+  unsigned device = 0;
+  return ::fstat(fd, &status) == 0 && ::ioctl(fd, TIOCGDEV, &device) == 0 &&
+         device == status.st_rdev;
 }
 
 bool IsBlocking(int fd) { return (::fcntl(fd, F_GETFL) & O_NONBLOCK) == 0; }
@@ -62,12 +72,14 @@ ssize_t WriteWithoutSigpipe(int fd, const char* data, size_t size) {
 
 }  // namespace
 
-OwnedFd ReopenPipe(int fd) {
+OwnedFd Reopen(int fd) {
   const int flags = ::fcntl(fd, F_GETFL) | O_NONBLOCK;
-  if (!IsPipe(fd) || (flags & O_PATH) != 0) return OwnedFd(-1);
+  if ((!IsPipe(fd) && !IsTerminalDevice(fd)) || (flags & O_PATH) != 0) {
+    return OwnedFd(-1);
+  }
   const std::string path = "/proc/thread-self/fd/" + std::to_string(fd);
-  const OwnedFd opened(
-      ::open(path.c_str(), (flags & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC));
+  const OwnedFd opened(::open(
+      path.c_str(), (flags & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   // Packet mode is a flag that open does not take.
   if (!opened.valid() || ::fcntl(opened.get(), F_SETFL, flags) != 0) {
     return OwnedFd(-1);

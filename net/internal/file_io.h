@@ -18,9 +18,9 @@
 
 namespace gort::net::internal {
 
-// The same end of the same pipe, non-blocking and with flags of its own. Not
-// valid if `fd` is no pipe, or procfs is absent or refuses.
-OwnedFd ReopenPipe(int fd);
+// The same end of the same pipe or terminal, non-blocking and with flags of its
+// own. Not valid if `fd` is neither, or procfs is absent or refuses.
+OwnedFd Reopen(int fd);
 
 class FileIo {
  public:
