@@ -77,10 +77,12 @@ class Group {
   struct Call final : internal::Flight {
     template <typename Fn>
     void Run(Fn&& fn) {
-      constexpr bool kEither = std::is_invocable_r_v<absl::StatusOr<T>, Fn>;
       constexpr bool kResult = std::is_invocable_r_v<Result<T>, Fn>;
       constexpr bool kPair =
           std::is_invocable_r_v<std::pair<T, absl::Status>, Fn>;
+      // Last, since a `T` such as std::any would take those two for values.
+      constexpr bool kEither =
+          !kResult && !kPair && std::is_invocable_r_v<absl::StatusOr<T>, Fn>;
       static_assert(
           kEither || kResult || kPair,
           "singleflight needs a function that returns T, "

@@ -1,3 +1,4 @@
+#include <any>
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -247,6 +248,17 @@ TEST_F(SingleflightTest, AValueMayComeWithAnError) {
   EXPECT_EQ(later.Recv().Val, 7);
   const auto alone = group_.Do("k", [&] { return std::pair(8, stale); });
   EXPECT_TRUE(alone.Val == 8 && alone.Err == stale && !alone.Shared);
+}
+
+TEST_F(SingleflightTest, AnyDoesNotSwallowTheError) {
+  singleflight::Group<std::any> group;
+  const absl::Status stale = errors::New("stale");
+  for (const auto& result :
+       {group.Do("k", [&] { return singleflight::Result<std::any>{8, stale}; }),
+        group.Do("k", [&] { return std::pair(8, stale); })}) {
+    EXPECT_EQ(result.Err, stale);
+    EXPECT_EQ(std::any_cast<int>(result.Val), 8);
+  }
 }
 
 TEST_F(SingleflightTest, ConcurrentCallersOfOneKeyShareOneCall) {
