@@ -15,7 +15,8 @@ namespace gort {
 // A value is value-initialized on first use, and is not inherited. Its own
 // goroutine destroys it at its end, newest first; the destructor may block.
 // If the GoroutineLocal is destroyed first, as a member of some object may be,
-// that destroys all its values, except at exit.
+// that destroys all its values, except at exit, and waits for any that their
+// goroutines are destroying.
 template <typename T>
 class GoroutineLocal {
  public:

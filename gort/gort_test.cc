@@ -255,6 +255,40 @@ TEST(DefersTest, CopiesArgumentsAtOnce) {
   EXPECT_EQ(seen, 1);
 }
 
+TEST(DefersTest, ReadsAProxyArgumentAtOnce) {
+  std::vector<bool> bits = {true};
+  Defers defer;
+  defer.Add([](bool bit) { EXPECT_TRUE(bit); }, bits[0]);
+  bits[0] = false;
+}
+
+TEST(GoroutineLocalTest, OwnerWaitsForAValueThatIsBeingDestroyed) {
+  const auto dying = MakeChan<Unit>();
+  std::atomic<bool> dead = false;
+  {
+    const GoroutineLocal<std::shared_ptr<void>> local;
+    Go([&] {
+      *local = std::shared_ptr<void>(nullptr, [&](void*) {
+        dying.Close();
+        time::Sleep(std::chrono::milliseconds(5));
+        dead = true;
+      });
+    });
+    dying.Recv();
+  }
+  EXPECT_TRUE(dead);
+}
+
+TEST(GoroutineLocalTest, ValueMayHoldTheLastReferenceToItsOwner) {
+  auto owner = std::make_shared<GoroutineLocal<std::shared_ptr<void>>>();
+  const std::weak_ptr<void> watch = owner;
+  Go([owner = std::move(owner)]() mutable {
+    std::shared_ptr<void>& value = **owner;
+    value = std::move(owner);
+  });
+  Await([&] { return watch.expired(); });
+}
+
 TEST(GoroutineLocalTest, ValuesDieWithAShortLivedOwner) {
   using Local = GoroutineLocal<std::shared_ptr<int>>;
   OnThreadAndGoroutine([] {

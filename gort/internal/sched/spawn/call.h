@@ -61,7 +61,8 @@ struct Kept {
       return false;
     } else {
       return !std::is_trivially_destructible_v<Converted> ||
-             !std::is_class_v<Own>;
+             !std::is_class_v<Own> || std::is_arithmetic_v<Converted> ||
+             std::is_enum_v<Converted>;
     }
   }
 

@@ -1,6 +1,7 @@
 // Both owners hold a value's slot, and take the value out of it by an exchange,
 // so neither needs the other to be alive. The empty slot stays with the other
-// owner until its list has doubled.
+// owner until its list has doubled. A GoroutineLocal that loses the exchange
+// waits for the value's destructor, which may use the object that it is in.
 
 #include "gort/internal/sched/spawn/locals.h"
 
@@ -17,13 +18,41 @@
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 namespace {
 
 struct Slot {
+  bool IsSpent() const { return value == nullptr && destroyer == nullptr; }
+
+  void EndDestruction() {
+    WakeList woken;
+    SemaQueue queue(this);
+    destroyer = nullptr;
+    if (awaited) queue.WakeAll(woken);
+  }
+
+  void AwaitDestruction() {
+    if (destroyer == nullptr || destroyer == &Locals::Current()) return;
+    SemaWaiter node;
+    if (SemaQueue queue(this); destroyer != nullptr) {
+      awaited = true;
+      queue.DropStaleWaiters();
+      queue.PushBack(node);
+      node.waiter = &PrepareToPark(WaitReason::kSemacquire, this,
+                                   /*durable=*/InBubble());
+    }
+    if (node.waiter != nullptr) SemaPark(node);
+  }
+
   uint64_t key = 0;
   std::atomic<LocalValue*> value = nullptr;
+  // The goroutine's side, from before its exchange until the value is gone.
+  std::atomic<const Locals*> destroyer = nullptr;
+  bool awaited = false;  // Guarded by its SemaQueue.
 };
 
 constexpr size_t kFewSlots = 8;
@@ -35,7 +64,7 @@ struct SlotList {
   bool Add(std::shared_ptr<Slot> slot) {
     const bool sweep = slots.size() >= sweep_at;
     if (sweep) {
-      std::erase_if(slots, [](const auto& s) { return s->value == nullptr; });
+      std::erase_if(slots, [](const auto& s) { return s->IsSpent(); });
       sweep_at = std::max(kFewSlots, 2 * slots.size());
     }
     slots.push_back(std::move(slot));
@@ -85,13 +114,12 @@ class Locals::Table {
   }
 
   // Null if there is none left.
-  LocalValue* TakeNewest() {
-    LocalValue* value = nullptr;
-    for (; value == nullptr && !list_.slots.empty(); list_.slots.pop_back()) {
-      index_.erase(list_.slots.back()->key);
-      value = list_.slots.back()->value.exchange(nullptr);
-    }
-    return value;
+  std::shared_ptr<Slot> TakeNewest() {
+    if (list_.slots.empty()) return nullptr;
+    std::shared_ptr<Slot> slot = std::move(list_.slots.back());
+    list_.slots.pop_back();
+    index_.erase(slot->key);
+    return slot;
   }
 
  private:
@@ -103,14 +131,17 @@ class Locals::Table {
 // still refer to them.
 LocalKey::~LocalKey() {
   if (ProcessIsExiting()) return;
-  std::vector<LocalValue*> values;
+  std::vector<std::shared_ptr<Slot>> slots;
   if (const RaceHidden hidden; State* state = state_.exchange(nullptr)) {
-    for (const auto& slot : state->list.slots) {
-      values.push_back(slot->value.exchange(nullptr));
-    }
+    slots = std::move(state->list.slots);
     delete state;
   }
-  for (const LocalValue* value : values) delete value;
+  for (const std::shared_ptr<Slot>& slot : slots) {
+    LocalValue* value = nullptr;
+    if (const RaceHidden hidden; true) value = slot->value.exchange(nullptr);
+    if (value == nullptr) slot->AwaitDestruction();
+    delete value;
+  }
 }
 
 LocalValue* LocalKey::Find() const {
@@ -153,13 +184,20 @@ Locals& Locals::Current() {
 
 void Locals::DestroyAll() {
   for (;;) {
+    std::shared_ptr<Slot> slot;
     LocalValue* value = nullptr;
     if (const RaceHidden hidden; table_ != nullptr) {
-      value = table_->TakeNewest();
-      if (value == nullptr) delete std::exchange(table_, nullptr);
+      slot = table_->TakeNewest();
+      if (slot == nullptr) {
+        delete std::exchange(table_, nullptr);
+      } else {
+        slot->destroyer = this;
+        value = slot->value.exchange(nullptr);
+      }
     }
-    if (value == nullptr) return;
+    if (slot == nullptr) return;
     delete value;
+    slot->EndDestruction();
   }
 }
 
