@@ -94,8 +94,8 @@ var theSet = []*row{
 	{name: "sieve", size: 3_000, boost: true, maxRounds: 3, work: "a prime, of the first 3,000"},
 	{name: "skynet", size: 1_111_111, boost: true, maxRounds: 3, work: "a goroutine, in a tree of 1,111,111 with fan-out 10"},
 	{name: "request", size: 32_000, work: "a call with WithTimeout, a reply channel and a select; 64 clients, 8 workers"},
-	{name: "park", size: 200_000, boost: true, maxRounds: 3, work: "a goroutine, of 200,000 parked and then released"},
-	{name: "park-256k", size: 200_000, aside: true, maxRounds: 3, work: "the same, after SetDefaultStackSize(256 KiB); not in the mean"},
+	{name: "park", size: 1_000_000, boost: true, maxRounds: 3, work: "a goroutine, of a million parked and then released"},
+	{name: "park-256k", size: 1_000_000, aside: true, maxRounds: 3, work: "the same, after SetDefaultStackSize(256 KiB); not in the mean"},
 }
 
 var idioms = []*row{
