@@ -41,7 +41,9 @@ template <typename T>
 // `T` needs a move or a copy constructor. That may run on another goroutine,
 // under the channel's lock, so it is a fatal error for it to block. If it
 // throws, the channel stays whole, and the send or receive throws: the
-// element was not sent, or is the next to be received.
+// element was not sent, or is the next to be received. That does not cover
+// the last move, into a loop's variable or a handler's parameter; where a move
+// may throw, declare those as `T&&`.
 //
 // Len() and Cap() return the number of buffered elements, and the room for
 // them.

@@ -83,10 +83,8 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
       std::is_convertible_v<V, T> || std::is_convertible_v<const V&, T>,
       "Send's value does not convert to the channel's element type "
       "(a move-only one needs std::move)");
-  // A pointer or a view is converted now, while what it refers to is alive.
-  using Held = std::conditional_t<std::is_reference_v<V> ||
-                                      !std::is_trivially_copyable_v<T>,
-                                  T, std::remove_const_t<V>>;
+  using Held =
+      std::conditional_t<std::is_reference_v<V>, T, std::remove_const_t<V>>;
   using From = std::conditional_t<std::is_constructible_v<Held, V>, V&&,
                                   const std::remove_reference_t<V>&>;
   // `V` is an rvalue reference only by its default, which is for braces.

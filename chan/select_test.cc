@@ -99,6 +99,11 @@ TEST(SelectTest, CaseKeepsItsChannelAndItsCopy) {
   }
 }
 
+TEST(SelectTest, RvalueIsConvertedOnlyIfItsCaseRuns) {
+  const auto no_text = []() -> const char* { return nullptr; };
+  EXPECT_EQ(Select(Send(Chan<std::string>(), no_text()), Default()), 1);
+}
+
 TEST(SelectTest, StoredCaseOwnsItsTemporary) {
   const auto channel = MakeChan<std::string>(5);
   const auto make = [](char c) { return std::string(40, c); };

@@ -46,7 +46,8 @@ absl::Status Unwrap(const absl::Status& err);
 
 // One error for all of `errs` that are not OK, or OK if there is none. It has
 // their messages, a line each, and the code of the first. It has their payloads
-// too; of two with one name, the first.
+// too; of two with one name, the first. A status holds its whole message, so
+// each call copies them all: for thousands, collect them and join once.
 absl::Status Join(std::span<const absl::Status> errs);
 
 template <std::convertible_to<absl::Status>... Errs>

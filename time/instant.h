@@ -36,8 +36,10 @@ class Time : public std::chrono::steady_clock::time_point {
   // date is converted now, so setting the system's clock later does not move
   // it. A default-constructed steady_clock::time_point gives the zero time.
   template <internal::InstantLike T>
-  constexpr Time(T instant) : Time(Duration(internal::ToInstant(instant))) {
-    if (std::same_as<T, time_point> && nanos() == 0) *this = Time();
+  constexpr Time(T instant) : Time(Duration(internal::ToInstant(instant))) {}
+  constexpr Time(time_point instant)
+      : Time(instant == time_point() ? Duration(kZero)
+                                     : Duration(internal::ToInstant(instant))) {
   }
 
   // The date and time of day. In a synctest bubble it follows the virtual

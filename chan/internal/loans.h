@@ -75,7 +75,8 @@ class BorrowedChannel {
 template <typename V, typename T>
 concept LentToSend =
     !std::is_reference_v<V> &&
-    !(std::is_trivially_copyable_v<V> && std::is_move_constructible_v<V>) &&
+    !(std::is_trivially_copyable_v<V> && std::is_move_constructible_v<V> &&
+      std::is_trivially_copyable_v<T>) &&
     (std::is_convertible_v<V, T> || std::is_convertible_v<const V&, T>);
 
 // A type whose temporaries AsyncSelect must beware of; see
