@@ -76,6 +76,7 @@ set(GORT_SOURCES
   gort/internal/sched/shared_queue.cc
   gort/internal/sched/spawn/background_task.cc
   gort/internal/sched/spawn/call.cc
+  gort/internal/sched/spawn/local_key.cc
   gort/internal/sched/spawn/locals.cc
   gort/internal/sched/spawn/task.cc
   gort/internal/sched/stack/address_space.cc
@@ -263,6 +264,8 @@ set(GORT_HEADERS
   gort/internal/sched/shared_queue.h
   gort/internal/sched/spawn/background_task.h
   gort/internal/sched/spawn/call.h
+  gort/internal/sched/spawn/local_key.h
+  gort/internal/sched/spawn/local_slot.h
   gort/internal/sched/spawn/locals.h
   gort/internal/sched/spawn/spawn.h
   gort/internal/sched/spawn/task.h

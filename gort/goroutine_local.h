@@ -3,7 +3,7 @@
 #ifndef GORT_GOROUTINE_LOCAL_H_
 #define GORT_GOROUTINE_LOCAL_H_
 
-#include "gort/internal/sched/spawn/locals.h"
+#include "gort/internal/sched/spawn/local_key.h"
 
 namespace gort {
 
@@ -25,7 +25,7 @@ class GoroutineLocal {
   GoroutineLocal& operator=(const GoroutineLocal&) = delete;
 
   T& Get() const {
-    internal::LocalValue* found = key_.Find();
+    internal::LocalKey::Value* found = key_.Find();
     if (found == nullptr) {
       found = new Value;
       key_.Add(found);
@@ -37,7 +37,7 @@ class GoroutineLocal {
   T* operator->() const { return &Get(); }
 
  private:
-  struct Value final : internal::LocalValue {
+  struct Value final : internal::LocalKey::Value {
     T value = T();
   };
 
