@@ -380,6 +380,9 @@ struct Profiler {
 };
 
 TEST_F(DebugTest, AProfilersWalkEndsAtTheEntryEvenInMidSwitch) {
+  if (kRaceDetector) {
+    GTEST_SKIP() << "TSan holds a signal back, and drops it if the fiber ends";
+  }
   const int procs = GOMAXPROCS(1);
   std::signal(SIGPROF, &Profiler::OnSignal);
   const auto sample_soon = [] {
