@@ -175,7 +175,6 @@ void TestBubble::PassPointAfterFailure(Member& self) {
 }
 
 void TestBubble::Unwind() {
-  RaceAcquire(this);
   if (!CanUnwind()) AwaitAbandonment();
   ThrowGoexit();
 }

@@ -136,6 +136,8 @@ void TestBubble::OnPark(Goroutine& goroutine, Withdraw withdraw) {
 }
 
 void TestBubble::OnResume(Goroutine& /*goroutine*/) {
+  // A failure may have cost the program a synchronization, which is no race.
+  if (failed()) RaceAcquire(this);
   if (phase() == Phase::kUnwinding) Unwind();
 }
 

@@ -13,7 +13,8 @@
 // Lock order: whatever a waker holds, `lock_`, the scheduler's. `lock_` is
 // taken pinned, so nothing is allocated under it. It hides all of this from
 // TSan, whose only edges here are Go's: from each wait and exit to the return
-// of Wait and of the run, under the key `this`.
+// of Wait and of the run, under the key `this`. A failed run has one to every
+// resumption too.
 
 #ifndef GORT_TESTING_INTERNAL_TEST_BUBBLE_H_
 #define GORT_TESTING_INTERNAL_TEST_BUBBLE_H_
