@@ -136,8 +136,12 @@ class ExitWatcher {
     if (const SchedulerLock lock; true) seen = state;
     if (seen.thread == 0) return;
     const Nanos cpu = ThreadCpuTime(seen.thread);
-    if (seen.handlers != last_.handlers) handler_began_ = {now, cpu};
     const bool watched = seen.transitions % 2 == 0;
+    // The wait for stragglers is not the handler's time.
+    const bool settling =
+        seen.settled ? !last_.settled : !watched && sched.stopped;
+    if (seen.handlers != last_.handlers || settling)
+      handler_began_ = {now, cpu};
     if (seen.transitions != last_.transitions) moved_ = {now, cpu};
     last_ = seen;
     const bool stuck = watched && IsStuck(seen.thread, {now, cpu});
