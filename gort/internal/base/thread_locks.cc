@@ -22,6 +22,7 @@ struct Range {
 
 // Written once, before there is an M. One each for libc, the loader and malloc.
 constinit std::array<Range, 3> system_code = {};
+constinit Range vdso_code;
 constinit std::array<pthread_mutex_t, 2> no_loader = {};
 
 // From the first to the last of the object's segments that have `flags`.
@@ -71,6 +72,7 @@ int VisitObject(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
     if (whole.Contains(landmarks[i]))
       system_code[i] = SegmentsOf(*object, PF_X);
   }
+  if (whole.Contains(getauxval(AT_SYSINFO_EHDR))) vdso_code = whole;
   if (whole.Contains(loader)) FindLoaderLocks(*object);
   return 0;
 }
@@ -83,6 +85,8 @@ void InitThreadLocks() {
   FindLockFunctions();
   dl_iterate_phdr(&VisitObject, nullptr);
 }
+
+bool InVdso(uintptr_t pc) { return vdso_code.Contains(pc); }
 
 bool InSystemLibrary(uintptr_t pc) {
   return std::ranges::any_of(system_code,

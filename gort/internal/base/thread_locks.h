@@ -45,6 +45,10 @@ extern pthread_mutex_t* loader_locks;
 // that nothing counts.
 bool InSystemLibrary(uintptr_t pc);
 
+// Whether `pc` is in the kernel's code for reading a clock. Allocators call it
+// under their locks, but so do spinners, whose pause must not wait.
+bool InVdso(uintptr_t pc);
+
 // In interpose.cc. Looks up the functions that it forwards to.
 void FindLockFunctions();
 

@@ -11,9 +11,11 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/preempt/pause.h"
+#include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {
 namespace {
@@ -159,8 +161,9 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
     }
     const int most_refusals =
         HoldsThreadLock(thread) ? kMostRefusals : kMostRefusalsInLibrary;
-    if (!blocked && MayHoldLock(thread, interrupted) &&
-        at_exit.refusals++ < most_refusals) {
+    const bool may_hold_lock = MayHoldLock(thread, interrupted) ||
+                               InVdso(ProgramCounterOf(interrupted));
+    if (!blocked && may_hold_lock && at_exit.refusals++ < most_refusals) {
       ++all_refusals;
       return false;
     }
