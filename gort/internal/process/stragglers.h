@@ -1,6 +1,7 @@
 // A straggler is a goroutine that is still on a thread when an exit has taken
-// all Ps away: it computes, or is in a system call. The pause signal stops it
-// where it is, and its thread waits in the handler.
+// all Ps away: it computes, or is in a system call. Unless it soon reaches a
+// gort call, the pause signal stops it where it is, and its thread waits in the
+// handler.
 //
 // A thread that is stopped with a lock, such as malloc's, would block the exit
 // handlers. So one that may have a lock is given some time to let go of it. If
