@@ -27,6 +27,13 @@ void DumpBeforeTheTimeOut() {
 
 }  // namespace
 
+// The system's Abseil is not instrumented, so TSan misses the reference count
+// that orders the freeing of a Status after its other users.
+// NOLINTNEXTLINE(*-reserved-identifier, cert-dcl*, *-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:Status::UnrefNonInlined";
+}
+
 int main(int argc, char** argv) {
   // A forked child cannot use the runtime, so death tests start a new process.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
