@@ -36,10 +36,11 @@ struct sigaction ActionOf(int signal) {
   return action;
 }
 
-// Leaves spinners behind, so that the runtime keeps installing its handler.
+// Leaves spinners behind, so that the runtime keeps installing its handler. It
+// does that after counting a preemption, so only a second shows that it has.
 void AwaitPreemption() {
-  for (int i = 0; i < 3; ++i) Go(Spin);
-  Await([] { return debug::ReadSchedulerStats().preemptions > 0; });
+  for (int i = 0; i < 4; ++i) Go(Spin);
+  Await([] { return debug::ReadSchedulerStats().preemptions > 1; });
 }
 
 TEST(SignalTest, PauseSignalIsUsedUnlessTurnedOff) {
