@@ -10,22 +10,65 @@ _COPTS = [
     "-fvisibility=default",
 ]
 
-def gort_library(name, copts = [], deps = [], **kwargs):
+# The packages of //:core and //:gort. Each has two targets: `//chan:core` holds
+# the code, and `//chan` adds the library of libc's locks to it.
+CORE_PACKAGES = [
+    "atomic",
+    "chan",
+    "context",
+    "debug",
+    "errors",
+    "gort",
+    "interop",
+    "io",
+    "net",
+    "signal",
+    "sync",
+    "time",
+    "xsync",
+]
+
+_LIBC_LOCKS = []
+
+_CORE_OF = {Label("//" + package): Label("//%s:core" % package) for package in CORE_PACKAGES}
+
+def _without_libc_locks(deps):
+    return [_CORE_OF.get(native.package_relative_label(dep), dep) for dep in deps]
+
+def gort_library(name, copts = [], deps = [], implementation_deps = [], **kwargs):
     """A cc_library whose `hdrs` are included as "gort/<package>/<file>".
+
+    Among the libraries of CORE_PACKAGES, a dependency on `//chan` means
+    `//chan:core`, so that none of them brings libc's locks into //:core.
 
     Args:
       name: The target's name.
       copts: Options to add to the shared ones.
       deps: As for cc_library.
+      implementation_deps: As for cc_library.
       **kwargs: As for cc_library.
     """
     package = native.package_name()
+    top = package.split("/")[0]
     if kwargs.get("hdrs"):
-        in_runtime = package.split("/")[0] == "gort"
-        kwargs.setdefault("include_prefix", package if in_runtime else "gort/" + package)
+        kwargs.setdefault("include_prefix", package if top == "gort" else "gort/" + package)
+    if top in CORE_PACKAGES and not kwargs.get("testonly"):
+        deps = _without_libc_locks(deps)
+        implementation_deps = _without_libc_locks(implementation_deps)
+    if native.package_relative_label(name) in _CORE_OF:
+        # The headers are listed again for users who build with `layering_check`.
+        cc_library(
+            name = name,
+            textual_hdrs = kwargs["hdrs"],
+            visibility = kwargs["visibility"],
+            deps = [":core"] + _LIBC_LOCKS,
+        )
+        name = "core"
+        kwargs["visibility"] = [Label("//:__subpackages__")]
     cc_library(
         name = name,
         copts = _COPTS + copts,
+        implementation_deps = implementation_deps,
         deps = deps + [Label("//bazel:requirements")],
         **kwargs
     )

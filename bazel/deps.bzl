@@ -2,6 +2,7 @@
 
 load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
+load(":system_library.bzl", "system_library")
 
 def _github_archive(name, path, sha256, strip_prefix = ""):
     maybe(
@@ -17,8 +18,15 @@ def gort_deps():
     """Declares each repository that gort needs, unless the workspace has it already.
 
     Bazel fetches GoogleTest only for builds that use //testing, and brings
-    its own @platforms.
+    its own @platforms. libbacktrace is the compiler's, if it has one.
     """
+    maybe(
+        system_library,
+        name = "libbacktrace",
+        define_if_absent = "GORT_NO_LIBBACKTRACE",
+        compiler_header = "backtrace.h",
+        libraries = {"libbacktrace": ["backtrace"]},
+    )
     _github_archive(
         name = "abseil-cpp",
         path = "abseil/abseil-cpp/releases/download/20250127.1/abseil-cpp-20250127.1.tar.gz",
@@ -43,6 +51,25 @@ def gort_deps():
         path = "bazelbuild/rules_cc/releases/download/0.1.5/rules_cc-0.1.5.tar.gz",
         sha256 = "b8b918a85f9144c01f6cfe0f45e4f2838c7413961a8ff23bc0c6cdf8bb07a3b6",
         strip_prefix = "rules_cc-0.1.5",
+    )
+
+# buildifier: disable=unnamed-macro
+def gort_os_deps():
+    """Declares what //os needs besides: the system's liburing, if it has one."""
+    maybe(
+        system_library,
+        name = "liburing",
+        define_if_absent = "GORT_NO_LIBURING",
+        libraries = {"liburing": ["uring"]},
+    )
+
+# buildifier: disable=unnamed-macro
+def gort_tls_deps():
+    """Declares what //tls needs besides: the system's OpenSSL."""
+    maybe(
+        system_library,
+        name = "openssl",
+        libraries = {"crypto": ["crypto"], "ssl": ["ssl", "crypto"]},
     )
 
 # buildifier: disable=unnamed-macro
