@@ -88,31 +88,6 @@ TEST(SignalTest, NoHandlerIsInstalledIfTheProgramSaysSo) {
   EXPECT_TRUE(Has(report, {"panic: boom", "\n<checked>[3]"}));
 }
 
-TEST(SignalTest, SignalThatIsBlockedLaterReachesASignalfd) {
-  EXPECT_EQ(
-      RunProgram([] {
-        Go(Spin);
-        Go([] { pause(); });
-        time::After(1ms).Recv();
-        sigset_t set;
-        sigemptyset(&set);
-        sigaddset(&set, SIGTERM);
-        pthread_sigmask(SIG_BLOCK, &set, nullptr);
-        kill(getpid(), SIGTERM);
-        // NOLINTNEXTLINE(cert-env33-c)
-        OnGoroutine([] { std::printf("%d", std::system("exit 3") >> 8); });
-        OnGoroutine([] {
-          std::thread([] {}).join();
-          pclose(popen("exit", "w"));  // NOLINT(cert-env33-c)
-        });
-        signalfd_siginfo info = {};
-        return read(signalfd(-1, &set, 0), &info, sizeof info) > 0
-                   ? static_cast<int>(info.ssi_signo)
-                   : 0;
-      }),
-      "3[15]");
-}
-
 TEST(SignalTest, RaiseWorksOnAGoroutineAndOnItsThreads) {
   EXPECT_EQ(RunProgram([] {
               static std::atomic<int> calls = 0;

@@ -1,6 +1,5 @@
 #include "gort/internal/process/exit_hooks.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -10,22 +9,6 @@
 #include "gort/internal/process/next_function.h"
 
 namespace gort::internal {
-namespace {
-
-// The runtime's threads keep the process alive, and take none of its signals.
-// So when the main thread ends by pthread_exit, one that inherits its mask
-// must.
-void OnMainThreadEnd(void* /*unused*/) {
-  if (!RuntimeRunsHere()) return;
-  const auto take_signals = [](void*) -> void* {
-    pthread_setname_np(pthread_self(), "gort-main");
-    for (;;) pause();
-  };
-  pthread_t thread = {};
-  pthread_create(&thread, nullptr, take_signals, nullptr);
-}
-
-}  // namespace
 
 // exit destroys its caller's thread-locals first. pthread_exit on the main
 // thread does not destroy them.
@@ -35,9 +18,6 @@ void WatchMainThread() {
   };
   if (gettid() != getpid()) return;
   [[maybe_unused]] static thread_local const Watch watch;
-  if (pthread_key_t key = 0; pthread_key_create(&key, &OnMainThreadEnd) == 0) {
-    pthread_setspecific(key, &watch);
-  }
 }
 
 #ifndef GORT_NO_INTERPOSITION

@@ -116,19 +116,6 @@ TEST(ForkTest, ChildrenOfGoroutinesGetTheProgramsSignalMask) {
   }
 }
 
-TEST(ForkTest, StarterThatBlocksAllSignalsPassesThatToNoChild) {
-  EXPECT_EQ(RunProgram([] {
-              std::thread([] {
-                sigset_t all;
-                sigfillset(&all);
-                pthread_sigmask(SIG_BLOCK, &all, nullptr);
-                OnGoroutine([] {});
-              }).join();
-              return OnGoroutine(kStarters[2]), 0;
-            }),
-            RunProgram([] { return kStarters[2](), 0; }));
-}
-
 TEST(ForkTest, SystemLeavesAnInterruptToItsCommand) {
   EXPECT_EQ(RunProgram([] {
               std::signal(SIGINT, SIG_DFL);
@@ -158,32 +145,6 @@ TEST(ForkTest, ChildOfAnEarlyForkForgetsTheParentsBlockedThreads) {
                         : 9);
             }),
             "[0][0]");
-}
-
-TEST(ForkTest, ChildThatDiesWithItsThreadOutlivesSurplusThreads) {
-  if (internal::kSanitized) GTEST_SKIP() << "they miss the parent's threads";
-  EXPECT_EQ(
-      RunProgram([] {
-        // Each has a thread of its own, which then goes idle. Half fork.
-        constexpr int kEach = 8;
-        std::atomic<int> arrived = 0;
-        sync::WaitGroup group;
-        for (int i = 0; i < 2 * kEach; ++i) {
-          group.Go([&, i] {
-            const LockedOSThread locked;
-            if (i < kEach && fork() == 0) {
-              prctl(PR_SET_PDEATHSIG, SIGKILL);
-              for (;;) pause();
-            }
-            ++arrived;
-            Await([&] { return arrived == 2 * kEach; });
-          });
-        }
-        group.Wait();
-        Await([] { return debug::ReadSchedulerStats().threads <= kEach + 4; });
-        return waitpid(-1, nullptr, WNOHANG) == 0 ? 0 : 1;
-      }),
-      "[0]");
 }
 
 struct Worker {

@@ -1,5 +1,7 @@
 #include "gort/internal/process/lifecycle.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -12,7 +14,6 @@
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/process/children.h"
 #include "gort/internal/process/deadlock.h"
 #include "gort/internal/process/exit.h"
 #include "gort/internal/process/exit_hooks.h"
@@ -60,7 +61,7 @@ void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
-  WatchForChildren();
+  pthread_atfork(nullptr, nullptr, &MarkForked);
   StartMachines(on_thread_start, /*each_second=*/&RefreshDefaultProcs);
   StartSysmon(&OnSysmonTick);
   StopGoroutinesAtExit();

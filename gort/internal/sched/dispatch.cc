@@ -212,8 +212,8 @@ void RunScheduler(ThreadState& thread) {
     }
     if (machine.bound != nullptr) {
       next = &AwaitBoundGoroutine(thread);
-    } else if (next == nullptr && (next = FindRunnable(thread)) == nullptr) {
-      break;
+    } else if (next == nullptr) {
+      next = FindRunnable(thread);
     }
     if (next->bound == nullptr || next->bound == &machine) {
       RunFromScheduler(thread, *next);

@@ -13,7 +13,6 @@ namespace {
 constinit Depot<Goroutine> depot;
 constinit std::atomic<int64_t> next_id = kMainGoroutineId + 1;
 constinit SpinLock barrier_lock;
-constinit std::atomic<const Goroutine*> held_goroutine = nullptr;
 
 Batch<Goroutine> MapSlab() {
   auto* slab =
@@ -83,24 +82,6 @@ void ResumptionBarrier::RaiseForGood() {
   static_cast<void>(TryHeavyFence());
 }
 
-ResumptionBarrier::ForOne::ForOne() {
-  state_ |= kRaisedForOne;
-  HeavyFence();
-}
-
-ResumptionBarrier::ForOne::~ForOne() {
-  state_ &= static_cast<uint8_t>(~kRaisedForOne);
-}
-
-// This names the goroutine and then reads `sp`. A resumer clears `sp`, fences,
-// and then reads the name. So either this finds null, or the resumer waits.
-void ResumptionBarrier::ForOne::IfSuspended(
-    const Goroutine& goroutine, absl::FunctionRef<void(void*)> use) {
-  held_goroutine = &goroutine;
-  if (void* sp = goroutine.context.sp) use(sp);
-  held_goroutine = nullptr;
-}
-
 void ResumptionBarrier::CheckGuards() {
   RequireFence();
   HeavyFence();
@@ -108,7 +89,6 @@ void ResumptionBarrier::CheckGuards() {
 
 void ResumptionBarrier::PassSlow(Goroutine& goroutine, void* sp) {
   Wait(&goroutine.context, sp);
-  for (Backoff backoff; held_goroutine == &goroutine;) backoff.Wait();
   EnsureGuard(*goroutine.stack);
 }
 

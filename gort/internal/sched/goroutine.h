@@ -157,20 +157,6 @@ class [[nodiscard]] ResumptionBarrier {
   ResumptionBarrier& operator=(const ResumptionBarrier&) = delete;
   ~ResumptionBarrier();
 
-  // The same for one goroutine at a time, while all others go on. Only one
-  // thread may use this.
-  class [[nodiscard]] ForOne {
-   public:
-    ForOne();
-    ForOne(const ForOne&) = delete;
-    ForOne& operator=(const ForOne&) = delete;
-    ~ForOne();
-
-    // If `goroutine` is suspended, keeps it so for a call of `use(sp)`.
-    void IfSuspended(const Goroutine& goroutine,
-                     absl::FunctionRef<void(void*)> use);
-  };
-
   // Returns once no barrier is raised.
   static void Pass() {
     if (MayBeRaised()) [[unlikely]] {
@@ -200,7 +186,6 @@ class [[nodiscard]] ResumptionBarrier {
     kRaised = 1,
     kFenced = 2,
     kRaisedForGood = 4,
-    kRaisedForOne = 8,
   };
 
   [[gnu::always_inline]] static bool MayBeRaised() {

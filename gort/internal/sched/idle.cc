@@ -10,9 +10,6 @@
 namespace gort::internal {
 namespace {
 
-// How long a surplus M stays.
-constexpr Nanos kIdleThreadLife = kChaos ? 20 * kMillisecond : 2 * kSecond;
-
 Processor& PopIdleProcessor(SchedulerLock& lock) {
   Processor& processor = *sched.idle_processors;
   sched.idle_processors = processor.next_idle;
@@ -107,27 +104,22 @@ class IdleMachine {
     return false;
   }
 
-  enum class Outcome { kWork, kSleepAgain, kEnd };
-
-  Outcome EndSleep(bool has_events) {
-    if (!polling_ && AdoptGiven(thread_)) return Outcome::kWork;
+  // Returns whether the M has a P now.
+  bool EndSleep(bool has_events) {
+    if (!polling_ && AdoptGiven(thread_)) return true;
     const bool timer_due = polling_ && EarliestTimer() <= RealNow();
     SchedulerLock lock;
     if (polling_) sched.poller = nullptr;
-    if (AdoptGiven(thread_)) return Outcome::kWork;
+    if (AdoptGiven(thread_)) return true;
     const bool watching = sched.watcher == &machine_;
     MarkAwake(machine_);
     if ((watching || has_events || timer_due) &&
         AcquireIdleProcessor(lock, thread_)) {
       SetSpinning(machine_, watching);
-      return Outcome::kWork;
+      return true;
     }
     rest_ = {};
-    const bool surplus =
-        !machine_.has_children &&
-        sched.idle_machine_count >= sched.procs + Scheduler::kSpareMachines;
-    return !polling_ && !watching && surplus ? Outcome::kEnd
-                                             : Outcome::kSleepAgain;
+    return false;
   }
 
  private:
@@ -154,7 +146,6 @@ class IdleMachine {
     }
     sched.idle_machines.PushFront(machine_);
     ++sched.idle_machine_count;
-    until_ = std::min(until_, RealNow() + kIdleThreadLife);
   }
 
   ThreadState& thread_;
@@ -286,18 +277,15 @@ void EndSpinning(Machine& machine) {
   StartSpinnerIfWork(lock);
 }
 
-bool Sleep(ThreadState& thread, Rest rest) {
+void Sleep(ThreadState& thread, Rest rest) {
   PollBatch events;
   IdleMachine idle(thread, rest);
   while (idle.BeginSleep()) {
     const bool has_events = idle.Wait(events);
-    const IdleMachine::Outcome outcome = idle.EndSleep(has_events);
+    const bool has_processor = idle.EndSleep(has_events);
     if (has_events) DeliverEvents(thread, events);
-    if (outcome != IdleMachine::Outcome::kSleepAgain) {
-      return outcome == IdleMachine::Outcome::kWork;
-    }
+    if (has_processor) return;
   }
-  return true;
 }
 
 }  // namespace gort::internal

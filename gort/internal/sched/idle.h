@@ -65,9 +65,8 @@ struct Rest {
   bool leave_global = false;  // Lets a running P have the global queue.
 };
 
-// Gives up the P, if any, and sleeps until the M has one again. Returns false
-// if the thread should end instead.
-bool Sleep(ThreadState& thread, Rest rest);
+// Gives up the P, if any, and sleeps until the M has one again.
+void Sleep(ThreadState& thread, Rest rest);
 
 }  // namespace gort::internal
 

@@ -23,7 +23,6 @@
 #include "gort/internal/base/cpu_limit.h"
 #include "gort/internal/base/fatal.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/base/signal_mask.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/dispatch.h"
@@ -52,6 +51,7 @@ constexpr const char* kThreadLimits =
 constinit const std::function<void()>* on_machine_start = nullptr;
 using SpawnerTask = void (*)();
 constinit SpawnerTask spawner_task = nullptr;
+constinit sigset_t machine_mask = {};
 
 // A thread inherits its creator's affinity and priority. The runtime's should
 // have the process's, which are the main thread's, whichever thread starts it.
@@ -116,7 +116,7 @@ void AcceptSignals(Machine& machine) {
     stack.ss_size = kSignalStackSize;
     sigaltstack(&stack, nullptr);
   }
-  pthread_sigmask(SIG_SETMASK, &MachineSignalMask(), nullptr);
+  pthread_sigmask(SIG_SETMASK, &machine_mask, nullptr);
 }
 
 // Another thread may take over the Machine while this one is still ending.
@@ -155,7 +155,6 @@ void Retire(SchedulerLock& lock, ThreadState& thread) {
   thread.attention = 0;
   thread.light_hazard = nullptr;
   machine.alive = false;
-  machine.has_children = false;
   --sched.threads;
   --sched.awake;
   lock.WakeSpawner();
@@ -307,8 +306,14 @@ void StartMachines(const std::function<void()>& on_start,
   RaceRelease(&on_machine_start);
   spawner_task = each_second;
   process_scheduling.CopyFromMainThread();
-  InitMachineSignalMask(SignalHandlersAllowed() ? std::optional(kPauseSignal)
-                                                : std::nullopt);
+  // As in any pool, the threads inherit the mask of the one that starts them.
+  // They need the signals that report an overflow and pause a spinner.
+  pthread_sigmask(SIG_SETMASK, nullptr, &machine_mask);
+  if (SignalHandlersAllowed()) {
+    for (const int signal : {SIGSEGV, SIGBUS, kPauseSignal}) {
+      sigdelset(&machine_mask, signal);
+    }
+  }
   if (const int error = AddMachine(&RunFirstMachine); error != 0)
     FailToStart(error);
   StartServiceThread(&RunSpawner, "gort-spawner");

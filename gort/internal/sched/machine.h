@@ -51,9 +51,6 @@ struct alignas(kCacheLine) Machine {
   HazardSlot* light_hazard = nullptr;  // See hazard.h.
   int bind_depth = 0;                  // Calls of LockOSThread.
   int pauses_deferred = 0;
-  // PR_SET_PDEATHSIG kills a child when the thread that started it ends, so
-  // such a thread is never surplus.
-  bool has_children = false;
   std::atomic<void*> last_sp = nullptr;  // Of a goroutine that ended.
   StealHistory steal_history;
 

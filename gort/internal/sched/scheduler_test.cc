@@ -292,20 +292,6 @@ TEST(HandOffTest, BlockingLosesTheProcessorEvenIfItComputes) {
   });
 }
 
-TEST(HandOffTest, SurplusThreadsEnd) {
-  const WithProcs one(1);
-  std::promise<void> promise;
-  const std::shared_future<void> future = promise.get_future();
-  sync::WaitGroup group;
-  for (int i = 0; i < 100; ++i) {
-    group.Go([&] { Blocking([&] { future.wait(); }); });
-  }
-  Await([] { return ProcessStatus("Threads") >= 100; });
-  promise.set_value();
-  group.Wait();
-  Await([] { return ProcessStatus("Threads") <= 10; });
-}
-
 TEST(PreemptTest, BareLoopsStallNobody) {
   const Loopers spinners(MoreThanProcs(), [] {});
   ExpectTimersAndChannelsAreServed();

@@ -81,7 +81,7 @@ Goroutine* FindRunnable(ThreadState& thread) {
         return next;
       }
     }
-    if (!Sleep(thread, rest)) return nullptr;
+    Sleep(thread, rest);
   }
 }
 

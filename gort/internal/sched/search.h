@@ -8,7 +8,7 @@
 namespace gort::internal {
 
 // On g0: looks everywhere, and sleeps if there is nothing. Returns a goroutine,
-// with a P to run it on, or null if the thread should end.
+// with a P to run it on.
 Goroutine* FindRunnable(ThreadState& thread);
 
 }  // namespace gort::internal

@@ -1,6 +1,5 @@
-// The thread that gives stack memory back to the kernel: all that of free
-// stacks which go unused, and the pages below parked goroutines' frames. It is
-// not sysmon's job because it takes long, and may wait for the loader's lock.
+// The thread that gives the memory of unused free stacks back to the kernel. It
+// is not sysmon's job because it takes long.
 
 #ifndef GORT_INTERNAL_SCHED_STACK_SCAVENGER_H_
 #define GORT_INTERNAL_SCHED_STACK_SCAVENGER_H_

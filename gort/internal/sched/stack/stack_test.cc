@@ -302,18 +302,6 @@ TEST_F(MemoryDeathTest, AParkedGoroutineIsSmall) {
   });
 }
 
-TEST_F(MemoryDeathTest, ParkedGoroutinesGiveUpTheirDeadPages) {
-  ExpectExit(0, "", [] {
-    constexpr int kCount = 1000;
-    ParkMany(100);
-    const int64_t before = ProcessStatus("RssAnon");
-    const auto release = ParkMany(kCount, 128 << 10);
-    Await([&] { return ProcessStatus("RssAnon") - before < 9 * kCount; });
-    release.Close();
-    Await([] { return NumGoroutine() == 100; });
-  });
-}
-
 // One in sixteen stays, so that no slab can be unmapped; then those end too.
 TEST_F(MemoryDeathTest, EndedGoroutinesGiveUpTheirStacks) {
   ExpectExit(0, "", [] {
