@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort {
 namespace {

@@ -13,8 +13,8 @@
 #include "gort/context/internal/callback_node.h"
 #include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/ref_ptr.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {

@@ -20,7 +20,7 @@
 
 #include "gort/debug/debug.h"
 #include "gort/debug/test_support.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/sync/sync.h"

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "gort/internal/base/fatal.h"
-#include "gort/internal/sched/spawn/task.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/goroutine.h"
 
 namespace gort {
 namespace {

@@ -3,7 +3,7 @@
 #ifndef GORT_GOROUTINE_LOCAL_H_
 #define GORT_GOROUTINE_LOCAL_H_
 
-#include "gort/internal/sched/spawn/local_key.h"
+#include "gort/internal/sched/spawn/locals.h"
 
 namespace gort {
 

@@ -2,14 +2,13 @@
 
 #include <utility>
 
-#include "gort/internal/base/cpu_limit.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/process/lifecycle.h"
 #include "gort/internal/process/maxprocs.h"
-#include "gort/internal/process/start.h"
-#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/scheduler.h"
-#include "gort/internal/sched/spawn/task.h"
 #include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/wait/park.h"
 

@@ -18,7 +18,6 @@
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/sync/locker.h"
 #include "gort/sync/mutex.h"
 

@@ -6,8 +6,8 @@
 #include <atomic>
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/sync/locker.h"
 
 namespace gort::internal {

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "absl/base/thread_annotations.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::internal {
 

@@ -2,11 +2,11 @@
 
 #include "absl/base/thread_annotations.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/sync/internal/lock_word.h"
 
 namespace gort::sync {

@@ -4,11 +4,9 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::sync {
 

@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/caught_exception.h"
 #include "gort/sync/once.h"
 

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/sync/wait_group.h"
 #include "gtest/gtest.h"
 

@@ -14,16 +14,15 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::sync {
 namespace {

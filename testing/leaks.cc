@@ -14,11 +14,11 @@
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/snapshot.h"
-#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gtest/gtest.h"
 
 namespace gort::synctest {

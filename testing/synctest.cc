@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/testing/internal/diagnosis.h"
 #include "gort/testing/internal/objects.h"
 #include "gort/testing/internal/outcome.h"

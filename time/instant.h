@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::time {
 

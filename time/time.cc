@@ -2,11 +2,11 @@
 
 #include "gort/chan/chan.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/ref_ptr.h"
-#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/time/internal/alarm.h"
 #include "gort/time/internal/channel_alarm.h"
 

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/panic.h"
 

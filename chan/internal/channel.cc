@@ -10,9 +10,8 @@
 #include "gort/chan/internal/selection.h"
 #include "gort/chan/internal/transfer.h"
 #include "gort/goroutine_local.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/park.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 namespace {

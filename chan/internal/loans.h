@@ -21,7 +21,7 @@
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/handle.h"
 #include "gort/chan/internal/wait_queue.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::internal {
 

@@ -18,10 +18,9 @@
 #include "gort/chan/internal/transfer.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 

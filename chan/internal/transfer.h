@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "gort/chan/internal/channel.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {

@@ -12,7 +12,7 @@
 #include "gort/conformance/interpreter/step.h"
 #include "gort/conformance/interpreter/world.h"
 #include "gort/gort.h"
-#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/events.h"
 
 namespace gort::conformance {
 namespace {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "gort/context/internal/cancel_node.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {

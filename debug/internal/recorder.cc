@@ -14,8 +14,8 @@
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/snapshot.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/stats.h"
 
 namespace gort::debug::internal {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::debug::internal {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "gort/gort.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/interop/internal/background_select.h"
 

@@ -8,8 +8,8 @@
 
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 #include "gort/net/internal/failure.h"
 
 namespace gort::net::internal {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::net::internal {
 

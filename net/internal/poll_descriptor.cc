@@ -7,7 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/chaos.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::net::internal {
 namespace {

@@ -18,7 +18,7 @@
 #include "absl/functional/function_ref.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/panic.h"
 #include "gort/signal/internal/disposition.h"
 

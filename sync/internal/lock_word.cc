@@ -10,12 +10,10 @@
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/holder.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 namespace {

@@ -24,10 +24,10 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/wait/holder.h"
 #include "gort/internal/sched/wait/operation.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 

@@ -16,7 +16,7 @@
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
 #include "gort/sync/internal/sweepable.h"

@@ -5,12 +5,10 @@
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
-#include "gort/internal/sched/spawn/background_task.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/sema.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/spawn/background_task.h"
+#include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {
 

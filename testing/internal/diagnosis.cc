@@ -19,7 +19,7 @@
 #include "gort/internal/base/printer.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/wait/operation.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 namespace {

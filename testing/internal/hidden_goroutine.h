@@ -9,7 +9,6 @@
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/park.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 

@@ -8,8 +8,8 @@
 #include <span>
 
 #include "gort/internal/base/spin_lock.h"
-#include "gort/internal/sched/wait/holder.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/sema.h"
 #include "gort/testing/internal/objects.h"
 
 namespace gort::internal {

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "gort/internal/sched/wait/operation.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {

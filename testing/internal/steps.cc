@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "gort/internal/sched/wait/operation.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 namespace {

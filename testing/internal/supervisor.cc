@@ -8,13 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/testing/internal/hidden_goroutine.h"
 #include "gort/testing/internal/objects.h"
 #include "gort/testing/internal/test_bubble.h"

@@ -27,8 +27,8 @@
 #include <vector>
 
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/preempt/pin.h"
-#include "gort/internal/sched/spawn/task.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/testing/internal/test_bubble.h"
 #include "gort/testing/internal/unwind_probe.h"

@@ -11,13 +11,12 @@
 #include <utility>
 
 #include "gort/gort.h"
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/traceback.h"
 #include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
 
 namespace gort::internal {
 namespace {

@@ -32,7 +32,6 @@
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/timer.h"
 #include "gort/testing/internal/call_sites.h"
 #include "gort/testing/internal/holds.h"

@@ -8,7 +8,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
-#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/events.h"
 #include "gort/panic.h"
 
 namespace gort {

@@ -1,9 +1,9 @@
 #include "gort/time/internal/alarm.h"
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/fatal.h"
-#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 

@@ -7,7 +7,7 @@
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"
-#include "gort/internal/sched/wait/now.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/time/instant.h"
 #include "gort/time/internal/alarm.h"
 

@@ -8,8 +8,8 @@
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 

@@ -10,17 +10,16 @@
 #include <cstdint>
 
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/wait/now.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/verification/memory/checker.h"
 
 extern "C" {

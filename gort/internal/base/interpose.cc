@@ -15,7 +15,6 @@
 #include <ctime>
 #include <new>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/thread_state.h"

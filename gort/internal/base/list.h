@@ -3,6 +3,12 @@
 #ifndef GORT_INTERNAL_BASE_LIST_H_
 #define GORT_INTERNAL_BASE_LIST_H_
 
+#include "gort/internal/base/spin_lock.h"
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
 namespace gort::internal {
 
 template <typename Node>
@@ -58,6 +64,118 @@ class List {
 
   Node* head_ = nullptr;
   Node* tail_ = nullptr;
+};
+
+// Free lists for Gs and stacks: a cache on each P, which trades whole batches
+// with a shared depot, so that the depot's lock is seldom taken.
+
+
+// A `Node` has `Node* next`, `BatchLinks<Node> batch` and `kBatchSize`.
+template <typename Node>
+struct BatchLinks {
+  Node* next = nullptr;
+  int size = 0;
+};
+
+template <typename Node>
+struct Batch {
+  void Push(Node& node) {
+    node.next = std::exchange(head, &node);
+    ++size;
+  }
+
+  Node* Pop() {
+    if (head == nullptr) return nullptr;
+    --size;
+    return std::exchange(head, head->next);
+  }
+
+  Node* head = nullptr;
+  int size = 0;
+};
+
+template <typename Node>
+class Depot {
+ public:
+  void Put(Batch<Node> batch) {
+    const SpinLockHolder hold(lock_);
+    Push(batch);
+  }
+
+  void PutOne(Node& node) {
+    const SpinLockHolder hold(lock_);
+    const bool has_room =
+        top_ != nullptr && top_->batch.size < Node::kBatchSize;
+    Batch<Node> batch = has_room ? Pop() : Batch<Node>();
+    batch.Push(node);
+    Push(batch);
+  }
+
+  Batch<Node> Take() {
+    const SpinLockHolder hold(lock_);
+    const Batch<Node> batch = Pop();
+    fewest_ = std::min(fewest_, size_);
+    return batch;
+  }
+
+  // How many nodes nobody has needed since the last call.
+  int64_t CountUnused() {
+    const SpinLockHolder hold(lock_);
+    return std::exchange(fewest_, size_);
+  }
+
+ private:
+  void Push(Batch<Node> batch) {
+    if (batch.head == nullptr) return;
+    batch.head->batch = {std::exchange(top_, batch.head), batch.size};
+    size_ += batch.size;
+  }
+
+  Batch<Node> Pop() {
+    if (top_ == nullptr) return {};
+    const Batch<Node> batch = {top_, top_->batch.size};
+    top_ = top_->batch.next;
+    size_ -= batch.size;
+    return batch;
+  }
+
+  SpinLock lock_;
+  Node* top_ = nullptr;
+  int64_t size_ = 0;
+  int64_t fewest_ = 0;
+};
+
+// At most two batches, so that use which hovers at a batch's edge stays local.
+template <typename Node>
+class Cache {
+ public:
+  Node* Take() {
+    if (current_.head == nullptr) [[unlikely]] {
+      current_ = std::exchange(spare_, {});
+    }
+    return current_.Pop();
+  }
+
+  // After Take has failed.
+  void Refill(Batch<Node> batch) { current_ = batch; }
+
+  // `node` itself stays here, out of other threads' reach.
+  void Put(Node& node, Depot<Node>& depot) {
+    if (current_.size >= Node::kBatchSize) [[unlikely]] {
+      if (spare_.head != nullptr) depot.Put(spare_);
+      spare_ = std::exchange(current_, {});
+    }
+    current_.Push(node);
+  }
+
+  void Flush(Depot<Node>& depot) {
+    if (spare_.head != nullptr) depot.Put(std::exchange(spare_, {}));
+    if (current_.head != nullptr) depot.Put(std::exchange(current_, {}));
+  }
+
+ private:
+  Batch<Node> current_;
+  Batch<Node> spare_;
 };
 
 }  // namespace gort::internal

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -10,15 +12,21 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <csignal>
 #include <cstdarg>
+#include <cstdint>
 #include <cstdio>
+#include <ctime>
 #include <span>
 #include <string_view>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/fence.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::internal {
 namespace {
@@ -232,6 +240,81 @@ void Warn(const char* format, ...) {
       std::snprintf(line.data(), line.size(), "gort: %s\n", text.data());
   [[maybe_unused]] const ssize_t written =
       write(STDERR_FILENO, line.data(), static_cast<size_t>(size));
+}
+
+Nanos RealNow() { return ReadClock(CLOCK_MONOTONIC); }
+
+// The two clocks cannot be read at one moment, so a reading only bounds their
+// difference. Keeping the last answer while it is within those bounds makes an
+// instant convert to the same date each time.
+Nanos RealWallOffset() {
+  // Relaxed: any value that was once within bounds will do.
+  static constinit std::atomic<Nanos> last = 0;
+  const Nanos before = RealNow();
+  const Nanos wall = ReadClock(CLOCK_REALTIME);
+  const Nanos least = wall - RealNow();
+  const Nanos offset = last.load(std::memory_order_relaxed);
+  if (least <= offset && offset <= wall - before) return offset;
+  last.store(least, std::memory_order_relaxed);
+  return least;
+}
+
+namespace {
+
+bool Membarrier(int command) {
+  const ErrnoSaver saver;
+  return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+std::atomic<bool> membarrier_refused;
+
+}  // namespace
+
+constinit std::atomic<bool> membarrier_ready = false;
+
+// Registering twice is harmless, so racing callers need no lock.
+bool EnableMembarrier() {
+  const RaceHidden hidden;
+  if (!membarrier_ready && !membarrier_refused) {
+    const bool works = Membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+                       Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    (works ? membarrier_ready : membarrier_refused) = true;
+  }
+  return membarrier_ready;
+}
+
+void FullFence() {
+#ifdef GORT_INTERNAL_TSAN
+  __sync_synchronize();  // GCC rejects the standard fence under TSan.
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+bool TryHeavyFence() {
+  FullFence();
+  return !EnableMembarrier() || Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+void HeavyFence() {
+  if (!TryHeavyFence()) {
+    Fatal(
+        "membarrier worked and is now refused: install seccomp filters before "
+        "the first use of gort, or allow it");
+  }
+}
+
+// The clock's low bits are the dice: a bubble's seeded stream must not be used.
+void DelayAtRandom() {
+  const uint64_t dice =
+      (static_cast<uint64_t>(RealNow()) * 0x9e3779b97f4a7c15) >> 52;
+  if (dice == 0) {
+    Note().SleepUntil(RealNow() + 100 * kMicrosecond);
+  } else if (dice < 16) {
+    sched_yield();
+  } else if (dice < 256) {
+    for (uint64_t i = 0; i < dice / 4; ++i) CpuRelax();
+  }
 }
 
 }  // namespace gort::internal

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <optional>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/base/upcalls.h"
 
 // Only assembly names it, which LTO cannot see, so in a file of its own it
 // would stay in the archive. Its alignment stays small, since dlopen refuses

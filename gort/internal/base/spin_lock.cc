@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
 
 namespace gort::internal {
 namespace {

@@ -23,7 +23,7 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/stats.h"
+#include "gort/internal/sched/events.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"

@@ -49,6 +49,11 @@ void ReportPanic(Goroutine& goroutine);
 // dump wants it.
 void AnswerStackRequest(const ThreadState& thread);
 
+// The ways in which gort fails: a panic, and upcalls.h's `Fatal`.
+
+// Throws `Panic(text)`.
+[[noreturn, gnu::cold]] void ThrowPanic(const char* text);
+
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_BASE_UPCALLS_H_

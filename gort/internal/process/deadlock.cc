@@ -1,10 +1,9 @@
-#include "gort/internal/process/deadlock.h"
-
 #include <optional>
 
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/process/lifecycle.h"
 #include "gort/internal/report/report.h"
-#include "gort/internal/sched/counts.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/internal/sched/wait/poller.h"

@@ -16,9 +16,7 @@
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/maxprocs.h"
 #include "gort/internal/process/stragglers.h"
-#include "gort/internal/report/crash.h"
 #include "gort/internal/report/report.h"
-#include "gort/internal/sched/idle.h"
 #include "gort/internal/sched/scheduler.h"
 
 // glibc's list of open streams. It exports these, but has no header for them.

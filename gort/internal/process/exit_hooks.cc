@@ -1,5 +1,3 @@
-#include "gort/internal/process/exit_hooks.h"
-
 #include <unistd.h>
 
 #include <cstdlib>

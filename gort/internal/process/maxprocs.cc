@@ -6,8 +6,7 @@
 #include <atomic>
 #include <optional>
 
-#include "gort/internal/base/cpu_limit.h"
-#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/schedule_point.h"

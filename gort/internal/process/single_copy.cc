@@ -1,5 +1,3 @@
-#include "gort/internal/process/single_copy.h"
-
 #include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
@@ -9,8 +7,9 @@
 #include <span>
 #include <string>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/process_state.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/process/lifecycle.h"
 
 namespace gort::internal {
 namespace {

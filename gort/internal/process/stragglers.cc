@@ -13,8 +13,8 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/sched/binding.h"
-#include "gort/internal/sched/preempt/pause.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {

@@ -12,8 +12,8 @@
 #include "absl/functional/function_ref.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/report/traceback.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/spawn/spawn.h"
-#include "gort/internal/sched/spawn/task.h"
 #include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {

@@ -1,5 +1,3 @@
-#include "gort/internal/report/crash.h"
-
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -22,6 +20,7 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/report.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/goroutine.h"
 

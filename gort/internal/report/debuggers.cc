@@ -1,9 +1,8 @@
-#include "gort/internal/report/debuggers.h"
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "gort/internal/report/report.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/scheduler.h"

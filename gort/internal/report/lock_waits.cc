@@ -12,8 +12,8 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/stack/address_space.h"
-#include "gort/internal/sched/wait/holder.h"
+#include "gort/internal/sched/stack/stack.h"
+#include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 namespace {

@@ -1,5 +1,3 @@
-#include "gort/internal/report/overflow.h"
-
 #include <ucontext.h>
 
 #include <cstdint>
@@ -7,6 +5,7 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/report.h"
 #include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {

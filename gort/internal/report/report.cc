@@ -14,11 +14,10 @@
 #include <string>
 #include <typeinfo>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
-#include "gort/internal/report/crash.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/lock_waits.h"
 #include "gort/internal/sched/bubble.h"

@@ -1,16 +1,15 @@
 // Standard error may block, so nothing is printed under the scheduler's lock.
 
-#include "gort/internal/report/schedtrace.h"
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
-#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/printer.h"
 #include "gort/internal/report/dump.h"
+#include "gort/internal/report/report.h"
 #include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {

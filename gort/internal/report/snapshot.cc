@@ -15,11 +15,11 @@
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/machine.h"
-#include "gort/internal/sched/preempt/pause.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/unwind.h"
-#include "gort/internal/sched/wait/blocked_threads.h"
-#include "gort/internal/sched/wait/holder.h"
+#include "gort/internal/sched/wait/plain_thread.h"
+#include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 

@@ -1,19 +1,14 @@
-#include "gort/internal/sched/dispatch.h"
-
 #include <utility>
 
 #include "gort/internal/base/process_state.h"
-#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/policy.h"
-#include "gort/internal/sched/preempt/pin.h"
 #include "gort/internal/sched/scheduler.h"
-#include "gort/internal/sched/search.h"
-#include "gort/internal/sched/spawn/task.h"
-#include "gort/internal/sched/stack/guard.h"
+#include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/sched/preempt/pin.h"
-#include "gort/internal/sched/stack/guard.h"
+#include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {

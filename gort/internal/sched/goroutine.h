@@ -11,13 +11,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/free_list.h"
+#include "gort/internal/base/list.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/spawn/locals.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/internal/sched/stack/stack.h"
-#include "gort/internal/sched/wait/wait_reason.h"
+#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 
@@ -201,6 +201,27 @@ class [[nodiscard]] ResumptionBarrier {
 
   static std::atomic<uint8_t> state_;
 };
+
+// A goroutine's life apart from scheduling: its making, its function, its end.
+
+// Runs all of a goroutine's user code, unpinned.
+void RunTask(Goroutine& goroutine);
+
+// These are called pinned, with the caller's P or null. `sp` is where the
+// goroutine last was.
+void ReleaseStack(Processor* processor, Goroutine& goroutine, const void* sp);
+void FreeGoroutine(Processor* processor, Goroutine& goroutine);
+
+// Derives from nothing, so that only `catch (...)` can intercept it.
+struct GoexitSignal {
+  explicit GoexitSignal(bool exiting);
+  ~GoexitSignal();
+
+  bool repeated;          // The goroutine was exiting already.
+  bool received = false;  // By the runtime, which carries it out.
+};
+
+[[noreturn]] void ThrowGoexit();
 
 }  // namespace gort::internal
 

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "gort/internal/base/chaos.h"
-#include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"

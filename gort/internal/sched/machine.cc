@@ -20,16 +20,14 @@
 #include <string>
 #include <utility>
 
-#include "gort/internal/base/cpu_limit.h"
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/signals.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/hazard.h"
-#include "gort/internal/sched/idle.h"
-#include "gort/internal/sched/preempt/pause.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {

@@ -14,7 +14,9 @@
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/stack/context.h"
 #include "gort/internal/sched/stack/stack.h"
 
@@ -102,6 +104,40 @@ void BecomePlainThread();
 
 // Starts a detached thread with every signal blocked. Fatal if refused.
 void StartServiceThread(void (*run)(), const char* name);
+
+// Tying a goroutine to its thread: by LockOSThread, and for as long as it holds
+// a lock that belongs to the thread. That thread then runs nothing else, and
+// whichever M picks the goroutine passes it the P.
+
+[[gnu::always_inline]] inline bool HoldsThreadLock(const ThreadState& thread) {
+  return HoldsThreadLock(thread, thread.machine->tid);
+}
+
+// Makes `self.bound` say whether the calling goroutine must keep its thread. A
+// lock costs nothing until its holder gets here, which it must before any other
+// M can pick it: before it joins a wait queue or a run queue.
+[[gnu::always_inline]] inline void UpdateBinding(ThreadState& thread,
+                                                 Goroutine& self) {
+  const bool has_lock = HoldsThreadLock(thread);
+  if (has_lock || self.bound != nullptr) [[unlikely]] {
+    Machine& machine = *thread.machine;
+    const bool stays = has_lock || machine.bind_depth > 0;
+    machine.bound = stays ? &self : nullptr;
+    self.bound = stays ? &machine : nullptr;
+  }
+}
+
+// Passing a thread from goroutine to goroutine. The switch is direct whenever
+// the P's own queue has one that can run here at once, and otherwise goes by
+// way of g0. Whoever switches is pinned once, and whoever resumes inherits that
+// pin.
+
+// Suspends the calling goroutine, which is already waiting or on a run queue.
+// Returns when it is resumed, perhaps on another thread, and unpinned.
+void SwitchAway(ThreadState& thread, Goroutine& self);
+
+// An M's life, on g0. Returns, without a P, when its thread should end.
+void RunScheduler(ThreadState& thread);
 
 }  // namespace gort::internal
 

@@ -14,7 +14,7 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/sched/stats.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/test_loads.h"
 #include "gort/internal/sched/test_support.h"
 #include "gort/net/net.h"

@@ -12,7 +12,7 @@
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/run_queue.h"
 #include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/wait/timer.h"

@@ -1,9 +1,17 @@
 #include "gort/internal/sched/scheduler.h"
 
-#include <algorithm>
+#include <sys/mman.h>
 
+#include <algorithm>
+#include <cassert>
+#include <cstddef>
+#include <new>
+#include <utility>
+
+#include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
-#include "gort/internal/sched/idle.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/processor.h"
 #include "gort/internal/sched/wait/poller.h"
 
 namespace gort::internal {
@@ -86,6 +94,62 @@ void Resize(SchedulerLock& lock, int procs) {
     }
   }
   StartSpinnerIfWork(lock);
+}
+
+Goroutine* SharedQueue::PopFirstBound() {
+  for (size_t at = head_; at != tail_; ++at) {
+    if (slot(at)->bound == nullptr) continue;
+    for (; at != head_; --at) std::swap(slot(at), slot(at - 1));
+    return PopFront();
+  }
+  return nullptr;
+}
+
+// It never shrinks: a slot is small beside the G that it once held.
+void SharedQueue::Grow() {
+  const size_t capacity = std::max<size_t>(2 * capacity_, 512);
+  auto** slots = reinterpret_cast<Goroutine**>(
+      MapPages(capacity * sizeof(Goroutine*), "the run queue"));
+  for (size_t at = head_; at != tail_; ++at)
+    slots[at & (capacity - 1)] = slot(at);
+  if (slots_ != nullptr) munmap(slots_, capacity_ * sizeof(Goroutine*));
+  slots_ = slots;
+  capacity_ = capacity;
+}
+
+namespace {
+
+// Costs nothing until touched, and lets sysmon add Ps without allocating.
+alignas(Processor) std::byte storage[kMaxProcessors * sizeof(Processor)];
+constinit std::atomic<size_t> constructed = 0;
+
+}  // namespace
+
+std::span<Processor> AllProcessors() {
+  return {reinterpret_cast<Processor*>(storage), constructed.load()};
+}
+
+void GrowProcessors(int count) {
+  for (size_t id = constructed; id < static_cast<size_t>(count); ++id) {
+    auto* processor = new (storage + id * sizeof(Processor)) Processor;
+    assert(reinterpret_cast<ProcessorIdentity*>(processor) == processor);
+    processor->id = static_cast<int>(id);
+    constructed = id + 1;
+  }
+}
+
+Nanos EarliestTimer() {
+  Nanos earliest = kNever;
+  for (const Processor& processor : AllProcessors()) {
+    earliest = std::min(earliest, processor.timers.next());
+  }
+  return earliest;
+}
+
+bool AnyLocalWork() {
+  return std::ranges::any_of(AllProcessors(), [](const Processor& processor) {
+    return !processor.queue.empty();
+  });
 }
 
 }  // namespace gort::internal

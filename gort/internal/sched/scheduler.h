@@ -1,25 +1,66 @@
-// The state that all Ps share, under one lock. The paths that spawn, switch and
-// wake read only `hints`, a summary that is published at each unlock.
-//
-// Invariant: while a shared queue has work and a P is idle, some M is spinning
-// or watching, or no M is left to wake. verification/models/idle.pml checks it.
+// A run queue that all Ps share, under the scheduler's lock: first in, first
+// out, and unbounded. It is an array rather than a list through the Gs, so that
+// moving a batch touches none of them; those that get here are seldom in cache.
 
 #ifndef GORT_INTERNAL_SCHED_SCHEDULER_H_
 #define GORT_INTERNAL_SCHED_SCHEDULER_H_
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/processor.h"
 #include "gort/internal/sched/run_queue.h"
-#include "gort/internal/sched/shared_queue.h"
+#include "gort/internal/sched/wait/poller.h"
 
 namespace gort::internal {
+
+class SharedQueue {
+ public:
+  bool empty() const { return head_ == tail_; }
+  int64_t size() const { return static_cast<int64_t>(tail_ - head_); }
+
+  // How many have ever left it, and have ever joined it.
+  int64_t popped() const { return static_cast<int64_t>(head_); }
+  int64_t pushed() const { return static_cast<int64_t>(tail_); }
+
+  void PushBack(Goroutine& goroutine) {
+    if (tail_ - head_ == capacity_) [[unlikely]] {
+      Grow();
+    }
+    slot(tail_++) = &goroutine;
+  }
+
+  Goroutine* PopFront() { return empty() ? nullptr : slot(head_++); }
+
+  // The first that is bound to a thread, or null. Takes linear time.
+  Goroutine* PopFirstBound();
+
+ private:
+  Goroutine*& slot(size_t position) const {
+    return slots_[position & (capacity_ - 1)];
+  }
+
+  void Grow();
+
+  Goroutine** slots_ = nullptr;  // Mapped pages: malloc is out of bounds here.
+  size_t capacity_ = 0;          // A power of two.
+  size_t head_ = 0;
+  size_t tail_ = 0;
+};
+
+// The state that all Ps share, under one lock. The paths that spawn, switch and
+// wake read only `hints`, a summary that is published at each unlock.
+//
+// Invariant: while a shared queue has work and a P is idle, some M is spinning
+// or watching, or no M is left to wake. verification/models/idle.pml checks it.
 
 enum Hint : uint32_t {
   kGlobalWork = 1 << 0,
@@ -149,6 +190,101 @@ void PushShared(SharedQueue& queue, Goroutine& goroutine);
 
 // Changes the number of Ps. Surplus ones retire at their next switch.
 void Resize(SchedulerLock& lock, int procs);
+
+// Idle Ps and sleeping Ms, and how they are paired when work appears.
+//
+// An M with nothing to do gives up its P and sleeps. One sleeper is the poller,
+// which waits in epoll for sockets and the earliest timer. One may be the
+// watcher, which wakes by itself after a nap; while it does, goroutines that
+// ready each other wake no thread.
+
+// Puts a P that has no M on the idle list, or marks it dead if it is surplus.
+void MakeProcessorIdle(SchedulerLock& lock, Processor& processor);
+
+// Makes an idle P the calling M's. Returns false if there is none.
+bool AcquireIdleProcessor(SchedulerLock& lock, ThreadState& thread);
+
+// Takes the calling M's P from it, for `HandOff` or `Give`.
+Processor& Detach(ThreadState& thread);
+
+// Finds an M for a P that has just lost its own, or else makes it idle.
+void HandOff(SchedulerLock& lock, Processor& processor);
+
+// Hands a P to an M that is in `AwaitProcessor`, or will be.
+void Give(SchedulerLock& lock, Processor& processor, Machine& machine);
+void AwaitProcessor(ThreadState& thread);
+// Like AwaitProcessor, but returns false if none has been given yet.
+bool AdoptGiven(ThreadState& thread);
+
+// Gives the P to the M of a bound goroutine that has been taken off its queue.
+void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine);
+
+// For sysmon. When no thread can be had, all may be blocked on the lock of a
+// goroutine that is runnable and has a thread, but nobody to pick it.
+void ResumeLockHolderIfStarved();
+
+// Sends an M to look for work, if a P is idle and none is looking.
+void StartSpinner(SchedulerLock& lock);
+// The same, if any queue has work.
+void StartSpinnerIfWork(SchedulerLock& lock);
+
+// After adding to the caller's own queue. No fence: a thief that is missed
+// costs parallelism until sysmon's next tick, but the owner runs the work.
+void WakeThiefSlow();
+inline void WakeThief() {
+  if (Hinted(kThiefWanted)) [[unlikely]] {
+    WakeThiefSlow();
+  }
+}
+
+// Makes sure that, while a P is idle, an M polls, and wakes by `timer`.
+void EnsurePoller(SchedulerLock& lock, Nanos timer);
+
+// Returns false if enough Ms are spinning already.
+bool BeginSpinning(Machine& machine);
+// For a spinner that has found work: passes the search on if there is more.
+void EndSpinning(Machine& machine);
+
+struct Rest {
+  Nanos nap = 0;  // If positive, offers to be the watcher for this long.
+  bool leave_global = false;  // Lets a running P have the global queue.
+};
+
+// Gives up the P, if any, and sleeps until the M has one again.
+void Sleep(ThreadState& thread, Rest rest);
+
+// An M's search for work, when its P has none at hand.
+
+// On g0: looks everywhere, and sleeps if there is nothing. Returns a goroutine,
+// with a P to run it on.
+Goroutine* FindRunnable(ThreadState& thread);
+
+// Making goroutines runnable. The caller is pinned.
+
+[[gnu::always_inline]] inline void PushNext(Processor& processor,
+                                            Goroutine& goroutine) {
+  if (Goroutine* displaced = processor.queue.SetNext(goroutine)) {
+    PushLocal(processor, *displaced);
+  }
+}
+
+void MakeRunnableSlow(ThreadState& thread, Goroutine& goroutine);
+
+[[gnu::always_inline]] inline void MakeRunnable(ThreadState& thread,
+                                                Goroutine& goroutine) {
+  goroutine.set_status(GoroutineStatus::kRunnable);
+  if (thread.processor == nullptr || thread.delivery != Delivery::kDirect)
+      [[unlikely]] {
+    MakeRunnableSlow(thread, goroutine);
+    return;
+  }
+  PushNext(*thread.processor, goroutine);
+  WakeThief();
+}
+
+// For g0 and sysmon. `timers` may be any P's.
+void FireDueTimers(ThreadState& thread, TimerHeap& timers);
+void DeliverEvents(ThreadState& thread, PollBatch& events);
 
 }  // namespace gort::internal
 

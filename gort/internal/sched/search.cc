@@ -1,17 +1,465 @@
 // An M looks in this order: where policy.h says; at sockets and other Ps'
 // timers; in other Ps' queues.
 
-#include "gort/internal/sched/search.h"
-
+#include <algorithm>
+#include <array>
 #include <atomic>
+#include <span>
+#include <utility>
 
-#include "gort/internal/sched/idle.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/sched/events.h"
+#include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/policy.h"
-#include "gort/internal/sched/steal.h"
+#include "gort/internal/sched/preempt.h"
+#include "gort/internal/sched/processor.h"
+#include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/poller.h"
-#include "gort/internal/sched/wake.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
+namespace {
+
+Processor& PopIdleProcessor(SchedulerLock& lock) {
+  Processor& processor = *sched.idle_processors;
+  sched.idle_processors = processor.next_idle;
+  processor.status = ProcessorStatus::kRunning;
+  processor.debt = 0;
+  processor.BeginSlice(Turn::kQueued);
+  ++sched.running_processors;
+  ++sched.wake_ups;
+  if (std::exchange(sched.sysmon_asleep, false)) lock.WakeSysmon();
+  return processor;
+}
+
+void ReleaseProcessor(SchedulerLock& lock, Processor& processor) {
+  if (Goroutine* next = processor.queue.TakeNext())
+    sched.global.PushBack(*next);
+  while (Goroutine* next = processor.queue.PopFront()) {
+    sched.global.PushBack(*next);
+  }
+  if (--sched.running_processors == 0 && sched.starved) lock.WakeSpawner();
+  MakeProcessorIdle(lock, processor);
+}
+
+void SetSpinning(Machine& machine, bool spinning) {
+  sched.spinning += int{spinning} - int{machine.spinning};
+  machine.spinning = spinning;
+}
+
+// Ends a sleep in the books, whether the M or its waker does it.
+void MarkAwake(Machine& machine) {
+  if (sched.idle_machines.Remove(machine)) --sched.idle_machine_count;
+  if (sched.watcher == &machine) sched.watcher = nullptr;
+  ++sched.awake;
+}
+
+// Returns null, and tells the spawner, if every M is taken.
+Machine* RecruitMachine(SchedulerLock& lock) {
+  Machine* machine = sched.idle_machines.front();
+  if (machine == nullptr && sched.poller != nullptr &&
+      sched.poller->given == nullptr) {
+    machine = sched.poller;
+  }
+  if (machine != nullptr) {
+    MarkAwake(*machine);
+  } else if (!std::exchange(sched.starved, true)) {
+    lock.WakeSpawner();
+  }
+  if (sched.WantsSpareMachine()) lock.WakeSpawner();
+  return machine;
+}
+
+void Adopt(ThreadState& thread, Processor& processor) {
+  thread.processor = &processor;
+  processor.switches.Add();
+}
+
+// One call of Sleep.
+class IdleMachine {
+ public:
+  IdleMachine(ThreadState& thread, Rest rest)
+      : thread_(thread), machine_(*thread.machine), rest_(rest) {}
+
+  // Returns false if there is work to do instead, and the M has a P for it.
+  bool BeginSleep() {
+    SchedulerLock lock;
+    Nanos own_timer = kNever;
+    if (thread_.processor != nullptr) {
+      own_timer = thread_.processor->timers.next();
+      ReleaseProcessor(lock, Detach(thread_));
+    }
+    SetSpinning(machine_, false);
+    const bool was_starved = std::exchange(sched.starved, false);
+    if ((MustWork() || was_starved) && AcquireIdleProcessor(lock, thread_)) {
+      SetSpinning(machine_, true);
+      return false;
+    }
+    --sched.awake;
+    ChooseRole();
+    if (!polling_) EnsurePoller(lock, own_timer);
+    return true;
+  }
+
+  // Returns whether there are events. The poller's scan sees every timer from
+  // before it took the role. A later one is compared with `poll_until`, which
+  // is never earlier than the real end of the wait unless an interrupt is due.
+  bool Wait(PollBatch& events) {
+    if (polling_) {
+      sched.poll_until = until_ = std::min(until_, EarliestTimer());
+      return events.CollectUntil(until_);
+    }
+    while (machine_.given == nullptr && machine_.note.SleepUntil(until_)) {
+    }
+    return false;
+  }
+
+  // Returns whether the M has a P now.
+  bool EndSleep(bool has_events) {
+    if (!polling_ && AdoptGiven(thread_)) return true;
+    const bool timer_due = polling_ && EarliestTimer() <= RealNow();
+    SchedulerLock lock;
+    if (polling_) sched.poller = nullptr;
+    if (AdoptGiven(thread_)) return true;
+    const bool watching = sched.watcher == &machine_;
+    MarkAwake(machine_);
+    if ((watching || has_events || timer_due) &&
+        AcquireIdleProcessor(lock, thread_)) {
+      SetSpinning(machine_, watching);
+      return true;
+    }
+    rest_ = {};
+    return false;
+  }
+
+ private:
+  bool MustWork() const {
+    const bool may_leave_global =
+        rest_.leave_global && sched.running_processors > 0;
+    return !sched.urgent.empty() || !sched.paused.empty() ||
+           (!sched.global.empty() && !may_leave_global);
+  }
+
+  void ChooseRole() {
+    const bool can_work = sched.idle_processors != nullptr;
+    until_ = kNever;
+    if (rest_.nap > 0 && can_work && sched.running_processors > 0 &&
+        sched.watcher == nullptr) {
+      sched.watcher = &machine_;
+      until_ = RealNow() + rest_.nap;
+    }
+    polling_ = can_work && sched.poller == nullptr;
+    if (polling_) {
+      sched.poller = &machine_;
+      sched.poll_until = until_;
+      return;
+    }
+    sched.idle_machines.PushFront(machine_);
+    ++sched.idle_machine_count;
+  }
+
+  ThreadState& thread_;
+  Machine& machine_;
+  Rest rest_;
+  bool polling_ = false;
+  Nanos until_ = kNever;
+};
+
+}  // namespace
+
+void MakeProcessorIdle(SchedulerLock& /*lock*/, Processor& processor) {
+  processor.machine = nullptr;
+  if (IsSurplus(processor)) {
+    processor.status = ProcessorStatus::kDead;
+  } else {
+    processor.status = ProcessorStatus::kIdle;
+    processor.next_idle = std::exchange(sched.idle_processors, &processor);
+  }
+}
+
+bool AcquireIdleProcessor(SchedulerLock& lock, ThreadState& thread) {
+  if (sched.idle_processors == nullptr) return false;
+  Processor& processor = PopIdleProcessor(lock);
+  processor.machine = thread.machine;
+  Adopt(thread, processor);
+  return true;
+}
+
+Processor& Detach(ThreadState& thread) {
+  thread.machine->steal_history.began = {};
+  return *std::exchange(thread.processor, nullptr);
+}
+
+void HandOff(SchedulerLock& lock, Processor& processor) {
+  if (!IsSurplus(processor) &&
+      (!processor.queue.empty() || sched.HasSharedWork())) {
+    if (Machine* machine = RecruitMachine(lock)) {
+      Give(lock, processor, *machine);
+      return;
+    }
+    if (ResumePaused(lock, processor, Turn::kPaused)) return;
+  }
+  ReleaseProcessor(lock, processor);
+  StartSpinnerIfWork(lock);
+  EnsurePoller(lock, processor.timers.next());
+}
+
+void Give(SchedulerLock& lock, Processor& processor, Machine& machine) {
+  processor.machine = &machine;
+  machine.given = &processor;
+  if (sched.poller == &machine) {
+    lock.WakePoller();
+  } else {
+    lock.Wake(machine);
+  }
+}
+
+void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine) {
+  ++sched.awake;
+  --sched.bound_and_waiting;
+  Give(lock, processor, machine);
+}
+
+void ResumeLockHolderIfStarved() {
+  SchedulerLock lock;
+  if (!sched.starved || sched.waiting_lock_holders == 0 ||
+      sched.idle_processors == nullptr || sched.stopped) {
+    return;
+  }
+  for (SharedQueue* queue : {&sched.urgent, &sched.global}) {
+    if (const Goroutine* holder = queue->PopFirstBound()) {
+      return GiveToBound(lock, PopIdleProcessor(lock), *holder->bound);
+    }
+  }
+}
+
+bool AdoptGiven(ThreadState& thread) {
+  Processor* given = thread.machine->given.exchange(nullptr);
+  if (given != nullptr) Adopt(thread, *given);
+  return given != nullptr;
+}
+
+void AwaitProcessor(ThreadState& thread) {
+  while (!AdoptGiven(thread)) thread.machine->note.SleepUntil(kNever);
+}
+
+void StartSpinner(SchedulerLock& lock) {
+  if (sched.idle_processors == nullptr || sched.spinning > 0) return;
+  if (Machine* machine = RecruitMachine(lock)) {
+    SetSpinning(*machine, true);
+    Give(lock, PopIdleProcessor(lock), *machine);
+  }
+}
+
+void StartSpinnerIfWork(SchedulerLock& lock) {
+  if (sched.HasSharedWork()) {
+    StartSpinner(lock);
+  } else if (sched.spinning == 0) {
+    lock.WakeThiefIfLocalWork();
+  }
+}
+
+void WakeThiefSlow() {
+  SchedulerLock lock;
+  if (sched.watcher == nullptr) StartSpinner(lock);
+}
+
+void EnsurePoller(SchedulerLock& lock, Nanos timer) {
+  if (sched.idle_processors == nullptr) return;
+  if (sched.poller == nullptr) {
+    StartSpinner(lock);  // It polls when it finds nothing.
+  } else if (timer < sched.poll_until) {
+    sched.poll_until = 0;
+    lock.WakePoller();
+  }
+}
+
+bool BeginSpinning(Machine& machine) {
+  if (machine.spinning) return true;
+  const SchedulerLock lock;
+  SetSpinning(machine, 2 * sched.spinning < sched.running_processors - 1);
+  return machine.spinning;
+}
+
+void EndSpinning(Machine& machine) {
+  SchedulerLock lock;
+  SetSpinning(machine, false);
+  StartSpinnerIfWork(lock);
+}
+
+void Sleep(ThreadState& thread, Rest rest) {
+  PollBatch events;
+  IdleMachine idle(thread, rest);
+  while (idle.BeginSleep()) {
+    const bool has_events = idle.Wait(events);
+    const bool has_processor = idle.EndSleep(has_events);
+    if (has_events) DeliverEvents(thread, events);
+    if (has_processor) return;
+  }
+}
+
+// Work stealing, and when it pays.
+//
+// Moving a goroutine to another core costs several cache misses, and so does
+// every later message between it and the goroutines it left. So a thief takes
+// only work that would otherwise wait: from a P that has stopped switching, or
+// whose ring is not getting through.
+//
+// It then measures the *migration*: the time from the steal until its own queue
+// is empty again. If that was over in no time, or kept colliding with another P
+// on the runtime's locks, the work was better left where it was. The thief then
+// naps, and for longer after each such loss. After a gain it trusts that more
+// work of the same size will follow, and takes from a ring without waiting.
+
+class Thief {
+ public:
+  Thief(Machine& machine, Processor& processor)
+      : thread_(*machine.thread),
+        history_(machine.steal_history),
+        processor_(processor) {}
+
+  // One round of the other Ps. The own queue must be empty.
+  Goroutine* Steal();
+
+  // Whether there was work that its own P was getting through; and so much of
+  // it that looking further would only slow that P down.
+  bool saw_work() const { return refusals_ > 0; }
+  bool discouraged() const { return refusals_ > 1; }
+
+  void BeginMigration();
+  // For an empty queue. Returns true if that ends a migration, at a loss.
+  bool EndMigrationAtALoss();
+
+  // Returns true if a migration collides so often that it should end now, with
+  // work in hand.
+  bool ShouldRetreat();
+
+  // How long to sleep before looking again.
+  Nanos Nap();
+
+ private:
+  Goroutine* StealFrom(Processor& victim);
+
+  ThreadState& thread_;
+  StealHistory& history_;
+  Processor& processor_;
+  int refusals_ = 0;
+};
+
+namespace {
+
+// A P that has not switched for this long is computing.
+constexpr Nanos kComputingAfter = 2 * kMicrosecond;
+// A ring whose entries wait this long has a backlog.
+constexpr Nanos kBacklog = 50 * kMicrosecond;
+// A migration is a gain if it lasts for kLongMigration; or for kMoveCost, and
+// kLongRun more for each goroutine that it runs.
+constexpr Nanos kMoveCost = kMicrosecond;
+constexpr Nanos kLongMigration = 200 * kMicrosecond;
+constexpr Nanos kLongRun = kMicrosecond;
+// So many losses in a row use up the trust that gains have built.
+constexpr int kMostTrust = 8;
+// One that collides this often, over this many runs, would be faster on one P.
+constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
+constexpr int64_t kSampleRuns = 50;
+constexpr Nanos kShortestNap = 20 * kMicrosecond;
+constexpr Nanos kLongestNap = 500 * kMicrosecond;
+
+bool HasBacklog(Processor& victim, Nanos now) {
+  if (now - victim.marked_at.load(std::memory_order_relaxed) < kBacklog) {
+    return false;
+  }
+  const uint32_t mark = victim.marked_tail.load(std::memory_order_relaxed);
+  // Entries from before the mark are still there.
+  if (mark - victim.queue.head() - 1 < RunQueue::kCapacity) return true;
+  victim.marked_tail.store(victim.queue.tail(), std::memory_order_relaxed);
+  victim.marked_at.store(now, std::memory_order_relaxed);
+  return false;
+}
+
+}  // namespace
+
+// Ps that may be computing are watched together, so a round waits only once.
+Goroutine* Thief::Steal() {
+  struct Watched {
+    Processor* victim;
+    int64_t switches;
+  };
+  std::array<Watched, 8> watched;
+  size_t count = 0;
+  const Nanos now = RealNow();
+  const std::span<Processor> all = AllProcessors();
+  const size_t first = RandomBelow(static_cast<uint32_t>(all.size()));
+  for (size_t i = 0; i < all.size(); ++i) {
+    Processor& victim = all[(first + i) % all.size()];
+    const RunQueue& queue = victim.queue;
+    if (&victim == &processor_ || queue.empty()) continue;
+    const bool trusted = history_.trust > 0 && queue.head() != queue.tail();
+    if (kChaos || trusted || HasBacklog(victim, now)) {
+      if (Goroutine* taken = StealFrom(victim)) return taken;
+    } else if (count < watched.size()) {
+      watched[count++] = {&victim, victim.switches.get()};
+    }
+  }
+  for (int i = 0; i < 8; ++i) CpuRelax();
+  while (count > 0 && RealNow() < now + kComputingAfter) CpuRelax();
+  for (const auto& [victim, switches] : std::span(watched).first(count)) {
+    if (victim->switches.get() == switches) {
+      if (Goroutine* taken = StealFrom(*victim)) return taken;
+    }
+  }
+  refusals_ += count > 0;
+  return nullptr;
+}
+
+Goroutine* Thief::StealFrom(Processor& victim) {
+  Goroutine* taken = processor_.queue.StealFrom(victim.queue);
+  if (taken != nullptr) {
+    processor_.steals.Add();
+    Emit(Event::kSteal, &processor_, *taken, victim.id);
+    BeginMigration();
+  }
+  return taken;
+}
+
+void Thief::BeginMigration() {
+  history_.began = history_.sampled = {RealNow(), processor_.switches.get()};
+  thread_.collisions = 0;
+}
+
+bool Thief::ShouldRetreat() {
+  const int64_t switches = processor_.switches.get();
+  if (history_.began.time == 0 ||
+      switches - history_.sampled.switches < kSampleRuns) {
+    return false;
+  }
+  const Nanos since = history_.sampled.time;
+  history_.sampled = {RealNow(), switches};
+  const int64_t collisions = std::exchange(thread_.collisions, 0);
+  const bool retreat =
+      history_.sampled.time - since < collisions * kCollisionInterval &&
+      Hinted(kOthersWorking);
+  if (retreat) history_.trust = 0;
+  return retreat;
+}
+
+bool Thief::EndMigrationAtALoss() {
+  if (history_.began.time == 0) return false;
+  const Nanos length = RealNow() - std::exchange(history_.began.time, 0);
+  const int64_t runs = processor_.switches.get() - history_.began.switches;
+  if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
+    history_.nap = 0;
+    history_.trust = std::min(history_.trust + 1, kMostTrust);
+    return false;
+  }
+  if (history_.trust > 0 && --history_.trust > 0) return false;
+  return Hinted(kOthersWorking);
+}
+
+Nanos Thief::Nap() {
+  return history_.nap = std::clamp(2 * history_.nap, kShortestNap, kLongestNap);
+}
+
 namespace {
 
 // About what it costs to put a thread to sleep and wake it again.

@@ -12,7 +12,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/sched/stats.h"
+#include "gort/internal/sched/events.h"
 #include "gort/net/net.h"
 #include "gtest/gtest.h"
 

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <functional>
 
-#include "gort/internal/sched/stats.h"
+#include "gort/internal/sched/events.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 

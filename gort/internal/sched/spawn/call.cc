@@ -7,11 +7,10 @@
 #include <span>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/preempt/ownership.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/stack/context.h"
-#include "gort/internal/sched/stack/guard.h"
 #include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {

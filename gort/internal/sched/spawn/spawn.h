@@ -3,14 +3,14 @@
 #ifndef GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
 #define GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
 
+#include "gort/internal/base/race.h"
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <new>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-
-#include "gort/internal/base/race.h"
 
 namespace gort::internal {
 
@@ -116,6 +116,28 @@ template <typename Fn>
 
 // Whether the calling goroutine is unwinding because of Goexit.
 bool InGoexit();
+
+// Housekeeping that runs user code, such as trimming caches.
+
+
+// A global. It belongs to no bubble, and does not hold back a deadlock report.
+class BackgroundTask {
+ public:
+  constexpr explicit BackgroundTask(void (*run)()) : run_(run) {}
+
+  // Has it run once, within about a second, on a system goroutine. Does nothing
+  // if it is already scheduled. Does not start the runtime, but waits for that.
+  void Schedule();
+
+  // For sysmon.
+  static bool AnyScheduled();
+  static void SpawnScheduled();
+
+ private:
+  void (*const run_)();
+  std::atomic<bool> scheduled_ = false;
+  BackgroundTask* next_ = nullptr;
+};
 
 }  // namespace gort::internal
 

@@ -1,5 +1,3 @@
-#include "gort/internal/sched/spawn/task.h"
-
 #include <unwind.h>
 
 #include <cstdlib>
@@ -8,12 +6,14 @@
 #include <optional>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/preempt/pin.h"
-#include "gort/internal/sched/wake.h"
+#include "gort/internal/sched/goroutine.h"
+#include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/scheduler.h"
+#include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {
 namespace {
@@ -257,3 +257,33 @@ gort_personality(int /*version*/, _Unwind_Action actions,
   }
   return _URC_CONTINUE_UNWIND;
 }
+
+namespace gort::internal {
+namespace {
+
+constinit std::atomic<BackgroundTask*> scheduled_tasks = nullptr;
+
+}  // namespace
+
+void BackgroundTask::Schedule() {
+  const RaceHidden hidden;
+  if (scheduled_ || scheduled_.exchange(true)) return;
+  next_ = scheduled_tasks;
+  while (!scheduled_tasks.compare_exchange_weak(next_, this)) {
+  }
+}
+
+bool BackgroundTask::AnyScheduled() { return scheduled_tasks != nullptr; }
+
+void BackgroundTask::SpawnScheduled() {
+  static constexpr SpawnOptions kSystem = {.system = true};
+  for (BackgroundTask* next = scheduled_tasks.exchange(nullptr);
+       next != nullptr;) {
+    BackgroundTask& task = *next;
+    next = task.next_;
+    task.scheduled_ = false;
+    Spawn(task.run_, &kSystem);
+  }
+}
+
+}  // namespace gort::internal

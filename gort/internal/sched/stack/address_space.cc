@@ -1,5 +1,3 @@
-#include "gort/internal/sched/stack/address_space.h"
-
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -14,6 +12,7 @@
 #include <cstdint>
 
 #include "gort/internal/base/os.h"
+#include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {

@@ -4,13 +4,12 @@
 #ifndef GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
 #define GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
 
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-
-#include "gort/internal/base/race.h"
-#include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {
 // The floating-point rounding, flush-to-zero and trap settings.
@@ -87,6 +86,15 @@ void ExcuseLeaks(const void* begin, const void* end);
 // For the calling thread's variables that goroutines take turns to own: errno,
 // and those through which std::call_once passes its function.
 void IgnoreRacesOnThreadLocals();
+
+// What Valgrind needs to be told.
+
+
+bool UnderValgrind();
+
+// Valgrind then takes a jump to this stack for a switch, not for a huge frame.
+// It does nothing without Valgrind.
+void AnnounceStack(const std::byte* base, size_t size);
 
 }  // namespace gort::internal
 

@@ -1,5 +1,3 @@
-#include "gort/internal/sched/stack/guard.h"
-
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -13,13 +11,13 @@
 #include <span>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
-#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/spin_lock.h"
-#include "gort/internal/base/valgrind.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/stack/context.h"
+#include "gort/internal/sched/stack/stack.h"
 
 namespace gort::internal {
 namespace {

@@ -1,5 +1,3 @@
-#include "gort/internal/sched/stack/scavenger.h"
-
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/stack/stack.h"

@@ -11,12 +11,10 @@
 #include <string>
 #include <utility>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/base/valgrind.h"
-#include "gort/internal/sched/stack/address_space.h"
-#include "gort/internal/sched/stack/guard.h"
+#include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {
 

@@ -1,14 +1,13 @@
 #include "gort/internal/sched/wait/park.h"
 
-#include "gort/internal/base/fatal.h"
-#include "gort/internal/sched/binding.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/internal/sched/wait/timer.h"
-#include "gort/internal/sched/wake.h"
 
 namespace gort::internal {
 namespace {
@@ -180,6 +179,63 @@ void Ready(Waiter& waiter) {
     return;
   }
   MakeRunnable(pinned.thread(), goroutine);
+}
+
+bool IsLockWait(WaitReason reason) {
+  return reason == WaitReason::kMutexLock ||
+         reason == WaitReason::kRWMutexRLock ||
+         reason == WaitReason::kRWMutexLock || reason == WaitReason::kOnceDo;
+}
+
+bool IsSynchronization(WaitReason reason) {
+  return IsLockWait(reason) || reason == WaitReason::kChanReceive ||
+         reason == WaitReason::kChanSend || reason == WaitReason::kSelect ||
+         reason == WaitReason::kSemacquire || reason == WaitReason::kCondWait ||
+         reason == WaitReason::kWaitGroupWait;
+}
+
+const char* WaitReasonText(WaitReason reason) {
+  switch (reason) {
+    case WaitReason::kNone:
+      break;
+    case WaitReason::kChanReceive:
+      return "chan receive";
+    case WaitReason::kChanSend:
+      return "chan send";
+    case WaitReason::kChanReceiveNil:
+      return "chan receive (nil chan)";
+    case WaitReason::kChanSendNil:
+      return "chan send (nil chan)";
+    case WaitReason::kSelect:
+      return "select";
+    case WaitReason::kSelectNoCases:
+      return "select (no cases)";
+    case WaitReason::kSleep:
+      return "sleep";
+    case WaitReason::kIoWait:
+      return "IO wait";
+    case WaitReason::kSemacquire:
+      return "semacquire";
+    case WaitReason::kMutexLock:
+      return "sync.Mutex.Lock";
+    case WaitReason::kRWMutexRLock:
+      return "sync.RWMutex.RLock";
+    case WaitReason::kRWMutexLock:
+      return "sync.RWMutex.Lock";
+    case WaitReason::kOnceDo:
+      return "sync.Once.Do";
+    case WaitReason::kCondWait:
+      return "sync.Cond.Wait";
+    case WaitReason::kWaitGroupWait:
+      return "sync.WaitGroup.Wait";
+    case WaitReason::kSynctestRun:
+      return "synctest.Run";
+    case WaitReason::kSynctestWait:
+      return "synctest.Wait";
+    case WaitReason::kSynctestTurn:
+      return "runnable";
+  }
+  return "waiting";
 }
 
 }  // namespace gort::internal

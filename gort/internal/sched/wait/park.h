@@ -1,3 +1,46 @@
+// Why a goroutine is in _Gwaiting.
+
+#ifndef GORT_INTERNAL_SCHED_WAIT_PARK_H_
+#define GORT_INTERNAL_SCHED_WAIT_PARK_H_
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "gort/internal/base/clock.h"
+
+namespace gort::internal {
+
+enum class WaitReason : uint8_t {
+  kNone,
+  kChanReceive,
+  kChanSend,
+  kChanReceiveNil,
+  kChanSendNil,
+  kSelect,
+  kSelectNoCases,
+  kSleep,
+  kIoWait,
+  kSemacquire,
+  kMutexLock,
+  kRWMutexRLock,
+  kRWMutexLock,
+  kOnceDo,
+  kCondWait,
+  kWaitGroupWait,
+  kSynctestRun,
+  kSynctestWait,
+  kSynctestTurn,  // Runnable, but its bubble has chosen another.
+};
+
+// Whether it is a wait for a Mutex, an RWMutex or a Once.
+bool IsLockWait(WaitReason reason);
+// Whether it is a wait for another goroutine, as opposed to time, a descriptor
+// or a bubble.
+bool IsSynchronization(WaitReason reason);
+
+// Go's words for it, such as "chan receive".
+const char* WaitReasonText(WaitReason reason);
+
 // Blocking and waking, for goroutines and plain threads alike.
 //
 //   lock.Lock();
@@ -10,15 +53,6 @@
 // `Ready(*node.waiter)`. The node lives on the parked stack, so it is gone once
 // Ready is called. Ready may come before Park; there are no spurious wake-ups.
 // Ready orders the waker's writes before Park's return, but not for TSan.
-
-#ifndef GORT_INTERNAL_SCHED_WAIT_PARK_H_
-#define GORT_INTERNAL_SCHED_WAIT_PARK_H_
-
-#include "absl/functional/function_ref.h"
-#include "gort/internal/base/clock.h"
-#include "gort/internal/sched/wait/wait_reason.h"
-
-namespace gort::internal {
 
 // A goroutine or a plain thread.
 struct Waiter;

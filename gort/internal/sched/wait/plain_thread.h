@@ -4,9 +4,13 @@
 #ifndef GORT_INTERNAL_SCHED_WAIT_PLAIN_THREAD_H_
 #define GORT_INTERNAL_SCHED_WAIT_PLAIN_THREAD_H_
 
+#include <sys/types.h>
+
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/wait/park.h"
@@ -49,6 +53,35 @@ class PlainThread : public Waiter {
   WaitReason reason_ = WaitReason::kNone;
   const void* object_ = nullptr;
 };
+
+// The plain threads that are asleep in gort, for dumps.
+
+struct Waiter;
+
+struct BlockedThread {
+  const Waiter& waiter;
+  WaitReason reason;
+  const void* object;
+  pid_t tid = 0;
+  const void* sp = nullptr;  // As if gort_switch had left it there.
+};
+
+// Lists the calling thread for as long as `sleep` runs, unless its reason is
+// kNone.
+void SleepListed(BlockedThread self, absl::FunctionRef<void()> sleep);
+
+// In the child of a fork, which has none of them.
+void ForgetBlockedThreads();
+
+// Each thread that is listed has a slot with a number below this.
+inline constexpr size_t kBlockedThreadSlots = 1 << 14;
+
+bool HoldsBlockedThread(size_t slot);
+
+// Calls `use` if the slot holds a thread, whose stack stays as it is meanwhile.
+// The caller is pinned: the thread cannot go on before `use` returns.
+void WithBlockedThread(size_t slot,
+                       absl::FunctionRef<void(const BlockedThread&)> use);
 
 }  // namespace gort::internal
 

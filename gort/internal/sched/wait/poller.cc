@@ -14,7 +14,6 @@
 #include <span>
 #include <string>
 
-#include "gort/internal/base/fatal.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"

@@ -4,16 +4,15 @@
 
 #include <sched.h>
 
-#include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/sched/binding.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/dispatch.h"
 #include "gort/internal/sched/events.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/policy.h"
-#include "gort/internal/sched/preempt/ownership.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/park.h"
 

@@ -4,13 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/thread_state.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/idle.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
@@ -183,6 +185,38 @@ void TimerHeap::PublishNext() {
   // Relaxed: see `next`.
   next_.store(size_ == 0 ? kNever : entries_[0].when,
               std::memory_order_relaxed);
+}
+
+namespace {
+
+Nanos WallOffset() {
+  return ThisThread().bubble == nullptr ? RealWallOffset()
+                                        : kBubbleEpochDate - kBubbleEpoch;
+}
+
+Nanos ShiftUnlessInfinite(Nanos time, Nanos offset) {
+  const bool infinite =
+      time == kNever || time == std::numeric_limits<Nanos>::min();
+  return infinite ? time : SaturatingAdd(time, offset);
+}
+
+}  // namespace
+
+Nanos Now() {
+  Bubble* bubble = ThisThread().bubble;
+  return bubble == nullptr ? RealNow() : bubble->Now();
+}
+
+Nanos ExpiryAfter(Nanos delay) {
+  return std::min(DeadlineAfter(std::max<Nanos>(delay, 0)), kNever - 1);
+}
+
+Nanos ToUnixTime(Nanos instant) {
+  return ShiftUnlessInfinite(instant, WallOffset());
+}
+
+Nanos FromUnixTime(Nanos date) {
+  return ShiftUnlessInfinite(date, -WallOffset());
 }
 
 }  // namespace gort::internal

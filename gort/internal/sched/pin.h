@@ -4,8 +4,8 @@
 // Pinned code must not allocate, free or run user code: any of those may wait
 // for a paused thread, which in turn waits for a P.
 
-#ifndef GORT_INTERNAL_SCHED_PREEMPT_PIN_H_
-#define GORT_INTERNAL_SCHED_PREEMPT_PIN_H_
+#ifndef GORT_INTERNAL_SCHED_PIN_H_
+#define GORT_INTERNAL_SCHED_PIN_H_
 
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
@@ -62,4 +62,4 @@ class [[nodiscard]] Pinned {
 
 }  // namespace gort::internal
 
-#endif  // GORT_INTERNAL_SCHED_PREEMPT_PIN_H_
+#endif  // GORT_INTERNAL_SCHED_PIN_H_

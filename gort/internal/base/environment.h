@@ -1,14 +1,13 @@
 // How many CPUs the process may use.
 
-#ifndef GORT_INTERNAL_BASE_CPU_LIMIT_H_
-#define GORT_INTERNAL_BASE_CPU_LIMIT_H_
-
-#include <sched.h>
-#include <sys/types.h>
+#ifndef GORT_INTERNAL_BASE_ENVIRONMENT_H_
+#define GORT_INTERNAL_BASE_ENVIRONMENT_H_
 
 #include <array>
 #include <optional>
+#include <sched.h>
 #include <string_view>
+#include <sys/types.h>
 
 namespace gort::internal {
 
@@ -32,6 +31,18 @@ std::optional<int> CgroupCpuLimit(std::string_view root = "");
 // Go's rule: a cgroup's `limit`, if any, lowers `cpus`, but never below 2.
 int LimitedProcs(int cpus, int limit);
 
+// Settings from the environment.
+
+
+// Empty if it is not set.
+std::string_view Environment(const char* name);
+
+// As strict as Go: a sign, digits, and nothing else.
+std::optional<int> ParseNumber(std::string_view text);
+
+// The last `key=number` in GODEBUG, as it stood when first read.
+int DebugSetting(std::string_view key, int fallback);
+
 }  // namespace gort::internal
 
-#endif  // GORT_INTERNAL_BASE_CPU_LIMIT_H_
+#endif  // GORT_INTERNAL_BASE_ENVIRONMENT_H_

@@ -1,4 +1,4 @@
-#include "gort/internal/base/cpu_limit.h"
+#include "gort/internal/base/environment.h"
 
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,5 +1,3 @@
-#include "gort/internal/sched/preempt/pause.h"
-
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -8,14 +6,14 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "gort/internal/base/godebug.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/sched/binding.h"
-#include "gort/internal/sched/idle.h"
-#include "gort/internal/sched/preempt/ownership.h"
-#include "gort/internal/sched/preempt/pin.h"
+#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/preempt.h"
+#include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {
 namespace {
