@@ -16,6 +16,8 @@
 // round trip through another process included, and Status::ToString shows them:
 // Go's `err.Error()` is `err.message()`. gort's constants, such as io::Eof,
 // have the same identity in every process.
+//
+// No call here can wait.
 
 #ifndef GORT_ERRORS_ERRORS_H_
 #define GORT_ERRORS_ERRORS_H_
@@ -23,19 +25,19 @@
 #include <array>
 #include <concepts>
 #include <span>
-#include <string_view>
 
 #include "absl/status/status.h"
+#include "gort/errors/any_text.h"
 
 namespace gort::errors {
 
 // The code is kUnknown unless one is given. kOk panics.
-absl::Status New(std::string_view text);
-absl::Status New(absl::StatusCode code, std::string_view text);
+absl::Status New(AnyText text);
+absl::Status New(absl::StatusCode code, AnyText text);
 
 // `fmt.Errorf("context: %w", err)`, with the code and the payloads of `err`.
 // Returns OK if `err` is.
-absl::Status Wrap(const absl::Status& err, std::string_view context);
+absl::Status Wrap(const absl::Status& err, AnyText context);
 
 // The error that Wrap was given to make `err`; OK for any other, and for a
 // Join.
@@ -55,6 +57,16 @@ absl::Status Join(const Errs&... errs) {
   const std::array<absl::Status, sizeof...(Errs)> all = {errs...};
   return Join(std::span<const absl::Status>(all));
 }
+
+// The error of a system call that failed, as gort's own calls report it:
+// `FromErrno(ECONNRESET, "read")` reads "read: connection reset by peer". Use
+// it in your own Conn or Reader. Is finds `FromErrno(number)` in it, and
+// os::ErrNotExist, ErrExist or ErrPermission where Go would. 0 gives OK.
+absl::Status FromErrno(int number, AnyText context = {});
+
+// The number that FromErrno was given, through any Wrap, or 0 if there is none.
+// Of joined errors, the first that has one.
+[[nodiscard]] int Errno(const absl::Status& err);
 
 }  // namespace gort::errors
 

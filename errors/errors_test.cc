@@ -3,7 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -126,6 +129,67 @@ TEST(Errors, ConstantsCompareAsGosDo) {
   EXPECT_EQ(reworded.message(), "other words");
   EXPECT_TRUE(Is(reworded, kNamed));
   EXPECT_TRUE(Unwrap(reworded).ok());
+}
+
+TEST(Errors, AnErrnoSurvivesWrappingAndJoining) {
+  const absl::Status reset = FromErrno(ECONNRESET, "read");
+  EXPECT_EQ(reset.message(), "read: connection reset by peer");
+  EXPECT_TRUE(absl::IsUnavailable(reset));
+  EXPECT_EQ(Errno(Join(New("x"), Wrap(reset, "y"), FromErrno(EIO))),
+            ECONNRESET);
+  EXPECT_EQ(Errno(New("x")), 0);
+  EXPECT_EQ(Errno(absl::OkStatus()), 0);
+  EXPECT_TRUE(FromErrno(0, "read").ok());
+  EXPECT_TRUE(Is(reset, FromErrno(ECONNRESET)));
+  EXPECT_FALSE(Is(reset, FromErrno(EPIPE)));
+
+  for (const int number : {ENOENT, EEXIST, ENOTEMPTY, EACCES, EPERM, EIO}) {
+    const absl::Status err = FromErrno(number, "open");
+    EXPECT_EQ(Unwrap(err), FromErrno(number));
+    EXPECT_TRUE(Is(err, FromErrno(number)));
+    EXPECT_EQ(Is(err, FromErrno(EACCES)), number == EACCES);
+    EXPECT_EQ(Is(err, internal::kErrNotExist), number == ENOENT);
+    EXPECT_EQ(Is(err, internal::kErrExist),
+              number == EEXIST || number == ENOTEMPTY);
+    EXPECT_EQ(Is(err, internal::kErrPermission),
+              number == EACCES || number == EPERM);
+  }
+}
+
+TEST(Errors, AMessageIsText) {
+  const absl::Status err = New("full");
+  EXPECT_EQ(Wrap(New(err.message()), err.message()).message(), "full: full");
+  const std::string text(1000, 'x');
+  EXPECT_EQ(New({text.data(), 2}).message(), "xx");
+  const absl::Status plain = absl::AbortedError(text);
+  EXPECT_EQ(Unwrap(Wrap(plain, text)), plain);
+  EXPECT_TRUE(Is(Wrap(plain, text), plain));
+}
+
+TEST(Errors, AChainWithHexadecimalSerialsIsRead) {
+  absl::Status root = absl::UnknownError("b"), err = absl::UnknownError("a: b");
+  root.SetPayload(kChain, absl::Cord("#8f3a5c7e9b1d2f40;"));
+  err.SetPayload(kChain, absl::Cord(">1#8f3a5c7e9b1d2f41;#8f3a5c7e9b1d2f40;"));
+  EXPECT_TRUE(Is(Wrap(err, "x"), root));
+  EXPECT_EQ(Unwrap(err), root);
+}
+
+TEST(Errors, ThreadsShareConstantsAndNoIdentity) {
+  std::vector<absl::Status> made[3];
+  std::set<std::string> identities;
+  for (std::vector<absl::Status>& errs : made) {
+    std::thread([&] {
+      absl::Status changed = kNamed;
+      changed.SetPayload("user", absl::Cord("data"));
+      EXPECT_FALSE(absl::Status(kNamed).GetPayload("user"));
+      EXPECT_EQ(changed, kNamed);
+      for (int i = 0; i < 5000; ++i) errs.push_back(New("x"));
+    }).join();
+    for (const absl::Status& err : errs) {
+      identities.emplace(*err.GetPayload(kChain));
+    }
+  }
+  EXPECT_EQ(identities.size(), 15'000u);
 }
 
 TEST(Errors, ADamagedChainIsHarmless) {

@@ -7,23 +7,29 @@
 // Reader, Writer and Scanner are copyable handles, null by default, and not
 // safe for concurrent use. A view that one returns points into its buffer, and
 // is valid until the next call that reads.
+//
+// Calls that can wait: those that read from a source or write to a sink, if it
+// can.
 
 #ifndef GORT_IO_BUFIO_H_
 #define GORT_IO_BUFIO_H_
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "gort/errors/any_text.h"
 #include "gort/errors/internal/identity.h"
+#include "gort/io/internal/read_ahead.h"
 #include "gort/io/io.h"  // IWYU pragma: export
 
 namespace gort::bufio {
@@ -87,9 +93,18 @@ class Reader {
   Reader(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
 
   // Reads from the source at most once.
-  io::Result Read(std::span<char> buffer) const;
+  io::Result Read(AnyBuffer buffer) const {
+    State& in = internal::StateOf(state_);
+    return in.Unread().empty() ? RefillAndRead(buffer) : in.DeliverTo(buffer);
+  }
 
-  absl::StatusOr<uint8_t> ReadByte() const;
+  absl::StatusOr<uint8_t> ReadByte() const {
+    State& in = internal::StateOf(state_);
+    if (in.Unread().empty() && !in.AwaitByte()) [[unlikely]] {
+      return in.TakeError();
+    }
+    return static_cast<uint8_t>(in.Deliver(in.Take(1))[0]);
+  }
   // One UTF-8 character. A byte that starts none gives U+FFFD, of size 1.
   RuneResult ReadRune() const;
   // Each puts back the last that was read, and only directly after that read.
@@ -110,10 +125,14 @@ class Reader {
   ViewResult Peek(int64_t n) const;
   io::Result Discard(int64_t n) const;
 
-  size_t Buffered() const;
-  size_t Size() const;
+  // Writes what is buffered, and then the rest of the source, as io::Copy does.
+  io::Result WriteTo(const io::Writer& to) const;
 
-  // Drops what is buffered, and reads from `source` instead.
+  size_t Buffered() const { return internal::StateOf(state_).Unread().size(); }
+  size_t Size() const { return internal::StateOf(state_).capacity; }
+
+  // Drops what is buffered, and reads from `source` instead. A null handle
+  // becomes a new Reader of the default size.
   void Reset(io::Reader source) const;
 
   explicit operator bool() const { return state_ != nullptr; }
@@ -122,8 +141,11 @@ class Reader {
  private:
   friend Reader NewReaderSize(io::Reader source, int64_t size);
 
-  struct State;
-  std::shared_ptr<State> state_;
+  using State = internal::BufferedReader;
+
+  io::Result RefillAndRead(AnyBuffer buffer) const;
+
+  mutable std::shared_ptr<State> state_;  // Reset may set it.
 };
 
 // The size is at least 16, and by default 4,096. A `source` that is a Reader
@@ -138,19 +160,29 @@ class Writer {
   Writer() = default;
   Writer(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
 
-  io::Result Write(std::string_view data) const;
-  io::Result WriteString(std::string_view data) const { return Write(data); }
-  absl::Status WriteByte(uint8_t byte) const;
+  io::Result Write(AnyBytes data) const {
+    State& out = internal::StateOf(state_);
+    if (out.err.ok() && out.TryAppend(data)) [[likely]]
+      return {data.size()};
+    return WriteInParts(data);
+  }
+  io::Result WriteString(AnyBytes data) const { return Write(data); }
+  absl::Status WriteByte(uint8_t byte) const { return Write({&byte, 1}).err; }
   // As UTF-8. What is not a character is written as U+FFFD.
   io::Result WriteRune(char32_t rune) const;
+
+  // Takes the rest of `from`. If the sink has a ReadFrom, that takes over once
+  // the buffer is empty.
+  io::Result ReadFrom(const io::Reader& from) const;
 
   absl::Status Flush() const;
 
   size_t Available() const { return Size() - Buffered(); }
-  size_t Buffered() const;
-  size_t Size() const;
+  size_t Buffered() const { return internal::StateOf(state_).end; }
+  size_t Size() const { return internal::StateOf(state_).capacity; }
 
-  // Drops what is buffered and any error, and writes to `sink` instead.
+  // Drops what is buffered and any error, and writes to `sink` instead. A null
+  // handle becomes a new Writer of the default size.
   void Reset(io::Writer sink) const;
 
   explicit operator bool() const { return state_ != nullptr; }
@@ -159,8 +191,15 @@ class Writer {
  private:
   friend Writer NewWriterSize(io::Writer sink, int64_t size);
 
-  struct State;
-  std::shared_ptr<State> state_;
+  // The queue never grows, and `begin` is 0 between calls.
+  struct State : internal::ByteQueue {
+    io::Writer sink;
+    absl::Status err;  // The first.
+  };
+
+  io::Result WriteInParts(std::string_view data) const;
+
+  mutable std::shared_ptr<State> state_;  // Reset may set it.
 };
 
 // A size that is not positive is the default, 4,096. A `sink` that is a Writer
@@ -177,6 +216,8 @@ class Token {
   Token(std::nullopt_t) {}
   Token(std::nullptr_t) {}
   Token(std::string_view view) : view_(view) {}
+  template <std::same_as<absl::string_view> View>
+  Token(View view) : view_(AnyText(view)) {}
   Token(std::string text) : text_(std::move(text)) {}
   Token(const char* text) : text_(text) {}
   // NOLINTEND(google-explicit-constructor)
@@ -188,6 +229,8 @@ class Token {
   }
 
  private:
+  friend class Scanner;
+
   std::optional<std::string_view> view_;
   std::optional<std::string> text_;
 };
@@ -220,10 +263,13 @@ class Scanner {
 
   // Finds the next token. Once it has returned false it always does: see Err.
   // A read that fails ends the input, so what came before it is still scanned.
-  bool Scan() const;
+  bool Scan() const {
+    Current& current = internal::StateOf(state_);
+    return current.scan(current);
+  }
 
   std::string Text() const { return std::string(Bytes()); }
-  std::string_view Bytes() const;
+  std::string_view Bytes() const { return internal::StateOf(state_).token; }
 
   // Why scanning stopped; OK for the end of the input.
   absl::Status Err() const;
@@ -241,8 +287,16 @@ class Scanner {
  private:
   friend Scanner NewScanner(io::Reader source);
 
+  // The part of a State that the inline methods use.
+  struct Current {
+    bool (*scan)(Current& self) = nullptr;
+    std::string_view token = "";
+  };
   struct State;
-  std::shared_ptr<State> state_;
+
+  State& state() const;
+
+  std::shared_ptr<Current> state_;
 };
 
 [[nodiscard]] Scanner NewScanner(io::Reader source);

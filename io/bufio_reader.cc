@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,46 +14,46 @@
 #include "gort/io/internal/utf8.h"
 #include "gort/io/io.h"
 
+namespace gort::internal {
+
+bool ReadAhead::ReadOnce() {
+  io::Result result = source.Read(Room());
+  end += result.n;
+  err = std::move(result.err);
+  return result.n > 0 || !err.ok();
+}
+
+void ReadAhead::ReadSome(int attempts) {
+  while (attempts-- > 0) {
+    if (ReadOnce()) return;
+  }
+  err = io::ErrNoProgress;
+}
+
+bool BufferedReader::Refill() {
+  if (!err.ok() || Full()) return false;
+  Compact();
+  ReadSome();
+  return true;
+}
+
+bool BufferedReader::Await(size_t n) {
+  while (Unread().size() < n) {
+    if (!Refill()) return false;
+  }
+  return true;
+}
+
+bool BufferedReader::AwaitByte() {
+  last_rune_size = 0;
+  return Await(1);
+}
+
+}  // namespace gort::internal
+
 namespace gort::bufio {
 
 using ::gort::internal::StateOf;
-
-struct Reader::State : internal::ReadAhead {
-  // Reads more if it can: not past an error, nor into a full buffer.
-  bool Refill() {
-    if (!err.ok() || Full()) return false;
-    Compact();
-    ReadSome();
-    return true;
-  }
-
-  // Refills until `n` bytes are unread. Returns whether they are.
-  bool Await(size_t n) {
-    while (Unread().size() < n) {
-      if (!Refill()) return false;
-    }
-    return true;
-  }
-
-  // Why Refill could not.
-  absl::Status TakeObstacle() { return err.ok() ? ErrBufferFull : TakeError(); }
-
-  // Notes that the caller gets `text`, for UnreadByte.
-  std::string_view Deliver(std::string_view text) {
-    if (text.empty()) return text;
-    last_byte = text.back();
-    last_rune_size = 0;
-    return text;
-  }
-
-  void ForbidUnread() {
-    last_byte.reset();
-    last_rune_size = 0;
-  }
-
-  std::optional<char> last_byte;
-  size_t last_rune_size = 0;  // 0 unless the last read was a ReadRune.
-};
 
 Reader NewReaderSize(io::Reader source, int64_t size) {
   const Reader* const existing = source.As<Reader>();
@@ -63,7 +63,7 @@ Reader NewReaderSize(io::Reader source, int64_t size) {
   Reader reader;
   reader.state_ = std::make_shared<Reader::State>();
   reader.state_->source = std::move(source);
-  reader.state_->bytes.resize(std::max<int64_t>(size, 16));
+  reader.state_->Resize(std::max<int64_t>(size, 16));
   return reader;
 }
 
@@ -71,10 +71,10 @@ Reader NewReader(io::Reader source) {
   return NewReaderSize(std::move(source), internal::kDefaultBufferBytes);
 }
 
-io::Result Reader::Read(std::span<char> buffer) const {
-  State& in = StateOf(state_);
-  if (in.Unread().empty() && in.err.ok() && !buffer.empty()) {
-    if (buffer.size() >= in.bytes.size()) {  // Buffering would only add a copy.
+io::Result Reader::RefillAndRead(AnyBuffer buffer) const {
+  State& in = *state_;
+  if (in.err.ok() && !buffer.empty()) {
+    if (buffer.size() >= in.capacity) {  // Buffering would only add a copy.
       io::Result result = in.source.Read(buffer);
       in.Deliver({buffer.data(), result.n});
       return result;
@@ -83,15 +83,7 @@ io::Result Reader::Read(std::span<char> buffer) const {
     in.ReadOnce();
   }
   if (in.Unread().empty()) return {0, in.TakeError()};
-  return {
-      in.Deliver(in.Take(buffer.size())).copy(buffer.data(), buffer.size())};
-}
-
-absl::StatusOr<uint8_t> Reader::ReadByte() const {
-  State& in = StateOf(state_);
-  in.last_rune_size = 0;
-  if (!in.Await(1)) return in.TakeError();
-  return static_cast<uint8_t>(in.Deliver(in.Take(1))[0]);
+  return in.DeliverTo(buffer);
 }
 
 RuneResult Reader::ReadRune() const {
@@ -110,9 +102,10 @@ RuneResult Reader::ReadRune() const {
 absl::Status Reader::UnreadByte() const {
   State& in = StateOf(state_);
   // The byte may never have been in the buffer, or have been compacted away.
-  if (in.last_byte && in.end == 0) in.begin = in.end = 1;
-  if (!in.last_byte || in.begin == 0) return ErrInvalidUnreadByte;
-  in.bytes[--in.begin] = *in.last_byte;
+  const bool known = in.last_byte != State::kNoByte;
+  if (known && in.end == 0) in.begin = in.end = 1;
+  if (!known || in.begin == 0) return ErrInvalidUnreadByte;
+  in.bytes[--in.begin] = static_cast<char>(in.last_byte);
   in.ForbidUnread();
   return absl::OkStatus();
 }
@@ -128,12 +121,13 @@ absl::Status Reader::UnreadRune() const {
 }
 
 StringResult Reader::ReadString(char delimiter) const {
-  StringResult result;
-  do {
-    ViewResult part = ReadSlice(delimiter);
+  ViewResult part = ReadSlice(delimiter);
+  StringResult result = {std::string(part.text), std::move(part.err)};
+  while (result.err == ErrBufferFull) {
+    part = ReadSlice(delimiter);
     result.text.append(part.text);
     result.err = std::move(part.err);
-  } while (result.err == ErrBufferFull);
+  }
   return result;
 }
 
@@ -145,7 +139,8 @@ ViewResult Reader::ReadSlice(char delimiter) const {
     if (at != std::string_view::npos) return {in.Deliver(in.Take(at + 1))};
     searched = in.Unread().size();
   } while (in.Refill());
-  return {in.Deliver(in.Take(searched)), in.TakeObstacle()};
+  return {in.Deliver(in.Take(searched)),
+          in.err.ok() ? ErrBufferFull : in.TakeError()};
 }
 
 LineResult Reader::ReadLine() const {
@@ -167,7 +162,7 @@ ViewResult Reader::Peek(int64_t n) const {
   if (n < 0) return {.err = ErrNegativeCount};
   in.ForbidUnread();
   if (in.Await(n)) return {in.Unread().substr(0, n)};
-  if (std::cmp_greater(n, in.bytes.size())) return {in.Unread(), ErrBufferFull};
+  if (std::cmp_greater(n, in.capacity)) return {in.Unread(), ErrBufferFull};
   return {in.Unread(), in.TakeError()};
 }
 
@@ -183,13 +178,32 @@ io::Result Reader::Discard(int64_t n) const {
   return {total};
 }
 
-size_t Reader::Buffered() const { return StateOf(state_).Unread().size(); }
-size_t Reader::Size() const { return StateOf(state_).bytes.size(); }
+io::Result Reader::WriteTo(const io::Writer& to) const {
+  // The caller's handle may be reassigned while `to` waits.
+  const std::shared_ptr<State> held = state_;
+  State& in = StateOf(held);
+  in.ForbidUnread();
+  for (size_t total = 0;; in.Refill()) {
+    if (!in.Unread().empty()) {
+      const auto [n, err] = internal::WriteAll(to, in.Unread());
+      total += in.Take(n).size();
+      if (!err.ok()) return {total, err};
+    }
+    if (!in.err.ok()) {
+      const absl::Status err = in.TakeError();
+      return {total, err == io::Eof ? absl::OkStatus() : err};
+    }
+    if (const auto rest = internal::CopyByOwnMethod(to, in.source)) {
+      return {total + rest->n, rest->err};
+    }
+  }
+}
 
 void Reader::Reset(io::Reader source) const {
-  State& in = StateOf(state_);
   // NewReader may have returned its own argument, which must not read itself.
   if (const Reader* self = source.As<Reader>(); self && *self == *this) return;
+  if (state_ == nullptr) state_ = NewReader(nullptr).state_;
+  State& in = *state_;
   in.source = std::move(source);
   in.begin = in.end = 0;
   in.err = absl::OkStatus();

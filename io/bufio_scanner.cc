@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,94 +15,132 @@
 
 namespace gort::bufio {
 
-using ::gort::internal::StateOf;
+struct Scanner::State : Current, internal::ReadAhead {
+  using SplitPointer = SplitResult (*)(std::string_view data, bool at_eof);
 
-struct Scanner::State : internal::ReadAhead {
+  // Scan, compiled once for each SplitFunc of this file, so that the function
+  // is inlined and its result stays in registers, and once for any other.
+  template <SplitPointer kSplit>
+  [[gnu::flatten]] static bool ScanWith(Current& self) {
+    return static_cast<State&>(self).Scan(
+        [](std::string_view data, bool at_eof) {
+          return kSplit(data, at_eof);
+        });
+  }
+  static bool ScanWithOther(Current& self) {
+    State& in = static_cast<State&>(self);
+    return in.Scan(in.other_split);
+  }
+
+  template <SplitPointer... kSplits>
+  void Choose(SplitFunc split) {
+    scan = ScanWithOther;
+    if (const SplitPointer* const pointer = split.target<SplitPointer>()) {
+      ((scan = *pointer == kSplits ? ScanWith<kSplits> : scan), ...);
+    }
+    other_split = std::move(split);
+  }
+
+  bool Scan(const auto& split) {
+    started = true;
+    while (!stopped) {
+      const bool at_eof = !err.ok();
+      if ((at_eof || !Unread().empty()) &&
+          Accept(split(Unread(), at_eof), at_eof)) {
+        return true;
+      }
+      if (!stopped) ReadMore();
+    }
+    token = "";
+    return false;
+  }
+
+  // Acts on what a SplitFunc found, which may stop the scan. Returns whether
+  // there is a token.
+  bool Accept(SplitResult result, bool at_eof) {
+    if (!result.err.ok()) [[unlikely]] {
+      stopped = true;
+      if (result.err != ErrFinalToken) return Fail(result.err);
+    } else if (result.advance > Unread().size()) [[unlikely]] {
+      return Fail(static_cast<int64_t>(result.advance) < 0 ? ErrNegativeAdvance
+                                                           : ErrAdvanceTooFar);
+    } else {
+      begin += result.advance;
+      if (at_eof) [[unlikely]]
+        AfterTheEnd(bool{result.token}, result.advance);
+    }
+    if (result.token.view_) {
+      token = *result.token.view_;
+    } else if (result.token.text_) {
+      token = owned_token = *std::move(result.token.text_);
+    }
+    return bool{result.token};
+  }
+
+  [[gnu::noinline]] void AfterTheEnd(bool found, size_t advance) {
+    stopped = !found;
+    idle_tokens = found && advance == 0 ? idle_tokens + 1 : 0;
+    if (idle_tokens > internal::kMaxIdleCalls) {
+      throw Panic("bufio.Scan: too many empty tokens without progressing");
+    }
+  }
+
   // Ends the scan. A failure to read stays the reason, if there was one.
-  void Stop(absl::Status reason) {
+  [[gnu::noinline]] bool Fail(absl::Status reason) {
     if (err.ok() || err == io::Eof) err = std::move(reason);
     stopped = true;
+    return false;
   }
 
-  // Shows the unread bytes to `split`, which may set `token` or stop the scan.
-  void TrySplit() {
-    const bool at_eof = !err.ok();
-    SplitResult result = split(Unread(), at_eof);
-    if (result.err == ErrFinalToken) {
-      token = std::move(result.token);
-      stopped = true;
-    } else if (!result.err.ok()) {
-      Stop(std::move(result.err));
-    } else if (result.advance > Unread().size()) {
-      Stop(static_cast<int64_t>(result.advance) < 0 ? ErrNegativeAdvance
-                                                    : ErrAdvanceTooFar);
-    } else {
-      Take(result.advance);
-      token = std::move(result.token);
-      stopped = at_eof && !token;
-      idle_tokens =
-          token && at_eof && result.advance == 0 ? idle_tokens + 1 : 0;
-      if (idle_tokens > internal::kMaxIdleCalls) {
-        throw Panic("bufio.Scan: too many empty tokens without progressing");
-      }
-    }
-  }
-
-  void ReadMore() {
+  [[gnu::noinline]] void ReadMore() {
     if (Full()) {
-      if (bytes.size() >= max) return Stop(ErrTooLong);
-      bytes.resize(std::min(max, bytes.empty() ? internal::kDefaultBufferBytes
-                                               : 2 * bytes.size()));
+      if (capacity >= max) {
+        Fail(ErrTooLong);
+        return;
+      }
+      Resize(std::min(
+          max, capacity == 0 ? internal::kDefaultBufferBytes : 2 * capacity));
     }
-    if (end == bytes.size() || begin > bytes.size() / 2) Compact();
+    if (end == capacity || begin > capacity / 2) Compact();
     ReadSome(1 + internal::kMaxIdleCalls);
     if (err == internal::kInvalidRead) err = ErrBadReadCount;
   }
 
-  SplitFunc split = ScanLines;
+  SplitFunc other_split;
   size_t max = MaxScanTokenSize;
-  Token token;
-  int idle_tokens = 0;  // Those in a row that took nothing, after the end.
+  std::string owned_token;  // What `token` views, if the SplitFunc made it.
+  int idle_tokens = 0;      // Those in a row that took nothing, after the end.
   bool started = false;
   bool stopped = false;
 };
 
+Scanner::State& Scanner::state() const {
+  return static_cast<State&>(internal::StateOf(state_));
+}
+
 Scanner NewScanner(io::Reader source) {
   Scanner scanner;
   scanner.state_ = std::make_shared<Scanner::State>();
-  scanner.state_->source = std::move(source);
+  scanner.state().scan = Scanner::State::ScanWith<ScanLines>;
+  scanner.state().source = std::move(source);
   return scanner;
 }
 
-bool Scanner::Scan() const {
-  State& in = StateOf(state_);
-  in.started = true;
-  in.token = {};
-  while (!in.stopped) {
-    if (!in.Unread().empty() || !in.err.ok()) in.TrySplit();
-    if (in.token) return true;
-    if (!in.stopped) in.ReadMore();
-  }
-  return false;
-}
-
-std::string_view Scanner::Bytes() const { return *StateOf(state_).token; }
-
 absl::Status Scanner::Err() const {
-  const absl::Status& err = StateOf(state_).err;
+  const absl::Status& err = state().err;
   return err == io::Eof ? absl::OkStatus() : err;
 }
 
 void Scanner::Split(SplitFunc split) const {
-  State& in = StateOf(state_);
+  State& in = state();
   if (in.started) throw Panic("Split called after Scan");
-  in.split = std::move(split);
+  in.Choose<ScanLines, ScanWords, ScanRunes, ScanBytes>(std::move(split));
 }
 
 void Scanner::Buffer(size_t initial, size_t max) const {
-  State& in = StateOf(state_);
+  State& in = state();
   if (in.started) throw Panic("Buffer called after Scan");
-  in.bytes.resize(initial);
+  in.Resize(initial);
   in.max = max;
 }
 
@@ -132,7 +171,10 @@ SplitResult ScanWords(std::string_view data, bool at_eof) {
 SplitResult ScanRunes(std::string_view data, bool at_eof) {
   const internal::DecodedRune next = internal::DecodeRune(data);
   if (data.empty() || (next.truncated && !at_eof)) return {};
-  return {next.size, internal::EncodeRune(next.rune)};
+  if (next.rune == internal::kReplacementRune) {
+    return {next.size, std::string_view("\xEF\xBF\xBD")};
+  }
+  return {next.size, data.substr(0, next.size)};
 }
 
 SplitResult ScanBytes(std::string_view data, bool /*at_eof*/) {

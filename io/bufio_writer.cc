@@ -15,13 +15,6 @@ namespace gort::bufio {
 
 using ::gort::internal::StateOf;
 
-struct Writer::State {
-  io::Writer sink;
-  size_t size = 0;
-  std::string pending;  // At most `size` bytes.
-  absl::Status err;     // The first.
-};
-
 Writer NewWriterSize(io::Writer sink, int64_t size) {
   const Writer* const existing = sink.As<Writer>();
   if (existing != nullptr && std::cmp_greater_equal(existing->Size(), size)) {
@@ -30,8 +23,7 @@ Writer NewWriterSize(io::Writer sink, int64_t size) {
   Writer writer;
   writer.state_ = std::make_shared<Writer::State>();
   writer.state_->sink = std::move(sink);
-  writer.state_->size = size > 0 ? size : internal::kDefaultBufferBytes;
-  writer.state_->pending.reserve(writer.state_->size);
+  writer.state_->Resize(size > 0 ? size : internal::kDefaultBufferBytes);
   return writer;
 }
 
@@ -39,29 +31,24 @@ Writer NewWriter(io::Writer sink) {
   return NewWriterSize(std::move(sink), internal::kDefaultBufferBytes);
 }
 
-io::Result Writer::Write(std::string_view data) const {
-  State& out = StateOf(state_);
+io::Result Writer::WriteInParts(std::string_view data) const {
+  State& out = *state_;
   size_t total = 0;
   while (out.err.ok() && total < data.size()) {
     const std::string_view rest = data.substr(total);
-    if (out.pending.empty() && rest.size() > out.size) {
+    if (out.end == 0 && rest.size() > out.capacity) {
       io::Result result = out.sink.Write(rest);  // Spares a copy.
       if (result.n == 0) result.err.Update(io::ErrShortWrite);
       total += result.n;
       out.err = std::move(result.err);
     } else {
       const std::string_view part = rest.substr(0, Available());
-      out.pending.append(part);
+      out.Append(part);
       total += part.size();
       if (total < data.size()) Flush().IgnoreError();
     }
   }
   return {total, out.err};
-}
-
-absl::Status Writer::WriteByte(uint8_t byte) const {
-  const char c = static_cast<char>(byte);
-  return Write({&c, 1}).err;
 }
 
 io::Result Writer::WriteRune(char32_t rune) const {
@@ -71,25 +58,50 @@ io::Result Writer::WriteRune(char32_t rune) const {
   return Write(text);
 }
 
+io::Result Writer::ReadFrom(const io::Reader& from) const {
+  // The caller's handle may be reassigned while `from` waits.
+  const Writer self = *this;
+  State& out = StateOf(self.state_);
+  size_t total = 0;
+  for (int idle = 0; idle < internal::kMaxIdleCalls;) {
+    if (out.Room().empty()) self.Flush().IgnoreError();
+    if (!out.err.ok()) return {total, out.err};
+    if (const auto& sink = internal::StreamAccess::Of(out.sink);
+        out.end == 0 && sink && sink->reads_from) {
+      const auto [n, err] = std::shared_ptr(sink)->ReadFrom(from);
+      out.err = err;
+      return {total + n, err};
+    }
+    const size_t start = out.end;
+    const auto [n, err] = from.Read(out.Room());
+    out.end = start + n;
+    total += n;
+    if (err == io::Eof) {
+      return {total, out.Room().empty() ? self.Flush() : absl::OkStatus()};
+    }
+    if (!err.ok()) return {total, err};
+    idle = n == 0 ? idle + 1 : 0;
+  }
+  return {total, io::ErrNoProgress};
+}
+
 absl::Status Writer::Flush() const {
   State& out = StateOf(state_);
-  if (!out.err.ok() || out.pending.empty()) return out.err;
-  io::Result result = out.sink.Write(out.pending);
-  if (result.n < out.pending.size()) result.err.Update(io::ErrShortWrite);
-  out.pending.erase(0, result.n);
+  if (!out.err.ok() || out.end == 0) return out.err;
+  io::Result result = internal::WriteAll(out.sink, out.Unread());
+  out.Take(result.n);
+  out.Compact();
   out.err = std::move(result.err);
   return out.err;
 }
 
-size_t Writer::Buffered() const { return StateOf(state_).pending.size(); }
-size_t Writer::Size() const { return StateOf(state_).size; }
-
 void Writer::Reset(io::Writer sink) const {
-  State& out = StateOf(state_);
   // NewWriter may have returned its own argument, which must not feed itself.
   if (const Writer* self = sink.As<Writer>(); self && *self == *this) return;
+  if (state_ == nullptr) state_ = NewWriter(nullptr).state_;
+  State& out = *state_;
   out.sink = std::move(sink);
-  out.pending.clear();
+  out.end = 0;
   out.err = absl::OkStatus();
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
+#include <list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,33 +13,82 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "gort/io/internal/byte_queue.h"
+#include "gort/io/internal/stream.h"
+#include "gort/panic.h"
+
+namespace gort::internal {
+
+void ThrowNilStream() {
+  throw Panic(
+      "runtime error: invalid memory address or nil pointer dereference");
+}
+
+Sameness CompareStreams(const Stream* a, const Stream* b) {
+  if (a == b) return Sameness::kSame;
+  if (a == nullptr || b == nullptr || *a->type != *b->type) {
+    return Sameness::kDifferent;
+  }
+  return a->Compare(*b);
+}
+
+void RejectCount(IoResult& result, const StatusConstant& invalid) {
+  result.n = 0;
+  if (result.err.ok() || result.err == io::Eof) result.err = invalid;
+}
+
+IoResult WriteAll(const StreamWriter& to, std::string_view data) {
+  IoResult result = to.Write(data);
+  if (result.n < data.size()) result.err.Update(io::ErrShortWrite);
+  return result;
+}
+
+std::optional<IoResult> CopyByOwnMethod(const StreamWriter& to,
+                                        const StreamReader& from) {
+  // The copies keep the objects alive, as a handle's own methods do.
+  if (const auto& source = StreamAccess::Of(from);
+      source && source->writes_to) {
+    return std::shared_ptr(source)->WriteTo(to);
+  }
+  if (const auto& sink = StreamAccess::Of(to); sink && sink->reads_from) {
+    return std::shared_ptr(sink)->ReadFrom(from);
+  }
+  return std::nullopt;
+}
+
+IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
+                           std::span<char> buffer) {
+  std::unique_ptr<char[]> allocated;
+  if (buffer.empty()) {
+    int64_t size = 32 << 10;
+    if (const auto* const limited = from.As<io::LimitedReader>()) {
+      size = std::clamp<int64_t>(limited->N, 1, size);
+    }
+    allocated = std::make_unique_for_overwrite<char[]>(size);
+    buffer = std::span(allocated.get(), size);
+  }
+  for (size_t total = 0;;) {
+    const auto [n, err] = from.Read(buffer);
+    if (n > 0) {
+      const IoResult written = WriteAll(to, {buffer.data(), n});
+      total += written.n;
+      if (!written.err.ok()) return {total, written.err};
+    }
+    if (err == io::Eof) return {total};
+    if (!err.ok()) return {total, err};
+  }
+}
+
+}  // namespace gort::internal
 
 namespace gort::io {
 namespace {
 
-constexpr int64_t kCopyBytes = 32 << 10;
-
-// A Write whose short count is always an error.
-Result WriteAll(const Writer& writer, std::string_view data) {
-  Result result = writer.Write(data);
-  if (result.n < data.size()) result.err.Update(ErrShortWrite);
-  return result;
-}
-
-struct Limited {
-  Result Read(std::span<char> buffer) {
-    if (left <= 0) return {0, Eof};
-    Result result =
-        reader.Read(buffer.first(std::min<size_t>(buffer.size(), left)));
-    left -= static_cast<int64_t>(result.n);
-    return result;
-  }
-
-  Reader reader;
-  int64_t left;
-};
+using internal::StreamAccess;
+using internal::WriteAll;
 
 struct Tee {
   Result Read(std::span<char> buffer) const {
@@ -51,30 +102,86 @@ struct Tee {
   Writer writer;
 };
 
-// A list whose tail may be that of another, so that a loop of
-// `r = MultiReader(prefix, r)` builds no chain of calls.
-struct Sequence {
-  struct Link {
-    ~Link() {
-      while (next.use_count() == 1) next = std::move(next->next);
+// What MultiReader makes. Programs nest these in loops, at either end and to
+// any depth, so nothing here recurses into a nested one, not even to free it.
+class Sequence {
+ public:
+  explicit Sequence(std::vector<Reader> readers)
+      : readers_(std::make_move_iterator(readers.begin()),
+                 std::make_move_iterator(readers.end())) {}
+  Sequence(Sequence&&) = default;
+  ~Sequence() {
+    while (!readers_.empty()) {
+      if (!AbsorbFirst()) readers_.pop_front();
     }
-
-    std::optional<Reader> reader;  // None once it has ended.
-    std::shared_ptr<Link> next;
-  };
+  }
 
   Result Read(std::span<char> buffer) {
-    for (; first != nullptr; first = first->next) {
-      if (!first->reader.has_value()) continue;
-      Result result = first->reader->Read(buffer);
+    for (Position at = Current(); at.owner != nullptr; at = Current()) {
+      Result result = at.owner->readers_.front().Read(buffer);
       if (result.err != Eof) return result;
-      first->reader.reset();
-      if (result.n > 0) return first->next ? Result{result.n} : result;
+      at.owner->DropFirst();
+      if (result.n > 0) return at.is_last ? result : Result{result.n};
     }
     return {0, Eof};
   }
 
-  std::shared_ptr<Link> first;
+  Result WriteTo(const Writer& to) {
+    size_t total = 0;
+    for (Position at = Current(); at.owner != nullptr; at = Current()) {
+      const auto [n, err] = Copy(to, Reader(at.owner->readers_.front()));
+      total += n;
+      if (!err.ok()) return {total, err};
+      at.owner->DropFirst();
+    }
+    return {total};
+  }
+
+ private:
+  struct Position {
+    Sequence* owner = nullptr;  // Its first reader is the next to be read.
+    Reader keeps_owner = {};    // Null if the owner is the outermost.
+    bool is_last = true;
+  };
+
+  // The list is already empty if the reader has itself read this to its end.
+  void DropFirst() {
+    if (!readers_.empty()) readers_.pop_front();
+  }
+
+  // If the first reader is a Sequence that nobody else can read, puts its
+  // readers in its place.
+  bool AbsorbFirst() {
+    Sequence* const inner = readers_.front().As<Sequence>();
+    if (inner == nullptr ||
+        StreamAccess::Of(readers_.front()).use_count() > 1) {
+      return false;
+    }
+    readers_.splice(std::next(readers_.begin()), inner->readers_);
+    readers_.pop_front();
+    return true;
+  }
+
+  // Finds the first reader that is not a Sequence. There is no owner at the
+  // end.
+  Position Current() {
+    Position at = {this};
+    while (!readers_.empty()) {
+      if (at.owner->readers_.empty()) at = {this};
+      std::list<Reader>& readers = at.owner->readers_;
+      Sequence* const inner = readers.front().As<Sequence>();
+      if (inner != nullptr && inner->readers_.empty()) {
+        readers.pop_front();
+      } else if (inner == nullptr || !at.owner->AbsorbFirst()) {
+        at.is_last = at.is_last && readers.size() == 1;
+        if (inner == nullptr) return at;
+        at = {inner, readers.front(), at.is_last};
+      }
+    }
+    return {};
+  }
+
+  std::list<Reader> readers_;  // Those that have not ended.
 };
 
 struct Broadcast {
@@ -97,22 +204,13 @@ struct Unclosed {
   Reader reader;
 };
 
-// Unlike a Buffer, it reports its end to an empty Read too.
-struct Text {
-  Result Read(std::span<char> buffer) {
-    if (offset == text.size()) return {0, Eof};
-    const size_t n = text.copy(buffer.data(), buffer.size(), offset);
-    offset += n;
-    return {n};
-  }
-
-  std::string text;
-  size_t offset = 0;
+struct UnclosedWriterTo : Unclosed {
+  Result WriteTo(const Writer& to) const { return Copy(to, reader); }
 };
 
 }  // namespace
 
-Result ReadAtLeast(const Reader& reader, std::span<char> buffer, size_t min) {
+Result ReadAtLeast(const Reader& reader, AnyBuffer buffer, size_t min) {
   if (min > buffer.size()) return {0, ErrShortBuffer};
   size_t total = 0;
   while (total < min) {
@@ -125,39 +223,34 @@ Result ReadAtLeast(const Reader& reader, std::span<char> buffer, size_t min) {
   return {total};
 }
 
-Result ReadFull(const Reader& reader, std::span<char> buffer) {
+Result ReadFull(const Reader& reader, AnyBuffer buffer) {
   return ReadAtLeast(reader, buffer, buffer.size());
 }
 
+// A string that grew as it was read would be zeroed and copied at each step.
 absl::StatusOr<std::string> ReadAll(const Reader& reader) {
-  std::string text;
-  for (size_t total = 0;;) {
-    if (total == text.size()) text.resize(total + total / 2 + 512);
-    const auto [n, err] = reader.Read(std::span(text).subspan(total));
-    total += n;
-    if (err.ok()) continue;
-    if (err != Eof) return err;
-    text.resize(total);
-    return text;
+  internal::ByteQueue all;
+  for (;;) {
+    if (all.Room().empty())
+      all.Resize(std::max<size_t>(1024, 2 * all.capacity));
+    const auto [n, err] = reader.Read(all.Room());
+    all.end += n;
+    if (err == Eof) return std::string(all.Unread());
+    if (!err.ok()) return err;
   }
 }
 
 Result Copy(const Writer& to, const Reader& from) {
-  const Limited* const limited = from.As<Limited>();
-  const size_t size = limited == nullptr
-                          ? kCopyBytes
-                          : std::clamp<int64_t>(limited->left, 1, kCopyBytes);
-  const auto buffer = std::make_unique_for_overwrite<char[]>(size);
-  for (size_t total = 0;;) {
-    const auto [n, err] = from.Read({buffer.get(), size});
-    if (n > 0) {
-      const Result written = WriteAll(to, {buffer.get(), n});
-      total += written.n;
-      if (!written.err.ok()) return {total, written.err};
-    }
-    if (err == Eof) return {total};
-    if (!err.ok()) return {total, err};
+  return CopyBuffer(to, from, {});
+}
+
+Result CopyBuffer(const Writer& to, const Reader& from, AnyBuffer buffer) {
+  if (buffer.data() != nullptr && buffer.empty()) {
+    throw Panic("empty buffer in CopyBuffer");
   }
+  if (auto result = internal::CopyByOwnMethod(to, from))
+    return *std::move(result);
+  return internal::CopyThroughBuffer(to, from, buffer);
 }
 
 Result CopyN(const Writer& to, const Reader& from, int64_t n) {
@@ -167,8 +260,15 @@ Result CopyN(const Writer& to, const Reader& from, int64_t n) {
   return result;
 }
 
+Result LimitedReader::Read(AnyBuffer buffer) {
+  if (N <= 0) return {0, Eof};
+  Result result = R.Read(buffer.first(std::min<size_t>(buffer.size(), N)));
+  N -= static_cast<int64_t>(result.n);
+  return result;
+}
+
 Reader LimitReader(Reader reader, int64_t n) {
-  return Limited{std::move(reader), n};
+  return LimitedReader{std::move(reader), n};
 }
 
 Reader TeeReader(Reader reader, Writer writer) {
@@ -176,18 +276,7 @@ Reader TeeReader(Reader reader, Writer writer) {
 }
 
 Reader MultiReader(std::vector<Reader> readers) {
-  Sequence all;
-  if (!readers.empty() && readers.back().As<Sequence>() != nullptr) {
-    all = *readers.back().As<Sequence>();
-    readers.pop_back();
-  }
-  for (; !readers.empty(); readers.pop_back()) {
-    auto link = std::make_shared<Sequence::Link>();
-    link->reader = std::move(readers.back());
-    link->next = std::move(all.first);
-    all.first = std::move(link);
-  }
-  return all;
+  return Sequence(std::move(readers));
 }
 
 Writer MultiWriter(std::vector<Writer> writers) {
@@ -203,8 +292,38 @@ Writer MultiWriter(std::vector<Writer> writers) {
   return Broadcast{std::move(all)};
 }
 
-ReadCloser NopCloser(Reader reader) { return Unclosed{std::move(reader)}; }
+ReadCloser NopCloser(Reader reader) {
+  if (reader && StreamAccess::Of(reader)->writes_to) {
+    return UnclosedWriterTo{{std::move(reader)}};
+  }
+  return Unclosed{std::move(reader)};
+}
 
-Reader NewStringReader(std::string text) { return Text{std::move(text)}; }
+// The bytes leave the buffer while `to` has them, since a write to the buffer
+// in that time could move them.
+Result Buffer::WriteTo(const Writer& to) const {
+  if (Len() == 0) return {};
+  const std::shared_ptr<internal::ByteQueue> queue = queue_;
+  internal::ByteQueue lent;
+  lent.Swap(*queue);
+  const absl::Cleanup give_back = [&] {
+    lent.Append(queue->Unread());
+    lent.Swap(*queue);
+  };
+  Result result = WriteAll(to, lent.Unread());
+  lent.Take(result.n);
+  return result;
+}
+
+// It does not read in place, for the same reason.
+Result Buffer::ReadFrom(const Reader& from) const {
+  return internal::CopyThroughBuffer(*this, from);
+}
+
+void Buffer::Truncate(size_t n) const {
+  if (n > Len()) throw Panic("bytes.Buffer: truncation out of range");
+  if (n == 0) queue_->begin = 0;
+  queue_->end = queue_->begin + n;
+}
 
 }  // namespace gort::io

@@ -7,7 +7,11 @@
 //
 // Every class here is a copyable handle with const methods: copies name the
 // same stream. Using a null one panics, as a nil pointer does in Go. Only a
-// pipe is safe for concurrent use.
+// pipe is safe for concurrent use. Bytes may be text, or any contiguous range
+// of char, uint8_t or std::byte: see any_bytes.h.
+//
+// Calls that can wait: a pipe's methods, and whatever calls a method of a
+// stream that can.
 
 #ifndef GORT_IO_IO_H_
 #define GORT_IO_IO_H_
@@ -16,6 +20,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +30,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/errors/internal/identity.h"
+#include "gort/io/any_bytes.h"  // IWYU pragma: export
+#include "gort/io/internal/byte_queue.h"
 #include "gort/io/internal/result.h"
 #include "gort/io/internal/stream.h"
 
@@ -33,8 +40,26 @@ namespace gort::internal {
 class PipeState;
 
 struct DiscardWriter {
-  IoResult Write(std::string_view data) const { return {data.size()}; }
+  IoResult Write(AnyBytes data) const { return {data.size()}; }
+  bool operator==(const DiscardWriter&) const = default;
 };
+
+// A Write whose short count is always an error.
+IoResult WriteAll(const StreamWriter& to, std::string_view data);
+
+// io::Copy by the source's WriteTo or the sink's ReadFrom, if there is either.
+std::optional<IoResult> CopyByOwnMethod(const StreamWriter& to,
+                                        const StreamReader& from);
+
+// io::Copy by Read and Write alone, for a WriteTo or ReadFrom that has no
+// better way. It allocates if `buffer` is empty.
+IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
+                           std::span<char> buffer = {});
+
+// Bytes that a std::string parameter does not take by itself.
+template <typename T>
+concept OtherBytes =
+    std::convertible_to<T, AnyBytes> && !std::convertible_to<T, std::string>;
 
 }  // namespace gort::internal
 
@@ -65,6 +90,14 @@ inline constexpr internal::StatusConstant ErrNoProgress = {
 //   io::Result Read(std::span<char> buffer);  // May give bytes and an error.
 //   io::Result Write(std::string_view data);  // All of it, or an error.
 //   absl::Status Close();
+//   // Returns the new offset from the start. `whence` is SeekStart or its kin.
+//   absl::StatusOr<int64_t> Seek(int64_t offset, int whence);
+//   // These two move all of the bytes or give an error, and ignore Seek.
+//   io::Result ReadAt(std::span<char> buffer, int64_t offset);
+//   io::Result WriteAt(std::string_view data, int64_t offset);
+//   // These two go on to the end of the source, which is no error.
+//   io::Result WriteTo(const io::Writer& to);
+//   io::Result ReadFrom(const io::Reader& from);
 //
 //   io::Reader r = conn;                        // Copies the handle.
 //   io::Reader r = Framer(conn);                // Owns.
@@ -73,9 +106,10 @@ inline constexpr internal::StatusConstant ErrNoProgress = {
 //
 // Copying an object whose methods are not const does not compile, since the
 // copy would get the bytes. Each handle converts to those with fewer methods,
-// is null by default, and compares with nullptr. `r.As<Framer>()` is Go's
-// `r.(*Framer)`: the object if it has exactly that type, or else null. A count
-// that exceeds the buffer becomes an error.
+// is null by default, and compares with nullptr. Two are equal if they hold one
+// object, or handles that are equal, such as copies of a Conn. `r.As<Framer>()`
+// is Go's `r.(*Framer)`: the object if it has exactly that type, or else null.
+// A count that exceeds the buffer becomes an error.
 using Reader = internal::StreamHandle<internal::kReads>;
 using Writer = internal::StreamHandle<internal::kWrites>;
 using Closer = internal::StreamHandle<internal::kCloses>;
@@ -86,21 +120,56 @@ using WriteCloser =
 using ReadWriteCloser =
     internal::StreamHandle<internal::kReads | internal::kWrites |
                            internal::kCloses>;
+using Seeker = internal::StreamHandle<internal::kSeeks>;
+using ReadSeeker = internal::StreamHandle<internal::kReads | internal::kSeeks>;
+using WriteSeeker =
+    internal::StreamHandle<internal::kWrites | internal::kSeeks>;
+using ReadSeekCloser =
+    internal::StreamHandle<internal::kReads | internal::kSeeks |
+                           internal::kCloses>;
+using ReadWriteSeeker =
+    internal::StreamHandle<internal::kReads | internal::kWrites |
+                           internal::kSeeks>;
+using ReaderAt = internal::StreamHandle<internal::kReadsAt>;
+using WriterAt = internal::StreamHandle<internal::kWritesAt>;
+using WriterTo = internal::StreamHandle<internal::kWritesTo>;
+using ReaderFrom = internal::StreamHandle<internal::kReadsFrom>;
+
+// What Seek's offset is relative to.
+inline constexpr int SeekStart = 0;
+inline constexpr int SeekCurrent = 1;
+inline constexpr int SeekEnd = 2;
 
 // Reads until `buffer` has `min` bytes, and then reports no error. If the
 // stream ends sooner, the error is Eof after no bytes and ErrUnexpectedEof
 // after some. A `min` that does not fit gives ErrShortBuffer.
-Result ReadAtLeast(const Reader& reader, std::span<char> buffer, size_t min);
-Result ReadFull(const Reader& reader, std::span<char> buffer);
+Result ReadAtLeast(const Reader& reader, AnyBuffer buffer, size_t min);
+Result ReadFull(const Reader& reader, AnyBuffer buffer);
 
 // Reads to the end. To keep what came before an error, Copy to a Buffer.
 absl::StatusOr<std::string> ReadAll(const Reader& reader);
 
 // Copies to the end of `from`, which is no error. The count is of bytes
-// written.
+// written. If the object in `from` has a WriteTo method, that does the work;
+// or else the ReadFrom of the object in `to`, if it has one.
 Result Copy(const Writer& to, const Reader& from);
+// The same, with `buffer` in place of one that Copy would allocate. `{}` is
+// Go's nil, and any other empty buffer panics.
+Result CopyBuffer(const Writer& to, const Reader& from, AnyBuffer buffer);
 // Copies `n` bytes, and reads no more than that. Eof if there are fewer.
 Result CopyN(const Writer& to, const Reader& from, int64_t n);
+
+inline Result WriteString(const Writer& to, AnyBytes text) {
+  return to.Write(text);
+}
+
+// What LimitReader's handle holds. It is a plain value, and not a handle.
+struct LimitedReader {
+  Result Read(AnyBuffer buffer);
+
+  Reader R;
+  int64_t N = 0;  // How many bytes are left.
+};
 
 // Ends with Eof after `n` bytes.
 [[nodiscard]] Reader LimitReader(Reader reader, int64_t n);
@@ -130,42 +199,134 @@ template <std::convertible_to<Writer>... Writers>
 // A writer that takes everything.
 inline constexpr internal::DiscardWriter Discard;
 
-// Go's strings.NewReader. It owns the text.
-[[nodiscard]] Reader NewStringReader(std::string text);
+// A Reader that also has Seek, ReadAt and WriteTo.
+class StringReader
+    : public internal::StreamHandle<internal::kReads | internal::kSeeks |
+                                    internal::kReadsAt | internal::kWritesTo> {
+ public:
+  // For `r = io::LimitReader(r, n)`. A method that `other` lacks then panics.
+  StringReader& operator=(Reader other);
+};
+
+}  // namespace gort::io
+
+template <>
+inline constexpr bool gort::internal::kIsStreamHandle<gort::io::StringReader> =
+    true;
+
+namespace gort::io {
+
+// Go's strings.NewReader and bytes.NewReader. It owns the text, or a copy.
+[[nodiscard]] StringReader NewStringReader(std::string text);
+template <internal::OtherBytes Data>
+[[nodiscard]] StringReader NewStringReader(Data&& data) {
+  return NewStringReader(std::string(AnyBytes(data)));
+}
+
+// A part of a ReaderAt, as a stream of its own that starts at offset 0.
+class SectionReader {
+ public:
+  SectionReader() = default;
+  SectionReader(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+
+  Result Read(AnyBuffer buffer) const;
+  absl::StatusOr<int64_t> Seek(int64_t offset, int whence) const;
+  // Safe for concurrent use if the source's is.
+  Result ReadAt(AnyBuffer buffer, int64_t offset) const;
+  int64_t Size() const;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const SectionReader&) const = default;
+
+ private:
+  friend SectionReader NewSectionReader(ReaderAt source, int64_t offset,
+                                        int64_t n);
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// The `n` bytes of `source` from `offset` on.
+[[nodiscard]] SectionReader NewSectionReader(ReaderAt source, int64_t offset,
+                                             int64_t n);
+
+// The rest of a WriterAt, as a stream of its own that starts at offset 0.
+class OffsetWriter {
+ public:
+  OffsetWriter() = default;
+  OffsetWriter(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+
+  Result Write(AnyBytes data) const;
+  // It has no end, so SeekEnd is an error.
+  absl::StatusOr<int64_t> Seek(int64_t offset, int whence) const;
+  // Safe for concurrent use if the sink's is.
+  Result WriteAt(AnyBytes data, int64_t offset) const;
+
+  explicit operator bool() const { return state_ != nullptr; }
+  bool operator==(const OffsetWriter&) const = default;
+
+ private:
+  friend OffsetWriter NewOffsetWriter(WriterAt sink, int64_t offset);
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+[[nodiscard]] OffsetWriter NewOffsetWriter(WriterAt sink, int64_t offset);
 
 // Go's bytes.Buffer: a queue of bytes, empty by default and never null.
 class Buffer {
  public:
-  Buffer() : Buffer(std::string()) {}
-  explicit Buffer(std::string contents);
+  Buffer() : queue_(std::make_shared<internal::ByteQueue>()) {}
+  explicit Buffer(const std::string& contents) : Buffer() {
+    WriteString(contents);
+  }
+  template <internal::OtherBytes Data>
+  explicit Buffer(Data&& contents) : Buffer() {
+    WriteString(contents);
+  }
   Buffer(const Buffer&) = default;
   Buffer& operator=(const Buffer&) = default;
 
   // Eof while it is empty.
-  Result Read(std::span<char> buffer) const;
-  absl::StatusOr<uint8_t> ReadByte() const;
+  Result Read(AnyBuffer buffer) const {
+    if (Len() == 0 && !buffer.empty()) return {0, Eof};
+    return {Next(buffer.size()).copy(buffer.data(), buffer.size())};
+  }
+  absl::StatusOr<uint8_t> ReadByte() const {
+    if (Len() == 0) return Eof;
+    return static_cast<uint8_t>(Next(1)[0]);
+  }
+  // Empties the buffer into `to`, in one Write. What `to` refuses stays.
+  Result WriteTo(const Writer& to) const;
 
   // These cannot fail, so the last two return nothing to check.
-  Result Write(std::string_view data) const;
-  void WriteString(std::string_view data) const;
-  void WriteByte(uint8_t byte) const;
+  Result Write(AnyBytes data) const {
+    WriteString(data);
+    return {data.size()};
+  }
+  void WriteString(AnyBytes data) const { queue_->Append(data); }
+  void WriteByte(uint8_t byte) const { WriteString({&byte, 1}); }
+
+  // Appends the rest of `from`.
+  Result ReadFrom(const Reader& from) const;
 
   // The bytes that have not been read. A view is valid until the next write,
-  // Truncate or Reset.
+  // WriteTo, Truncate or Reset.
   size_t Len() const { return Bytes().size(); }
-  std::string_view Bytes() const;
+  std::string_view Bytes() const { return queue_->Unread(); }
   std::string String() const { return std::string(Bytes()); }
 
   // Reads at most `n` bytes, as a view.
-  std::string_view Next(size_t n) const;
+  std::string_view Next(size_t n) const { return queue_->Take(n); }
 
   // Keeps the first `n` unread bytes. Panics if there are fewer.
   void Truncate(size_t n) const;
   void Reset() const { Truncate(0); }
 
+  // Whether the two are one buffer.
+  bool operator==(const Buffer&) const = default;
+
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  std::shared_ptr<internal::ByteQueue> queue_;
 };
 
 class PipeReader;
@@ -182,7 +343,7 @@ class PipeReader {
   PipeReader(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
 
   // Takes from one Write. Fails with ErrClosedPipe once this end is closed.
-  Result Read(std::span<char> buffer) const;
+  Result Read(AnyBuffer buffer) const;
 
   // Fails Writes with `err`, or with ErrClosedPipe if that is OK. Only the
   // first call counts, and each returns OK.
@@ -204,7 +365,7 @@ class PipeWriter {
 
   // Even an empty Write waits for a Read. Fails with ErrClosedPipe once this
   // end is closed.
-  Result Write(std::string_view data) const;
+  Result Write(AnyBytes data) const;
 
   // Fails Reads with `err`, or with Eof if that is OK. Only the first call
   // counts, and each returns OK.

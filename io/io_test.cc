@@ -1,17 +1,22 @@
 #include "gort/io/io.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <random>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/io/bufio.h"
@@ -131,6 +136,23 @@ TEST(Handle, OwnsSharesOrBorrows) {
   EXPECT_EQ(PanicOf([] { return bufio::Scanner().Scan(); }), kNil);
 }
 
+TEST(Handle, ComparesAsAnInterfaceDoes) {
+  const io::Buffer buffer;
+  Cramped local{9};
+  const auto same = [](const io::Writer& a, const io::Writer& b) {
+    return std::pair(a == b, internal::MayBeSameStream(a, b));
+  };
+  constexpr std::pair kYes(true, true), kNo(false, false), kMaybe(false, true);
+  EXPECT_EQ(same(buffer, io::ReadWriter(buffer)), kYes);
+  EXPECT_EQ(same(std::ref(local), std::ref(local)), kYes);
+  EXPECT_EQ(same(nullptr, nullptr), kYes);
+  EXPECT_EQ(same(buffer, io::Buffer()), kNo);
+  EXPECT_EQ(same(buffer, nullptr), kNo);
+  EXPECT_EQ(same(buffer, io::Discard), kNo);
+  EXPECT_EQ(same(Cramped{9}, Cramped{9}), kNo);
+  EXPECT_EQ(same(Fixed{}, Fixed{}), kMaybe);
+}
+
 TEST(Handle, AnImpossibleCountIsAnError) {
   EXPECT_EQ(io::ReadAll(Fixed{1 << 20}).status().message(),
             "invalid read result");
@@ -139,6 +161,150 @@ TEST(Handle, AnImpossibleCountIsAnError) {
   const auto scanner = bufio::NewScanner(Fixed{1 << 20});
   EXPECT_FALSE(scanner.Scan());
   EXPECT_EQ(scanner.Err(), bufio::ErrBadReadCount);
+
+  struct AtTheEnd {
+    static io::Result Read(std::span<char>) { return {1 << 20, io::Eof}; }
+  };
+  const auto ended = bufio::NewScanner(AtTheEnd());
+  EXPECT_FALSE(ended.Scan());
+  EXPECT_EQ(ended.Err(), bufio::ErrBadReadCount);
+  EXPECT_FALSE(io::ReadAll(AtTheEnd()).ok());
+}
+
+static_assert(!std::is_convertible_v<std::vector<uint8_t>, AnyBuffer>);
+static_assert(!std::is_convertible_v<const std::vector<uint8_t>&, AnyBuffer>);
+static_assert(!std::is_convertible_v<std::vector<int>&, AnyBytes>);
+static_assert(!std::is_convertible_v<std::vector<uint8_t>&, AnyText>);
+
+TEST(Io, TakesAnyTextAndAnyBytes) {
+  const absl::Status err = errors::New("ab");
+  std::vector<uint8_t> vector = {'c', 0};
+  std::array<std::byte, 2> array = {std::byte{'d'}, std::byte{255}};
+  const io::Buffer buffer(err.message());
+  buffer.WriteString(err.message());
+  EXPECT_EQ(io::WriteString(buffer, vector).n, 2u);
+  EXPECT_EQ(io::Writer(buffer).Write(array).n, 2u);
+  EXPECT_EQ(buffer.Write({vector.data(), 1}).n, 1u);
+  EXPECT_EQ(buffer.Write("e").n, 1u);
+  EXPECT_EQ(buffer.String(), std::string("ababc\0d\xFF"
+                                         "ce",
+                                         10));
+
+  EXPECT_EQ(io::ReadFull(buffer, vector).n, 2u);
+  EXPECT_EQ(buffer.Read(std::span(array)).n, 2u);
+  EXPECT_EQ(buffer.Read({vector.data() + 1, 1}).n, 1u);
+  EXPECT_EQ(*io::ReadAll(io::MultiReader(io::NewStringReader(vector),
+                                         io::NewStringReader(array),
+                                         io::NewStringReader(err.message()))),
+            "acabab");
+}
+
+// Says in `log` which of its methods were called.
+struct Direct {
+  io::Result Read(std::span<char>) const { return Note("Read ", io::Eof); }
+  io::Result Write(std::string_view) const { return Note("Write "); }
+  io::Result WriteTo(const io::Writer&) const { return Note("WriteTo "); }
+  io::Result ReadFrom(const io::Reader&) const { return Note("ReadFrom "); }
+
+  io::Result Note(const char* method, const absl::Status& err = {}) const {
+    log.WriteString(method);
+    return {1, err};
+  }
+
+  io::Buffer log;
+};
+
+TEST(Copy, PrefersWriteToAndThenReadFrom) {
+  const Direct direct;
+  const io::ReadWriter erased = direct;
+  const auto calls = [&](const io::Writer& to, const io::Reader& from) {
+    EXPECT_EQ(Describe(io::Copy(to, from)), "1 ");
+    return std::string(direct.log.Next(100));
+  };
+  EXPECT_EQ(calls(erased, erased), "WriteTo ");
+  EXPECT_EQ(calls(erased, Fixed{1}), "ReadFrom ");
+  EXPECT_EQ(calls(io::Discard, io::NopCloser(erased)), "WriteTo ");
+  EXPECT_EQ(calls(io::Discard, io::MultiReader(erased)), "WriteTo ");
+  EXPECT_EQ(calls(io::Discard, io::LimitReader(erased, 5)), "Read ");
+  EXPECT_EQ(calls(io::Discard, bufio::NewReader(erased)), "WriteTo ");
+  EXPECT_EQ(calls(bufio::NewWriter(erased), Fixed{1}), "ReadFrom ");
+}
+
+TEST(Copy, UsesTheCallersBuffer) {
+  char room[3];
+  Cramped sink{9};
+  EXPECT_EQ(Describe(io::CopyBuffer(
+                std::ref(sink),
+                io::LimitReader(io::NewStringReader("abcde"), 9), room)),
+            "5 ");
+  EXPECT_EQ(sink.text + std::string(room, 3), "abcdedec");
+  EXPECT_EQ(
+      PanicOf([&] { return io::CopyBuffer(io::Discard, Fixed{}, {room, 0}); }),
+      "empty buffer in CopyBuffer");
+}
+
+TEST(Copy, ThroughBufioSurvivesAnySplitAndAnErrorAnywhere) {
+  AtEveryOffset(kText, [](const Choppy& source) {
+    Cramped sink{kText.size()};
+    const auto reader = bufio::NewReaderSize(Choppy(source), 16);
+    const auto [n, err] = reader.WriteTo(std::ref(sink));
+    EXPECT_EQ(sink.text, source.text);
+    EXPECT_EQ(n, source.text.size());
+    EXPECT_EQ(err, FailureOf(source));
+
+    const io::Buffer buffer;
+    const auto writer = bufio::NewWriterSize(buffer, 7);
+    EXPECT_TRUE(writer.WriteByte('>').ok());
+    EXPECT_EQ(writer.ReadFrom(Choppy(source)).err, FailureOf(source));
+    EXPECT_TRUE(buffer.Len() + writer.Buffered() == 1 + source.text.size());
+  });
+}
+
+std::string Describe(const absl::StatusOr<int64_t>& offset) {
+  return offset.ok() ? std::to_string(*offset)
+                     : std::string(offset.status().message());
+}
+
+TEST(SectionReader, IsAStreamOfItsOwn) {
+  constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+  const auto text = io::NewStringReader("0123456789");
+  const io::SectionReader section = io::NewSectionReader(text, 2, 5);
+  const io::ReadSeeker erased = section;
+  std::string room(3, '.');
+  EXPECT_EQ(section.Size(), 5);
+  EXPECT_EQ(Describe(section.ReadAt(room, 3)), "2 EOF");
+  EXPECT_EQ(room, "56.");
+  EXPECT_EQ(Describe(section.ReadAt(room, -1)), "0 EOF");
+  EXPECT_EQ(Describe(erased.Seek(-4, io::SeekEnd)), "1");
+  EXPECT_EQ(*io::ReadAll(section), "3456");
+  EXPECT_EQ(Describe(erased.Seek(-6, io::SeekCurrent)), "Seek: invalid offset");
+  EXPECT_EQ(Describe(erased.Seek(kMost, io::SeekEnd)), "Seek: invalid offset");
+  EXPECT_EQ(Describe(erased.Seek(0, 3)), "Seek: invalid whence");
+  EXPECT_EQ(*io::ReadAll(io::NewSectionReader(text, 7, kMost)), "789");
+  EXPECT_EQ(Describe(text.Seek(-2, io::SeekEnd)), "8");
+  EXPECT_EQ(*io::ReadAll(text), "89");
+
+  auto reader = io::NewStringReader("abc");
+  reader = io::LimitReader(reader, 2);
+  EXPECT_EQ(*io::ReadAll(reader), "ab");
+}
+
+TEST(OffsetWriter, ShiftsEveryWrite) {
+  struct Page {
+    io::Result WriteAt(std::string_view data, int64_t offset) {
+      text.replace(offset, data.size(), data);
+      return {data.size()};
+    }
+    std::string text = "........";
+  } page;
+  const io::OffsetWriter writer = io::NewOffsetWriter(std::ref(page), 2);
+  EXPECT_EQ(Describe(writer.Write("ab")), "2 ");
+  EXPECT_EQ(Describe(io::WriterAt(writer).WriteAt("z", 5)), "1 ");
+  EXPECT_EQ(Describe(writer.Seek(1, io::SeekCurrent)), "3");
+  EXPECT_EQ(Describe(writer.Write("c")), "1 ");
+  EXPECT_EQ(page.text, "..ab.c.z");
+  EXPECT_EQ(Describe(writer.WriteAt("z", -1)), "0 Seek: invalid offset");
+  EXPECT_EQ(Describe(writer.Seek(0, io::SeekEnd)), "Seek: invalid whence");
 }
 
 TEST(Io, ReadsSurviveAnySplitAndAnErrorAnywhere) {
@@ -223,6 +389,24 @@ TEST(MultiReader, DiesUnreadWithoutRecursion) {
   });
 }
 
+TEST(MultiReader, AppendingInALoopCostsNoStack) {
+  WithStack(64 << 10, [] {
+    for (const bool keep_each : {false, true}) {
+      const size_t rounds = keep_each ? 1'000 : 200'000;
+      std::vector<io::Reader> kept;
+      io::Reader all = io::MultiReader(), unread = all;
+      std::string expected;
+      for (size_t i = 0; i < rounds; ++i) {
+        expected += static_cast<char>('a' + i % 26);
+        all = io::MultiReader(all, io::NewStringReader({expected.back()}));
+        unread = io::MultiReader(unread, nullptr);
+        if (keep_each) kept.push_back(all);
+      }
+      EXPECT_TRUE(*io::ReadAll(all) == expected);
+    }
+  });
+}
+
 TEST(MultiReader, OneThatWasReadThroughAnotherStaysAtItsEnd) {
   const io::Buffer source("a");
   const io::Reader inner = io::MultiReader(source, io::NewStringReader("b"));
@@ -245,6 +429,17 @@ TEST(Buffer, IsAQueue) {
   buffer.Reset();
   EXPECT_EQ(buffer.ReadByte().status(), io::Eof);
   EXPECT_EQ(Describe(buffer.Read({})), "0 ");
+}
+
+TEST(Buffer, CopiesToAndFromItself) {
+  const std::string text(100, 'x');
+  const io::Buffer buffer("ab" + text), other;
+  EXPECT_EQ(Describe(io::CopyN(buffer, buffer, 2)), "2 ");
+  EXPECT_EQ(Describe(io::Copy(io::MultiWriter(buffer, buffer, other), buffer)),
+            "102 ");
+  EXPECT_EQ(other.String(), text + "ab");
+  EXPECT_EQ(Describe(buffer.WriteTo(Cramped{202})), "202 short write");
+  EXPECT_EQ(buffer.String(), "ab");
 }
 
 TEST(Pipe, ParksDurablyAndCloseReleasesBothEnds) {
@@ -449,6 +644,17 @@ TEST(BufioReader, ReadLineJoinsPartsAndDropsOnlyTheEnd) {
     }
     EXPECT_EQ(lines, LinesOf(kText));
   }
+}
+
+TEST(Bufio, ResetMakesADefaultHandleUsable) {
+  const io::Buffer buffer;
+  bufio::Reader reader;
+  bufio::Writer writer;
+  reader.Reset(buffer);
+  writer.Reset(buffer);
+  EXPECT_EQ(reader.Size() + writer.Size(), 2 * 4096u);
+  EXPECT_TRUE(writer.WriteString("a\nb").err.ok() && writer.Flush().ok());
+  EXPECT_EQ(reader.ReadString('\n').text, "a\n");
 }
 
 TEST(Bufio, EdgeCases) {

@@ -84,7 +84,7 @@ std::pair<PipeReader, PipeWriter> Pipe() {
 // Each call holds a reference of its own: the handle may be reassigned while it
 // blocks, or destroyed by a goroutine that it wakes.
 
-Result PipeReader::Read(std::span<char> buffer) const {
+Result PipeReader::Read(AnyBuffer buffer) const {
   return StateOf(std::shared_ptr(state_)).Read(buffer);
 }
 
@@ -94,7 +94,7 @@ absl::Status PipeReader::CloseWithError(absl::Status err) const {
   return absl::OkStatus();
 }
 
-Result PipeWriter::Write(std::string_view data) const {
+Result PipeWriter::Write(AnyBytes data) const {
   return StateOf(std::shared_ptr(state_)).Write(data);
 }
 

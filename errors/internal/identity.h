@@ -19,7 +19,7 @@ struct StatusConstant {
   bool Equals(const absl::Status& status) const;
 
   friend bool operator==(const absl::Status& status, StatusConstant constant) {
-    return status.code() == constant.code && constant.Equals(status);
+    return !status.ok() && constant.Equals(status);
   }
   friend bool operator==(StatusConstant a, StatusConstant b) {
     return absl::Status(a) == b;
@@ -31,6 +31,15 @@ struct StatusConstant {
   // Without one, the code and the message are the identity.
   const char* name = nullptr;
 };
+
+// The constants of package os that errors::FromErrno's errors match.
+inline constexpr StatusConstant kErrNotExist = {
+    absl::StatusCode::kNotFound, "file does not exist", "os.ErrNotExist"};
+inline constexpr StatusConstant kErrExist = {
+    absl::StatusCode::kAlreadyExists, "file already exists", "os.ErrExist"};
+inline constexpr StatusConstant kErrPermission = {
+    absl::StatusCode::kPermissionDenied, "permission denied",
+    "os.ErrPermission"};
 
 // Go's error type with an Is method: a new error that reads `message`, for
 // which errors::Is finds whatever it finds in `cause`, and errors::Unwrap

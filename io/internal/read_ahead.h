@@ -4,12 +4,13 @@
 #define GORT_IO_INTERNAL_READ_AHEAD_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "gort/io/internal/byte_queue.h"
 #include "gort/io/io.h"
 
 namespace gort::internal {
@@ -19,49 +20,51 @@ inline constexpr size_t kDefaultBufferBytes = 4096;
 // How many calls in a row may achieve nothing before bufio gives up.
 inline constexpr int kMaxIdleCalls = 100;
 
-// The bytes in [begin, end) have come from `source` and are not yet taken.
+// The queue holds bytes that have come from `source` and are not yet taken.
 // `err` came after them.
-struct ReadAhead {
-  std::string_view Unread() const {
-    return {bytes.data() + begin, end - begin};
-  }
-  bool Full() const { return end - begin == bytes.size(); }
+struct ReadAhead : ByteQueue {
+  bool Full() const { return end - begin == capacity; }
 
-  std::string_view Take(size_t at_most) {
-    const std::string_view taken = Unread().substr(0, at_most);
-    begin += taken.size();
-    return taken;
-  }
   absl::Status TakeError() { return std::exchange(err, absl::OkStatus()); }
 
-  // Moves the unread bytes to the front.
-  void Compact() {
-    if (begin == 0) return;
-    std::string::traits_type::move(bytes.data(), &bytes[begin], end - begin);
-    end -= std::exchange(begin, 0);
-  }
-
   // Reads into the room after `end`. Returns whether bytes or an error came.
-  bool ReadOnce() {
-    io::Result result = source.Read(std::span(bytes).subspan(end));
-    end += result.n;
-    err = std::move(result.err);
-    return result.n > 0 || !err.ok();
-  }
-
+  bool ReadOnce();
   // Reads until bytes or an error come.
-  void ReadSome(int attempts = kMaxIdleCalls) {
-    while (attempts-- > 0) {
-      if (ReadOnce()) return;
-    }
-    err = io::ErrNoProgress;
-  }
+  void ReadSome(int attempts = kMaxIdleCalls);
 
   io::Reader source;
-  std::string bytes;
-  size_t begin = 0;
-  size_t end = 0;
   absl::Status err;
+};
+
+// The state of a bufio::Reader.
+struct BufferedReader : ReadAhead {
+  static constexpr int kNoByte = -1;
+
+  // Reads more if it can: not past an error, nor into a full buffer.
+  bool Refill();
+  // Refills until `n` bytes are unread. Returns whether they are.
+  bool Await(size_t n);
+  // The same for ReadByte, after which UnreadRune fails even if it did.
+  bool AwaitByte();
+
+  // Notes that the caller gets `text`, for UnreadByte.
+  std::string_view Deliver(std::string_view text) {
+    if (text.empty()) return text;
+    last_byte = static_cast<uint8_t>(text.back());
+    last_rune_size = 0;
+    return text;
+  }
+  io::Result DeliverTo(std::span<char> buffer) {
+    return {Deliver(Take(buffer.size())).copy(buffer.data(), buffer.size())};
+  }
+
+  void ForbidUnread() {
+    last_byte = kNoByte;
+    last_rune_size = 0;
+  }
+
+  int last_byte = kNoByte;
+  unsigned last_rune_size = 0;  // 0 unless the last read was a ReadRune.
 };
 
 }  // namespace gort::internal

@@ -5,15 +5,19 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "gort/errors/internal/identity.h"
+#include "gort/io/any_bytes.h"
 #include "gort/io/internal/result.h"
 
 namespace gort::internal {
@@ -34,21 +38,67 @@ T& StateOf(const std::shared_ptr<T>& handle) {
 }
 
 // A set of methods is a sum of these.
-inline constexpr int kReads = 1;
-inline constexpr int kWrites = 2;
-inline constexpr int kCloses = 4;
+inline constexpr int kReads = 1 << 0;
+inline constexpr int kWrites = 1 << 1;
+inline constexpr int kCloses = 1 << 2;
+inline constexpr int kSeeks = 1 << 3;
+inline constexpr int kReadsAt = 1 << 4;
+inline constexpr int kWritesAt = 1 << 5;
+inline constexpr int kWritesTo = 1 << 6;
+inline constexpr int kReadsFrom = 1 << 7;
+
+template <int kMethods>
+class StreamHandle;
+
+// io::Reader and io::Writer, for headers that must not declare namespace io.
+using StreamReader = StreamHandle<kReads>;
+using StreamWriter = StreamHandle<kWrites>;
+
+template <typename T>
+concept HasRead = requires(T& object, std::span<char> buffer) {
+  { object.Read(buffer) } -> std::convertible_to<IoResult>;
+};
+template <typename T>
+concept HasWrite = requires(T& object, std::string_view data) {
+  { object.Write(data) } -> std::convertible_to<IoResult>;
+};
+template <typename T>
+concept HasClose = requires(T& object) {
+  { object.Close() } -> std::convertible_to<absl::Status>;
+};
+// Exact, since a bare Status or a bool would also convert to a StatusOr.
+template <typename T>
+concept HasSeek = requires(T& object, int64_t offset, int whence) {
+  { object.Seek(offset, whence) } -> std::same_as<absl::StatusOr<int64_t>>;
+};
+template <typename T>
+concept HasReadAt =
+    requires(T& object, std::span<char> buffer, int64_t offset) {
+      { object.ReadAt(buffer, offset) } -> std::convertible_to<IoResult>;
+    };
+template <typename T>
+concept HasWriteAt =
+    requires(T& object, std::string_view data, int64_t offset) {
+      { object.WriteAt(data, offset) } -> std::convertible_to<IoResult>;
+    };
+template <typename T>
+concept HasWriteTo = requires(T& object, const StreamWriter& to) {
+  { object.WriteTo(to) } -> std::convertible_to<IoResult>;
+};
+template <typename T>
+concept HasReadFrom = requires(T& object, const StreamReader& from) {
+  { object.ReadFrom(from) } -> std::convertible_to<IoResult>;
+};
 
 template <typename T, int kMethods>
-concept HasMethods =
-    ((kMethods & kReads) == 0 ||
-     requires(T& object, std::span<char> buffer) {
-       { object.Read(buffer) } -> std::convertible_to<IoResult>;
-     }) &&
-    ((kMethods & kWrites) == 0 || requires(T& object, std::string_view data) {
-      { object.Write(data) } -> std::convertible_to<IoResult>;
-    }) && ((kMethods & kCloses) == 0 || requires(T& object) {
-      { object.Close() } -> std::convertible_to<absl::Status>;
-    });
+concept HasMethods = ((kMethods & kReads) == 0 || HasRead<T>) &&
+                     ((kMethods & kWrites) == 0 || HasWrite<T>) &&
+                     ((kMethods & kCloses) == 0 || HasClose<T>) &&
+                     ((kMethods & kSeeks) == 0 || HasSeek<T>) &&
+                     ((kMethods & kReadsAt) == 0 || HasReadAt<T>) &&
+                     ((kMethods & kWritesAt) == 0 || HasWriteAt<T>) &&
+                     ((kMethods & kWritesTo) == 0 || HasWriteTo<T>) &&
+                     ((kMethods & kReadsFrom) == 0 || HasReadFrom<T>);
 
 // The object that has the methods, given what a handle was made from.
 template <typename T>
@@ -72,28 +122,88 @@ template <typename Source>
 using StreamObject = std::remove_pointer_t<decltype(internal::AddressOfStream(
     std::declval<std::remove_cvref_t<Source>&>()))>;
 
-// All three methods. A handle's type lets it call only those that exist.
+enum class Sameness { kDifferent, kUnknown, kSame };
+
+// Every method. A handle's type lets it call only those that exist, and those
+// that do not exist panic.
 class Stream {
  public:
   virtual ~Stream() = default;
   virtual IoResult Read(std::span<char> buffer) = 0;
   virtual IoResult Write(std::string_view data) = 0;
   virtual absl::Status Close() = 0;
+  virtual absl::StatusOr<int64_t> Seek(int64_t offset, int whence) = 0;
+  virtual IoResult ReadAt(std::span<char> buffer, int64_t offset) = 0;
+  virtual IoResult WriteAt(std::string_view data, int64_t offset) = 0;
+  virtual IoResult WriteTo(const StreamWriter& to) = 0;
+  virtual IoResult ReadFrom(const StreamReader& from) = 0;
+  // `other` has the same `type`.
+  virtual Sameness Compare(const Stream& other) const = 0;
+
+  // `typeid(T*)` of a StreamOf<T>. Comparing it is quicker than a dynamic_cast.
+  const std::type_info* type = nullptr;
+  // Copy looks for these two methods whatever the handle's type.
+  bool writes_to = false;
+  bool reads_from = false;
 };
 
 template <typename T>
 struct StreamOf : Stream {
+  StreamOf() {
+    type = &typeid(T*);
+    writes_to = HasWriteTo<T>;
+    reads_from = HasReadFrom<T>;
+  }
+
   IoResult Read([[maybe_unused]] std::span<char> buffer) final {
-    if constexpr (HasMethods<T, kReads>) return object->Read(buffer);
+    if constexpr (HasRead<T>) return object->Read(buffer);
     ThrowNilStream();
   }
   IoResult Write([[maybe_unused]] std::string_view data) final {
-    if constexpr (HasMethods<T, kWrites>) return object->Write(data);
+    if constexpr (HasWrite<T>) return object->Write(data);
     ThrowNilStream();
   }
   absl::Status Close() final {
-    if constexpr (HasMethods<T, kCloses>) return object->Close();
+    if constexpr (HasClose<T>) return object->Close();
     ThrowNilStream();
+  }
+  absl::StatusOr<int64_t> Seek([[maybe_unused]] int64_t offset,
+                               [[maybe_unused]] int whence) final {
+    if constexpr (HasSeek<T>) return object->Seek(offset, whence);
+    ThrowNilStream();
+  }
+  IoResult ReadAt([[maybe_unused]] std::span<char> buffer,
+                  [[maybe_unused]] int64_t offset) final {
+    if constexpr (HasReadAt<T>) return object->ReadAt(buffer, offset);
+    ThrowNilStream();
+  }
+  IoResult WriteAt([[maybe_unused]] std::string_view data,
+                   [[maybe_unused]] int64_t offset) final {
+    if constexpr (HasWriteAt<T>) return object->WriteAt(data, offset);
+    ThrowNilStream();
+  }
+  IoResult WriteTo([[maybe_unused]] const StreamWriter& to) final {
+    if constexpr (HasWriteTo<T>) return object->WriteTo(to);
+    ThrowNilStream();
+  }
+  IoResult ReadFrom([[maybe_unused]] const StreamReader& from) final {
+    if constexpr (HasReadFrom<T>) return object->ReadFrom(from);
+    ThrowNilStream();
+  }
+
+  // A type whose Read or Write is const is a handle, so two objects of it may
+  // be one stream.
+  Sameness Compare(const Stream& other) const final {
+    const T* const mine = object;
+    const T* const theirs = static_cast<const StreamOf&>(other).object;
+    if (mine == theirs) return Sameness::kSame;
+    if constexpr (!HasRead<const T> && !HasWrite<const T>) {
+      return Sameness::kDifferent;
+    } else if constexpr (requires { bool{mine->operator==(*theirs)}; }) {
+      return mine->operator==(*theirs) ? Sameness::kSame : Sameness::kDifferent;
+    } else {
+      return Sameness::kUnknown;
+    }
   }
 
   T* object = nullptr;
@@ -108,19 +218,43 @@ struct StreamHolder final : StreamOf<StreamObject<Source>> {
   Source source;
 };
 
-// Each takes a reference of its own, so that a call which blocks outlives a
-// reassignment of the handle. Each panics if `stream` is null.
-IoResult ReadStream(std::shared_ptr<Stream> stream, std::span<char> buffer);
-IoResult WriteStream(std::shared_ptr<Stream> stream, std::string_view data);
-absl::Status CloseStream(std::shared_ptr<Stream> stream);
+// Replaces the count by 0 and an error: `invalid`, unless the call reported a
+// failure of its own. The end of a stream is no failure.
+void RejectCount(IoResult& result, const StatusConstant& invalid);
 
-template <int kMethods>
-class StreamHandle;
+inline void CheckCount(IoResult& result, size_t size,
+                       const StatusConstant& invalid) {
+  if (result.n > size) [[unlikely]]
+    RejectCount(result, invalid);
+}
 
 template <typename T>
 inline constexpr bool kIsStreamHandle = false;
 template <int kMethods>
 inline constexpr bool kIsStreamHandle<StreamHandle<kMethods>> = true;
+
+// The library's own way to the Stream of a handle.
+struct StreamAccess {
+  template <int kMethods>
+  static std::shared_ptr<Stream>& Of(StreamHandle<kMethods>& handle) {
+    return handle.stream_;
+  }
+  template <int kMethods>
+  static const std::shared_ptr<Stream>& Of(
+      const StreamHandle<kMethods>& handle) {
+    return handle.stream_;
+  }
+};
+
+// Either may be null.
+Sameness CompareStreams(const Stream* a, const Stream* b);
+
+// Unlike ==, it is also true for two handles of a type that has no ==.
+template <int kA, int kB>
+bool MayBeSameStream(const StreamHandle<kA>& a, const StreamHandle<kB>& b) {
+  return CompareStreams(StreamAccess::Of(a).get(), StreamAccess::Of(b).get()) !=
+         Sameness::kDifferent;
+}
 
 template <int kMethods>
 class StreamHandle {
@@ -150,34 +284,79 @@ class StreamHandle {
   }
   // NOLINTEND(google-explicit-constructor)
 
-  IoResult Read(std::span<char> buffer) const
+  IoResult Read(AnyBuffer buffer) const
     requires((kMethods & kReads) != 0)
   {
-    return ReadStream(stream_, buffer);
+    IoResult result = Hold()->Read(buffer);
+    CheckCount(result, buffer.size(), kInvalidRead);
+    return result;
   }
-  IoResult Write(std::string_view data) const
+  IoResult Write(AnyBytes data) const
     requires((kMethods & kWrites) != 0)
   {
-    return WriteStream(stream_, data);
+    IoResult result = Hold()->Write(data);
+    CheckCount(result, data.size(), kInvalidWrite);
+    return result;
   }
   absl::Status Close() const
     requires((kMethods & kCloses) != 0)
   {
-    return CloseStream(stream_);
+    return Hold()->Close();
+  }
+  absl::StatusOr<int64_t> Seek(int64_t offset, int whence) const
+    requires((kMethods & kSeeks) != 0)
+  {
+    return Hold()->Seek(offset, whence);
+  }
+  IoResult ReadAt(AnyBuffer buffer, int64_t offset) const
+    requires((kMethods & kReadsAt) != 0)
+  {
+    IoResult result = Hold()->ReadAt(buffer, offset);
+    CheckCount(result, buffer.size(), kInvalidRead);
+    return result;
+  }
+  IoResult WriteAt(AnyBytes data, int64_t offset) const
+    requires((kMethods & kWritesAt) != 0)
+  {
+    IoResult result = Hold()->WriteAt(data, offset);
+    CheckCount(result, data.size(), kInvalidWrite);
+    return result;
+  }
+  IoResult WriteTo(const StreamWriter& to) const
+    requires((kMethods & kWritesTo) != 0)
+  {
+    return Hold()->WriteTo(to);
+  }
+  IoResult ReadFrom(const StreamReader& from) const
+    requires((kMethods & kReadsFrom) != 0)
+  {
+    return Hold()->ReadFrom(from);
   }
 
   template <typename T>
   T* As() const {
-    auto* const typed = dynamic_cast<StreamOf<T>*>(stream_.get());
-    return typed == nullptr ? nullptr : typed->object;
+    if (stream_ == nullptr || *stream_->type != typeid(T*)) return nullptr;
+    return static_cast<StreamOf<T>&>(*stream_).object;
   }
 
   explicit operator bool() const { return stream_ != nullptr; }
   bool operator==(std::nullptr_t) const { return stream_ == nullptr; }
+  bool operator==(const StreamHandle& other) const {
+    return CompareStreams(stream_.get(), other.stream_.get()) ==
+           Sameness::kSame;
+  }
 
  private:
   template <int>
   friend class StreamHandle;
+  friend StreamAccess;
+
+  // Each call takes a reference of its own, so that one which blocks outlives a
+  // reassignment of the handle.
+  std::shared_ptr<Stream> Hold() const {
+    if (stream_ == nullptr) ThrowNilStream();
+    return stream_;
+  }
 
   std::shared_ptr<Stream> stream_;
 };
