@@ -3,6 +3,8 @@
 //   auto listener = net::Listen("tcp", "127.0.0.1:0");  // Any free port.
 //   int port = listener->Addr().Port();
 //   auto conn = net::Dial("tcp", listener->Addr().String());
+//
+// Calls that can wait: ResolveAddr and LookupHost.
 
 #ifndef GORT_NET_ADDR_H_
 #define GORT_NET_ADDR_H_
@@ -17,6 +19,7 @@
 
 #include "absl/status/statusor.h"
 #include "gort/context/context.h"
+#include "gort/errors/any_text.h"
 #include "gort/net/internal/endpoint.h"
 
 namespace gort::net {
@@ -57,21 +60,20 @@ class Addr {
 
 // Go's ResolveTCPAddr, ResolveUDPAddr and ResolveUnixAddr. Of a name's several
 // addresses it prefers IPv4.
-absl::StatusOr<Addr> ResolveAddr(std::string_view network,
-                                 std::string_view address);
+absl::StatusOr<Addr> ResolveAddr(AnyText network, AnyText address);
 
 // The IP addresses of `host`, from getaddrinfo; a literal comes back as it is.
 // Callers that want the same name at once share one look-up, which takes a
 // thread but no P. At most 500 run at a time. If `ctx` ends first the call
 // returns, and a look-up that has begun is left to finish.
-absl::StatusOr<std::vector<std::string>> LookupHost(std::string_view host);
+absl::StatusOr<std::vector<std::string>> LookupHost(AnyText host);
 absl::StatusOr<std::vector<std::string>> LookupHost(const context::Context& ctx,
-                                                    std::string_view host);
+                                                    AnyText host);
 
 // "[::1]:80" to {"::1", "80"}, and back.
 absl::StatusOr<std::pair<std::string, std::string>> SplitHostPort(
-    std::string_view address);
-std::string JoinHostPort(std::string_view host, std::string_view port);
+    AnyText address);
+std::string JoinHostPort(AnyText host, AnyText port);
 
 }  // namespace gort::net
 

@@ -1,3 +1,6 @@
+// The handles, which pass each call to a CustomConn or a CustomListener; what
+// those two do by default; and the tests of errors.h.
+
 #include "gort/net/conn.h"
 
 #include <netinet/in.h>
@@ -8,46 +11,64 @@
 #include <cerrno>
 #include <chrono>
 #include <climits>
+#include <memory>
+#include <string>
 
+#include "gort/context/errors.h"
+#include "gort/errors/errors.h"
+#include "gort/io/io.h"
 #include "gort/net/custom.h"
-#include "gort/net/internal/failure.h"
+#include "gort/net/errors.h"
 #include "gort/net/internal/socket.h"
+#include "gort/net/listen.h"
 
 namespace gort::net {
 namespace {
 
 using internal::Direction;
+using internal::Socket;
 
 absl::Status NoSocket(std::string_view operation) {
-  return internal::SystemError(operation, ENOTSOCK);
+  return errors::FromErrno(ENOTSOCK, operation);
+}
+
+absl::Status Unsupported(const char* method) {
+  return absl::UnimplementedError(std::string(method) +
+                                  ": unsupported operation");
+}
+
+// Most statuses are OK, and those are spared the making of `target`.
+bool Is(const absl::Status& err, gort::internal::StatusConstant target) {
+  return !err.ok() && errors::Is(err, target);
 }
 
 }  // namespace
 
-// Each of these takes a reference of its own, as `Handle::Hold` does.
+// Each call takes a reference of its own, so that one which waits outlives a
+// reassignment of the handle.
 
 absl::Status RawConn::Control(absl::FunctionRef<void(int fd)> use) const {
-  const auto socket = socket_;
-  return socket ? socket->RawControl(use) : NoSocket("raw-control");
+  const auto file = file_;
+  return file ? file->RawControl(use) : NoSocket("raw-control");
 }
 
 absl::Status RawConn::Read(absl::FunctionRef<bool(int fd)> attempt) const {
-  const auto socket = socket_;
-  return socket ? socket->RawPerform(Direction::kRead, attempt)
-                : NoSocket("raw-read");
+  const auto file = file_;
+  return file ? file->RawPerform(Direction::kRead, attempt)
+              : NoSocket("raw-read");
 }
 
 absl::Status RawConn::Write(absl::FunctionRef<bool(int fd)> attempt) const {
-  const auto socket = socket_;
-  return socket ? socket->RawPerform(Direction::kWrite, attempt)
-                : NoSocket("raw-write");
+  const auto file = file_;
+  return file ? file->RawPerform(Direction::kWrite, attempt)
+              : NoSocket("raw-write");
 }
 
-IoResult Conn::Read(std::span<char> buffer) const {
+IoResult Conn::Read(AnyBuffer buffer) const {
   return handle_.Hold()->Read(buffer);
 }
 
-IoResult Conn::Write(std::string_view data) const {
+IoResult Conn::Write(AnyBytes data) const {
   return handle_.Hold()->Write(data);
 }
 
@@ -77,9 +98,9 @@ RawConn Conn::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
 
 template <typename Value>
 absl::Status Conn::SetOption(int level, int name, Value value) const {
-  const auto socket = SyscallConn().socket_;
-  if (socket == nullptr) return NoSocket("set");
-  return socket->Invoke("set", "setsockopt", [&](int fd) {
+  const auto file = SyscallConn().file_;
+  if (file == nullptr) return NoSocket("set");
+  return file->Invoke("set", "setsockopt", [&](int fd) {
     return ::setsockopt(fd, level, name, &value, sizeof value);
   });
 }
@@ -118,17 +139,121 @@ absl::Status Conn::SetWriteBuffer(int bytes) const {
 }
 
 ReadFromResult PacketConn::ReadFrom(void* buffer, size_t size) const {
-  const auto socket = SyscallConn().socket_;
+  const auto socket = std::dynamic_pointer_cast<Socket>(SyscallConn().file_);
   if (socket == nullptr) return {.err = NoSocket("read")};
   return socket->ReadFrom(std::span(static_cast<char*>(buffer), size));
 }
 
 IoResult PacketConn::WriteTo(const void* data, size_t size,
                              const Addr& addr) const {
-  const auto socket = SyscallConn().socket_;
+  const auto socket = std::dynamic_pointer_cast<Socket>(SyscallConn().file_);
   if (socket == nullptr) return {0, NoSocket("write")};
   return socket->WriteTo({static_cast<const char*>(data), size},
                          addr.endpoint_);
 }
+
+absl::StatusOr<Conn> Listener::Accept() const {
+  return handle_.Hold()->Accept();
+}
+
+absl::Status Listener::Close() const { return handle_.Hold()->Close(); }
+
+net::Addr Listener::Addr() const { return handle_.Hold()->Addr(); }
+
+absl::Status Listener::SetDeadline(time::Time deadline) const {
+  return handle_.Hold()->SetDeadline(deadline);
+}
+
+RawConn Listener::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
+
+CustomConn::~CustomConn() = default;
+
+IoResult CustomConn::Read(std::span<char> buffer) {
+  return inner_ ? inner_.Read(buffer) : IoResult{0, Unsupported("Read")};
+}
+
+IoResult CustomConn::Write(std::string_view data) {
+  return inner_ ? inner_.Write(data) : IoResult{0, Unsupported("Write")};
+}
+
+absl::Status CustomConn::Close() {
+  return inner_ ? inner_.Close() : Unsupported("Close");
+}
+
+absl::Status CustomConn::CloseRead() {
+  return inner_ ? inner_.CloseRead() : Unsupported("CloseRead");
+}
+
+absl::Status CustomConn::CloseWrite() {
+  return inner_ ? inner_.CloseWrite() : Unsupported("CloseWrite");
+}
+
+Addr CustomConn::LocalAddr() const {
+  return inner_ ? inner_.LocalAddr() : nullptr;
+}
+
+Addr CustomConn::RemoteAddr() const {
+  return inner_ ? inner_.RemoteAddr() : nullptr;
+}
+
+absl::Status CustomConn::SetDeadline(time::Time deadline) {
+  if (inner_) return inner_.SetDeadline(deadline);
+  absl::Status error = SetReadDeadline(deadline);
+  error.Update(SetWriteDeadline(deadline));
+  return error;
+}
+
+absl::Status CustomConn::SetReadDeadline(time::Time deadline) {
+  return inner_ ? inner_.SetReadDeadline(deadline)
+                : Unsupported("SetReadDeadline");
+}
+
+absl::Status CustomConn::SetWriteDeadline(time::Time deadline) {
+  return inner_ ? inner_.SetWriteDeadline(deadline)
+                : Unsupported("SetWriteDeadline");
+}
+
+RawConn CustomConn::SyscallConn() {
+  return inner_ ? inner_.SyscallConn() : RawConn();
+}
+
+CustomListener::~CustomListener() = default;
+
+absl::StatusOr<Conn> CustomListener::Accept() {
+  if (inner_) return inner_.Accept();
+  return Unsupported("Accept");
+}
+
+absl::Status CustomListener::Close() {
+  return inner_ ? inner_.Close() : Unsupported("Close");
+}
+
+net::Addr CustomListener::Addr() const {
+  return inner_ ? inner_.Addr() : nullptr;
+}
+
+absl::Status CustomListener::SetDeadline(time::Time deadline) {
+  return inner_ ? inner_.SetDeadline(deadline) : Unsupported("SetDeadline");
+}
+
+RawConn CustomListener::SyscallConn() {
+  return inner_ ? inner_.SyscallConn() : RawConn();
+}
+
+bool IsEof(const absl::Status& err) { return Is(err, io::Eof); }
+
+bool IsClosed(const absl::Status& err) {
+  return Is(err, ErrClosed) || Is(err, io::ErrClosedPipe);
+}
+
+// A Join has the code of its first error only.
+bool IsTimeout(const absl::Status& err) {
+  if (absl::IsDeadlineExceeded(err)) return true;
+  const int number = Errno(err);
+  return number == EAGAIN || number == ETIMEDOUT ||
+         Is(err, ErrDeadlineExceeded) || Is(err, context::DeadlineExceeded);
+}
+
+int Errno(const absl::Status& err) { return errors::Errno(err); }
 
 }  // namespace gort::net

@@ -9,6 +9,9 @@
 // its connection alive, and dropping the last handle closes it. It is an
 // io::Reader, Writer and Closer, and may hold a connection of your own: see
 // custom.h.
+//
+// Calls that can wait: Read, Write, ReadFrom and WriteTo, and RawConn's Read
+// and Write. A CustomConn's other methods can if their author makes them.
 
 #ifndef GORT_NET_CONN_H_
 #define GORT_NET_CONN_H_
@@ -23,6 +26,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "gort/io/any_bytes.h"
 #include "gort/io/internal/result.h"
 #include "gort/net/addr.h"
 #include "gort/net/internal/handle.h"
@@ -31,7 +35,7 @@
 namespace gort::net {
 
 namespace internal {
-struct Socket;
+class OpenFile;
 }
 
 class CustomConn;
@@ -60,8 +64,8 @@ struct [[nodiscard]] ReadFromResult {
 class RawConn {
  public:
   RawConn() = default;
-  explicit RawConn(std::shared_ptr<internal::Socket> socket)
-      : socket_(std::move(socket)) {}
+  explicit RawConn(std::shared_ptr<internal::OpenFile> file)
+      : file_(std::move(file)) {}
 
   absl::Status Control(absl::FunctionRef<void(int fd)> use) const;
 
@@ -75,7 +79,7 @@ class RawConn {
   friend class Listener;
   friend class PacketConn;
 
-  std::shared_ptr<internal::Socket> socket_;
+  std::shared_ptr<internal::OpenFile> file_;
 };
 
 // Go's Conn, with the methods of TCPConn and UnixConn. One that does not apply
@@ -90,14 +94,14 @@ class Conn {
   // Waits for some bytes, or one datagram, whose excess is dropped. From a
   // socket, the result has a count or an error, never both, and an empty buffer
   // returns at once.
-  IoResult Read(std::span<char> buffer) const;
+  IoResult Read(AnyBuffer buffer) const;
   IoResult Read(void* buffer, size_t size) const {
     return Read(std::span(static_cast<char*>(buffer), size));
   }
 
   // Writes everything, or fails. Concurrent Writes never interleave. A peer
   // that has gone gives EPIPE or ECONNRESET, and never SIGPIPE.
-  IoResult Write(std::string_view data) const;
+  IoResult Write(AnyBytes data) const;
   IoResult Write(const void* data, size_t size) const {
     return Write(std::string_view(static_cast<const char*>(data), size));
   }
@@ -162,13 +166,13 @@ class PacketConn : public Conn {
   using Conn::Conn;
 
   // Waits for one datagram, which may be empty. What does not fit is dropped.
-  ReadFromResult ReadFrom(std::span<char> buffer) const {
+  ReadFromResult ReadFrom(AnyBuffer buffer) const {
     return ReadFrom(buffer.data(), buffer.size());
   }
   ReadFromResult ReadFrom(void* buffer, size_t size) const;
 
   // Sends one datagram. `addr` must be of this socket's network.
-  IoResult WriteTo(std::string_view data, const Addr& addr) const {
+  IoResult WriteTo(AnyBytes data, const Addr& addr) const {
     return WriteTo(data.data(), data.size(), addr);
   }
   IoResult WriteTo(const void* data, size_t size, const Addr& addr) const;

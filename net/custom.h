@@ -13,10 +13,13 @@
 //   net::Conn conn = std::make_shared<Counting>(inner);
 //   ...
 //   size_t bytes = conn.As<Counting>()->bytes;
+//
+// Calls that can wait: Read, Write and Accept.
 
 #ifndef GORT_NET_CUSTOM_H_
 #define GORT_NET_CUSTOM_H_
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -92,6 +95,19 @@ class CustomListener {
 // A pipe that is made in a synctest bubble belongs to it, like a channel: its
 // waits are durable, and its deadlines are in virtual time.
 [[nodiscard]] std::pair<Conn, Conn> Pipe();
+
+// A listener in memory, and the function that dials it: a server can be tested
+// with no socket, and so in virtual time.
+//
+//   const auto [listener, dial] = net::PipeListener();
+//   Go(Serve, listener);
+//   absl::StatusOr<net::Conn> conn = dial();
+//
+// `dial` returns one end of a new Pipe at once, and Accept gives the other.
+// Once the listener is closed or dropped, the ends that it has not accepted are
+// closed, and `dial` fails with ECONNREFUSED.
+[[nodiscard]] std::pair<Listener, std::function<absl::StatusOr<Conn>()>>
+PipeListener();
 
 }  // namespace gort::net
 

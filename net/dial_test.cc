@@ -1,6 +1,8 @@
 // Dialling and listening. Every port dialled is one that the test
 // has bound, and the system is asked about no name but "localhost".
 
+#include "gort/net/internal/dial.h"
+
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -18,15 +20,14 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
 #include "gort/errors/errors.h"
 #include "gort/gort.h"
-#include "gort/net/internal/connect.h"
-#include "gort/net/internal/failure.h"
 #include "gort/net/internal/resolver.h"
-#include "gort/net/internal/socket_address.h"
+#include "gort/net/internal/socket.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/sync/sync.h"
@@ -119,6 +120,16 @@ TEST(Dial, ConnectsOverIp4AndByName) {
   ExpectConnected({Must(Dial("tcp", port)), Must(listener.Accept())});
 }
 
+TEST(Dial, TakesAbseilsStringView) {
+  const absl::string_view tcp = "tcp";
+  const absl::string_view any_port = "127.0.0.1:0";
+  const Listener listener = Must(Listen(tcp, any_port));
+  const std::string address = listener.Addr().String();
+  Must(Dial(tcp, absl::string_view(address)));
+  EXPECT_EQ(Must(ResolveAddr(tcp, any_port)).String(), any_port);
+  EXPECT_EQ(JoinHostPort(tcp, tcp), "tcp:tcp");
+}
+
 TEST(Dial, ConnectsOverIp6) {
   if (!HasIp6()) GTEST_SKIP() << "no IPv6 loopback";
   const Listener listener = Must(Listen("tcp", "[::1]:0"));
@@ -187,8 +198,7 @@ TEST(Dial, TriesAgainWhereTheKernelsChoiceOfPortMayBeAtFault) {
   const Listener listener = Must(Listen("tcp", "127.0.0.1:0"));
   int failures = 0;
   const Dialer dialer = {.Control = [&](const Addr&, int) {
-    return failures-- > 0 ? internal::SystemError(EADDRNOTAVAIL)
-                          : absl::OkStatus();
+    return failures-- > 0 ? errors::FromErrno(EADDRNOTAVAIL) : absl::OkStatus();
   }};
   failures = 2;
   Must(dialer.Dial("tcp", listener.Addr().String()));

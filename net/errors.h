@@ -7,6 +7,8 @@
 // An error's message is Go's, such as "dial tcp 127.0.0.1:80: connect:
 // connection refused". The four functions accept any status, OK included, and
 // see through errors::Wrap and errors::Join.
+//
+// No call here can wait.
 
 #ifndef GORT_NET_ERRORS_H_
 #define GORT_NET_ERRORS_H_

@@ -5,7 +5,10 @@
 //   ::close(pipe_ends[0]);
 //
 // As in Go, each works on a copy, so the caller still closes its own, and may
-// go on using it. A regular file, which cannot be polled, gives EPERM.
+// go on using it. A regular file or /dev/null cannot be polled, and gives
+// EPERM: os::NewFile takes those too.
+//
+// No call here can wait.
 
 #ifndef GORT_NET_FILE_H_
 #define GORT_NET_FILE_H_

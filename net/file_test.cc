@@ -10,18 +10,20 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 #include <string>
+#include <system_error>
 #include <thread>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/sched/wait/poller.h"
 #include "gort/interop/select_then.h"
-#include "gort/net/internal/file_io.h"
-#include "gort/net/internal/owned_fd.h"
+#include "gort/net/internal/open_file.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/sync/sync.h"
@@ -151,17 +153,29 @@ TEST(FileConn, LinesToAStalledTerminalMeetTheirDeadline) {
   EXPECT_TRUE(IsBlocking(slave));
 }
 
-TEST(FileConn, DoesNotWaitOnAPipeThatCannotBeReopened) {
-  const auto [reader, writer] = PipeEnds();
-  internal::FileIo file;
-  file.ShareFlagsWith(writer.get());
-  std::string data(kFlood, 'x');
-  EXPECT_TRUE(file.Read(reader.get(), data.data(), 1) < 0 && errno == EAGAIN);
-  EXPECT_TRUE(file.Read(writer.get(), data.data(), 1) < 0 && errno == EBADF);
-  int writes = 0;
-  while (file.Write(writer.get(), data.data(), data.size()) > 0) ++writes;
-  EXPECT_EQ(errno, EAGAIN);
-  EXPECT_GT(writes, 0);
+// A pipe that was opened by a name takes no RWF_NOWAIT, so poll is asked.
+TEST(NoWaitIo, DoesNotWaitOnABlockingPipe) {
+  const auto by_name = [](const OwnedFd& fd, int mode) {
+    const std::string path = "/proc/self/fd/" + std::to_string(fd.get());
+    return OwnedFd(open(path.c_str(), mode | O_CLOEXEC));
+  };
+  for (const bool named : {false, true}) {
+    Ends ends = PipeEnds();
+    if (named) {
+      ends = {by_name(ends.reader, O_RDONLY), by_name(ends.writer, O_WRONLY)};
+    }
+    internal::NoWaitIo io;
+    io.MayBlock(ends.writer.get());
+    std::string data(kFlood, 'x');
+    EXPECT_TRUE(io.Read(ends.reader.get(), data) < 0 && errno == EAGAIN);
+    EXPECT_TRUE(io.Read(ends.writer.get(), data) < 0 && errno == EBADF);
+    int writes = 0;
+    while (io.Write(ends.writer.get(), data) > 0) ++writes;
+    EXPECT_EQ(errno, EAGAIN);
+    EXPECT_GT(writes, 0);
+    ends.reader = OwnedFd(-1);
+    EXPECT_TRUE(io.Write(ends.writer.get(), data) < 0 && errno == EPIPE);
+  }
 }
 
 TEST(FileConn, CarriesAPipeBothWaysToEof) {
@@ -237,6 +251,28 @@ TEST(WhenReadable, WakesEveryWaiterOnOneDescriptor) {
   Put(writer);
   wg.Wait();
   EXPECT_EQ(ReadExactly(conn, 1), "x");
+}
+
+TEST(WhenReadable, TakesOneDescriptorForAllTheReceiversOfAChannel) {
+  const auto [reader, writer] = SocketEnds();
+  const auto copies = [fd = reader.get()] {
+    namespace fs = std::filesystem;
+    const fs::path own =
+        fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    return std::ranges::count_if(
+        fs::directory_iterator("/proc/self/fd"), [&](const fs::path& entry) {
+          std::error_code vanished;
+          return fs::read_symlink(entry, vanished) == own;
+        });
+  };
+  const RecvChan<Unit> ready = WhenReadable(reader.get());
+  sync::WaitGroup wg;
+  for (int i = 0; i < 100; ++i) wg.Go([&] { ready.Recv(); });
+  AwaitAllBlocked();
+  EXPECT_EQ(copies(), 2);
+  Put(writer);
+  wg.Wait();
+  EXPECT_EQ(copies(), 1);
 }
 
 TEST(WhenWritable, WaitsForRoomAndNotForData) {

@@ -1,19 +1,25 @@
+// Listening, accepting, and adopting a descriptor from elsewhere: listen.h and
+// file.h. conn.cc has the Listener handle's methods.
+
 #include "gort/net/listen.h"
 
+#include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <climits>
 #include <memory>
+#include <string>
 #include <utility>
 
+#include "gort/errors/errors.h"
 #include "gort/net/custom.h"
 #include "gort/net/errors.h"
-#include "gort/net/internal/failure.h"
+#include "gort/net/file.h"
 #include "gort/net/internal/resolver.h"
 #include "gort/net/internal/socket.h"
-#include "gort/net/internal/socket_address.h"
 
 namespace gort::net {
 namespace {
@@ -24,15 +30,15 @@ using internal::IpVersion;
 using internal::OwnedFd;
 using internal::Protocol;
 using internal::Socket;
+using internal::SocketOrError;
 
-using Opened = absl::StatusOr<std::shared_ptr<Socket>>;
-
+// Whether `local` is a Unix socket with a name in the file system.
 bool HasFile(const Endpoint& local) {
   return !local.path.empty() && local.path[0] != '@';
 }
 
-// Sets `identity.family`. A wildcard takes both IP versions if it may, and if
-// the kernel has both.
+// Also sets `identity.family`. A wildcard address takes both IP versions, by
+// way of an IPv6 socket, unless the network names one or the kernel lacks IPv6.
 absl::StatusOr<OwnedFd> NewServerSocket(Identity& identity) {
   const Endpoint& local = identity.local;
   const IpVersion asked = identity.network.version;
@@ -45,6 +51,7 @@ absl::StatusOr<OwnedFd> NewServerSocket(Identity& identity) {
   return NewSocket(identity);
 }
 
+// Sets the options of a new socket, and binds it.
 absl::Status Prepare(const ListenConfig& config, const Identity& identity,
                      int fd) {
   absl::Status status;
@@ -57,17 +64,17 @@ absl::Status Prepare(const ListenConfig& config, const Identity& identity,
   return status.ok() ? Bind(fd, identity.family, identity.local) : status;
 }
 
-Opened OpenAt(const ListenConfig& config, Identity identity) {
+SocketOrError OpenAt(const ListenConfig& config, Identity identity) {
   absl::StatusOr<OwnedFd> fd = NewServerSocket(identity);
   if (!fd.ok()) return fd.status();
   if (absl::Status s = Prepare(config, identity, fd->get()); !s.ok()) return s;
   identity.local = LocalEndpoint(fd->get(), identity.network.protocol);
 
   const bool listens = identity.type != SOCK_DGRAM;
-  Opened socket;
+  SocketOrError socket;
   // The kernel lowers the backlog to net.core.somaxconn.
   if (listens && ::listen(fd->get(), INT_MAX) != 0) {
-    socket = internal::SystemError("listen", errno);
+    socket = errors::FromErrno(errno, "listen");
   } else {
     socket = Socket::Watch(*std::move(fd), identity);
   }
@@ -80,8 +87,10 @@ Opened OpenAt(const ListenConfig& config, Identity identity) {
   return socket;
 }
 
-Opened Open(const ListenConfig& config, const context::Context& ctx,
-            std::string_view network, std::string_view address, bool packets) {
+// Listen, or with `packets` ListenPacket.
+SocketOrError Open(const ListenConfig& config, const context::Context& ctx,
+                   std::string_view network, std::string_view address,
+                   bool packets) {
   const auto refuse = [&](const Endpoint& local, const absl::Status& cause) {
     return internal::OperationError("listen", network, "", local.ToString(),
                                     cause);
@@ -95,12 +104,12 @@ Opened Open(const ListenConfig& config, const context::Context& ctx,
     return refuse(local,
                   internal::AddressError(address, "unexpected address type"));
   }
-  Opened socket = OpenAt(config, {.network = *parsed, .local = local});
+  SocketOrError socket = OpenAt(config, {.network = *parsed, .local = local});
   if (!socket.ok()) return refuse(local, socket.status());
   return socket;
 }
 
-Opened AcceptOn(Socket& listener) {
+SocketOrError AcceptOn(Socket& listener) {
   OwnedFd fd(-1);
   internal::SocketAddress peer;
   absl::Status error;
@@ -110,7 +119,7 @@ Opened AcceptOn(Socket& listener) {
           peer = {};
           fd = OwnedFd(::accept4(listening, peer.get(), &peer.size,
                                  SOCK_NONBLOCK | SOCK_CLOEXEC));
-          if (fd.valid()) return internal::Outcome::kDone;
+          if (fd.valid()) return internal::Attempt::kDone;
         } while (errno == EINTR || errno == ECONNABORTED);
         return internal::Failed("accept4", error);
       }));
@@ -124,7 +133,7 @@ Opened AcceptOn(Socket& listener) {
   }
   // Not every kernel passes on a listener's options, so these are set here.
   if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd.get());
-  Opened socket = Socket::Watch(std::move(fd), std::move(identity));
+  SocketOrError socket = Socket::Watch(std::move(fd), std::move(identity));
   // It may inherit whatever options the listener was given.
   if (socket.ok() && listener.exposed) (*socket)->exposed = true;
   return socket;
@@ -136,7 +145,7 @@ class SocketListener final : public CustomListener {
       : socket_(std::move(socket)) {}
 
   absl::StatusOr<Conn> Accept() override {
-    Opened accepted = AcceptOn(*socket_);
+    SocketOrError accepted = AcceptOn(*socket_);
     if (!accepted.ok()) return socket_->Annotate("accept", accepted.status());
     return Conn(*std::move(accepted));
   }
@@ -151,28 +160,58 @@ class SocketListener final : public CustomListener {
   const std::shared_ptr<Socket> socket_;
 };
 
+// Zero if `fd` is not a socket.
+int SocketOption(int fd, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  return ::getsockopt(fd, SOL_SOCKET, name, &value, &size) == 0 ? value : 0;
+}
+
+Protocol ProtocolOf(int fd) {
+  const int family = SocketOption(fd, SO_DOMAIN);
+  const int type = SocketOption(fd, SO_TYPE);
+  if (family == AF_UNIX) {
+    if (type == SOCK_DGRAM) return Protocol::kUnixgram;
+    return type == SOCK_STREAM ? Protocol::kUnix : Protocol::kUnixpacket;
+  }
+  if (family == AF_INET || family == AF_INET6) {
+    if (type == SOCK_STREAM) return Protocol::kTcp;
+    if (type == SOCK_DGRAM) return Protocol::kUdp;
+  }
+  return Protocol::kNone;
+}
+
+// Adopts a copy of `fd`, if that is `suitable` for the caller. The copy is
+// opened again where possible, so that it can be non-blocking without the
+// original.
+SocketOrError WatchCopy(int fd, bool suitable) {
+  OwnedFd copy = internal::Duplicate(fd);
+  if (!copy.valid()) return errors::FromErrno(errno, "fcntl");
+  if (!suitable) return errors::FromErrno(EINVAL);
+  OwnedFd reopened = internal::Reopen(fd);
+  const bool shares_flags = !reopened.valid();
+  const Protocol protocol = ProtocolOf(fd);
+  auto socket = Socket::Watch(std::move(shares_flags ? copy : reopened),
+                              {.network = {protocol},
+                               .family = SocketOption(fd, SO_DOMAIN),
+                               .type = SocketOption(fd, SO_TYPE),
+                               .local = LocalEndpoint(fd, protocol),
+                               .remote = RemoteEndpoint(fd, protocol)});
+  if (!socket.ok()) return socket.status();
+  (*socket)->exposed = true;
+  if (shares_flags) (*socket)->no_wait.MayBlock(fd);
+  if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd);
+  return socket;
+}
+
+absl::Status Refusal(int fd, const absl::Status& cause) {
+  return errors::Wrap(cause, "file " + std::to_string(fd));
+}
+
 }  // namespace
 
-Listener internal::AsListener(std::shared_ptr<Socket> socket) {
-  return std::make_shared<SocketListener>(std::move(socket));
-}
-
-absl::StatusOr<Conn> Listener::Accept() const {
-  return handle_.Hold()->Accept();
-}
-
-absl::Status Listener::Close() const { return handle_.Hold()->Close(); }
-
-net::Addr Listener::Addr() const { return handle_.Hold()->Addr(); }
-
-absl::Status Listener::SetDeadline(time::Time deadline) const {
-  return handle_.Hold()->SetDeadline(deadline);
-}
-
-RawConn Listener::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
-
 void Listener::SetUnlinkOnClose(bool unlink) const {
-  const auto socket = SyscallConn().socket_;
+  const auto socket = std::dynamic_pointer_cast<Socket>(SyscallConn().file_);
   if (socket == nullptr) return;
   // Once it is closed, the file may be another listener's.
   socket->descriptor
@@ -181,29 +220,48 @@ void Listener::SetUnlinkOnClose(bool unlink) const {
       .IgnoreError();
 }
 
-absl::StatusOr<Listener> Listen(std::string_view network,
-                                std::string_view address) {
+absl::StatusOr<Listener> Listen(AnyText network, AnyText address) {
   return ListenConfig{}.Listen(context::Background(), network, address);
 }
 
-absl::StatusOr<PacketConn> ListenPacket(std::string_view network,
-                                        std::string_view address) {
+absl::StatusOr<PacketConn> ListenPacket(AnyText network, AnyText address) {
   return ListenConfig{}.ListenPacket(context::Background(), network, address);
 }
 
 absl::StatusOr<Listener> ListenConfig::Listen(const context::Context& ctx,
-                                              std::string_view network,
-                                              std::string_view address) const {
-  Opened socket = Open(*this, ctx, network, address, /*packets=*/false);
+                                              AnyText network,
+                                              AnyText address) const {
+  SocketOrError socket = Open(*this, ctx, network, address, /*packets=*/false);
   if (!socket.ok()) return socket.status();
-  return AsListener(*std::move(socket));
+  return std::make_shared<SocketListener>(*std::move(socket));
 }
 
 absl::StatusOr<PacketConn> ListenConfig::ListenPacket(
-    const context::Context& ctx, std::string_view network,
-    std::string_view address) const {
-  Opened socket = Open(*this, ctx, network, address, /*packets=*/true);
+    const context::Context& ctx, AnyText network, AnyText address) const {
+  SocketOrError socket = Open(*this, ctx, network, address, /*packets=*/true);
   if (!socket.ok()) return socket.status();
+  return PacketConn(*std::move(socket));
+}
+
+absl::StatusOr<Conn> FileConn(int fd) {
+  SocketOrError socket = WatchCopy(fd, true);
+  if (!socket.ok()) return Refusal(fd, socket.status());
+  return Conn(*std::move(socket));
+}
+
+absl::StatusOr<Listener> FileListener(int fd) {
+  SocketOrError socket = WatchCopy(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
+  if (!socket.ok()) return Refusal(fd, socket.status());
+  // There is no other way to keep accept from waiting.
+  if (int on = 1; ::ioctl(fd, FIONBIO, &on) != 0) {
+    return Refusal(fd, errors::FromErrno(errno, "ioctl"));
+  }
+  return std::make_shared<SocketListener>(*std::move(socket));
+}
+
+absl::StatusOr<PacketConn> FilePacketConn(int fd) {
+  SocketOrError socket = WatchCopy(fd, IsDatagram(ProtocolOf(fd)));
+  if (!socket.ok()) return Refusal(fd, socket.status());
   return PacketConn(*std::move(socket));
 }
 

@@ -3,6 +3,8 @@
 // Port 0 picks a free port. An empty or unspecified host listens on every
 // interface, and under "tcp" and "udp" on both IP versions. A name listens on
 // one of its addresses only.
+//
+// Calls that can wait: Accept; and Listen and ListenPacket, to look up a name.
 
 #ifndef GORT_NET_LISTEN_H_
 #define GORT_NET_LISTEN_H_
@@ -11,12 +13,12 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/context/context.h"
+#include "gort/errors/any_text.h"
 #include "gort/net/addr.h"
 #include "gort/net/conn.h"
 #include "gort/net/internal/handle.h"
@@ -66,24 +68,21 @@ class Listener {
 };
 
 // For "tcp", "tcp4", "tcp6", "unix" and "unixpacket".
-absl::StatusOr<Listener> Listen(std::string_view network,
-                                std::string_view address);
+absl::StatusOr<Listener> Listen(AnyText network, AnyText address);
 
 // For "udp", "udp4", "udp6" and "unixgram". Close leaves the last one's file.
-absl::StatusOr<PacketConn> ListenPacket(std::string_view network,
-                                        std::string_view address);
+absl::StatusOr<PacketConn> ListenPacket(AnyText network, AnyText address);
 
 // The same with options. `ctx` bounds only the look-up of a name.
 struct ListenConfig {
   // Called on the new socket before it is bound, to set SO_REUSEPORT, say.
   std::function<absl::Status(const Addr& local, int fd)> Control = {};
 
-  absl::StatusOr<Listener> Listen(const context::Context& ctx,
-                                  std::string_view network,
-                                  std::string_view address) const;
+  absl::StatusOr<Listener> Listen(const context::Context& ctx, AnyText network,
+                                  AnyText address) const;
   absl::StatusOr<PacketConn> ListenPacket(const context::Context& ctx,
-                                          std::string_view network,
-                                          std::string_view address) const;
+                                          AnyText network,
+                                          AnyText address) const;
 };
 
 }  // namespace gort::net

@@ -18,6 +18,8 @@
 // The networks are "tcp", "tcp4", "tcp6", "udp", "udp4", "udp6", "unix",
 // "unixgram" and "unixpacket". An IP address is "host:port" or "[host]:port";
 // a Unix one is a path, or "@name" in the abstract namespace.
+//
+// Calls that can wait: those that read, write, accept, dial or look up a name.
 
 #ifndef GORT_NET_NET_H_
 #define GORT_NET_NET_H_

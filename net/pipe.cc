@@ -1,19 +1,25 @@
-// net::Pipe.
+// net::Pipe and net::PipeListener.
 //
-// Each direction has a queue of Reads and a queue of Writes. Whoever changes
-// anything then settles every call that can end, by moving its bytes or giving
-// it an error, before it drops the lock. So a call parks at most once, wakes
-// with its result, and is never affected by what happens after that moment.
+// Each direction of a pipe has a queue of Reads and a queue of Writes. Whoever
+// changes anything then settles every call that can end, by moving its bytes or
+// giving it an error, before it drops the lock. So a call parks at most once,
+// wakes with its result, and is never affected by what happens after that
+// moment.
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <utility>
 
+#include "gort/chan/chan.h"
 #include "gort/errors/errors.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
@@ -26,6 +32,7 @@
 #include "gort/io/io.h"
 #include "gort/net/custom.h"
 #include "gort/net/errors.h"
+#include "gort/time/time.h"
 
 namespace gort::net {
 namespace {
@@ -37,7 +44,8 @@ using gort::internal::Op;
 using gort::internal::SpinLock;
 using gort::internal::SpinLockHolder;
 
-// Not a Status, which cannot be made under a spin lock.
+// How a call ended. It is not a Status, since making one allocates, which is
+// not allowed under a spin lock.
 enum class Ending : uint8_t { kNone, kMoved, kClosed, kEof, kTimedOut };
 
 // A Read or a Write, on its caller's stack.
@@ -50,9 +58,10 @@ struct Call {
   gort::internal::ListLinks<Call> links = {};
 };
 
+// What the two ends of a pipe share.
 class Link {
  public:
-  // One end's Reads, or its Writes. Its timer is the deadline's.
+  // One end's Reads, or its Writes. It is also the timer for their deadline.
   class Side final : public gort::internal::Timer {
    public:
     explicit Side(Link& link) : link_(link) {}
@@ -109,7 +118,7 @@ class Link {
 
   // Returns false if either end is closed.
   bool SetDeadline(Side& side, time::Time deadline) {
-    gort::internal::SchedulePoint(Op::kNetControl, this);
+    gort::internal::BubblePoint(Op::kNetControl, this);
     gort::internal::RaceRelease(this);
     const Nanos when =
         deadline.IsZero() ? kNever : deadline.time_since_epoch().count();
@@ -191,14 +200,19 @@ class Link {
   }
 
   const uint32_t bubble_ = gort::internal::CurrentBubbleId();
-  // Orders starts and stops of the timers. It comes before their heaps' locks,
-  // and those before `lock_`.
+  // Orders starts and stops of the timers. `lock_` cannot do that, because a
+  // timer takes it when it fires. The order is this, a timer heap's, `lock_`.
   SpinLock timer_lock_;
   bool any_closed_ = false;  // Guarded by `timer_lock_`.
   SpinLock lock_;
   std::array<End, 2> ends_ = {End{Side(*this), Side(*this)},
                               End{Side(*this), Side(*this)}};
 };
+
+Addr PipeAddr() {
+  return Addr(internal::Endpoint{.protocol = internal::Protocol::kPipe,
+                                 .path = "pipe"});
+}
 
 class PipeEnd final : public CustomConn {
  public:
@@ -228,11 +242,8 @@ class PipeEnd final : public CustomConn {
     return absl::OkStatus();
   }
 
-  Addr LocalAddr() const override {
-    return Addr(internal::Endpoint{.protocol = internal::Protocol::kPipe,
-                                   .path = "pipe"});
-  }
-  Addr RemoteAddr() const override { return LocalAddr(); }
+  Addr LocalAddr() const override { return PipeAddr(); }
+  Addr RemoteAddr() const override { return PipeAddr(); }
 
   absl::Status SetReadDeadline(time::Time deadline) override {
     if (link_->SetDeadline(end_.reads, deadline)) return absl::OkStatus();
@@ -262,12 +273,96 @@ class PipeEnd final : public CustomConn {
   Link::End& end_;
 };
 
+// The pipes that have been dialled and not yet accepted.
+class Backlog final : public CustomListener {
+ public:
+  // Returns false if the listener is closed.
+  bool Add(const Conn& conn) {
+    return Change([&] { queue_.push_back(conn); });
+  }
+
+  absl::StatusOr<Conn> Accept() override {
+    for (;;) {
+      gort::internal::SchedulePoint(Op::kNetRead, this);
+      const auto next_change = MakeChan<Unit>();
+      const time::Time now = time::Now();
+      std::unique_lock hold(mutex_);
+      if (closed_) return errors::Wrap(ErrClosed, "accept pipe");
+      const time::Time deadline = deadline_;
+      if (!deadline.IsZero() && deadline <= now) {
+        return errors::Wrap(ErrDeadlineExceeded, "accept pipe");
+      }
+      if (!queue_.empty()) {
+        Conn conn = std::move(queue_.front());
+        queue_.pop_front();
+        return conn;
+      }
+      if (changed_ == nullptr) changed_ = next_change;
+      const Chan<Unit> changed = changed_;
+      hold.unlock();
+      RecvChan<time::Time> expired;
+      if (!deadline.IsZero()) expired = time::After(deadline - now);
+      Select(Recv(changed), Recv(expired));
+    }
+  }
+
+  absl::Status Close() override {
+    std::deque<Conn> unaccepted;  // Dropping them closes them, after the lock.
+    const bool was_open = Change([&] {
+      closed_ = true;
+      unaccepted.swap(queue_);
+    });
+    return was_open ? absl::OkStatus() : errors::Wrap(ErrClosed, "close pipe");
+  }
+
+  net::Addr Addr() const override { return PipeAddr(); }
+
+  absl::Status SetDeadline(time::Time deadline) override {
+    if (Change([&] { deadline_ = deadline; })) return absl::OkStatus();
+    return errors::Wrap(ErrClosed, "set pipe");
+  }
+
+ private:
+  // Calls `change` and has every waiting Accept look again, unless the listener
+  // is closed. Returns whether it did.
+  template <typename Fn>
+  bool Change(Fn change) {
+    gort::internal::BubblePoint(Op::kNetControl, this);
+    std::unique_lock hold(mutex_);
+    if (closed_) return false;
+    change();
+    const Chan<Unit> changed = std::exchange(changed_, nullptr);
+    hold.unlock();
+    if (changed != nullptr) changed.Close();
+    return true;
+  }
+
+  // Guards the rest. A sync::Mutex could move Close to another thread.
+  std::mutex mutex_;
+  std::deque<Conn> queue_;
+  time::Time deadline_;
+  bool closed_ = false;
+  Chan<Unit>
+      changed_;  // What Accepts wait on. Null if none has since a change.
+};
+
 }  // namespace
 
 std::pair<Conn, Conn> Pipe() {
   const auto link = std::make_shared<Link>();
   return {std::make_shared<PipeEnd>(link, 0),
           std::make_shared<PipeEnd>(link, 1)};
+}
+
+std::pair<Listener, std::function<absl::StatusOr<Conn>()>> PipeListener() {
+  const auto backlog = std::make_shared<Backlog>();
+  // The reference is weak, so that dropping the listener closes it.
+  return {backlog, [weak = std::weak_ptr(backlog)]() -> absl::StatusOr<Conn> {
+            const auto [near, far] = Pipe();
+            const std::shared_ptr<Backlog> listener = weak.lock();
+            if (listener != nullptr && listener->Add(far)) return near;
+            return errors::FromErrno(ECONNREFUSED, "dial pipe: connect");
+          }};
 }
 
 }  // namespace gort::net

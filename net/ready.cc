@@ -1,7 +1,10 @@
-// Every receive polls the descriptor first. One that must park also gives the
-// poller a duplicate to watch. epoll knows a descriptor by its number, so only
-// a duplicate lets several watch one file, and only a number that is ours can
-// be removed safely once the program may have closed and reused the original.
+// WhenReadable and WhenWritable.
+//
+// Every receive polls the descriptor first. While receivers are parked, the
+// channel also gives the poller one duplicate to watch. The original would not
+// do, for two reasons. epoll takes each number only once, and several channels
+// may watch one descriptor. And the program may close and reuse the original,
+// after which it could not be removed from epoll safely.
 
 #include "gort/net/ready.h"
 
@@ -10,21 +13,18 @@
 #include <sys/epoll.h>
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "gort/chan/internal/channel.h"
 #include "gort/internal/base/clock.h"
-#include "gort/internal/base/list.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/wait/poller.h"
 #include "gort/internal/sched/wait/timer.h"
-#include "gort/net/internal/owned_fd.h"
-#include "gort/net/internal/recycled.h"
+#include "gort/net/internal/descriptor.h"
 
 namespace gort::net {
 namespace {
@@ -41,6 +41,7 @@ static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT);
 // How often to poll a descriptor that the poller cannot take.
 constexpr Nanos kRetryPeriod = 5 * gort::internal::kMillisecond;
 
+// Tells files apart. Empty for a descriptor that is not open.
 using FileId = std::optional<std::pair<dev_t, ino_t>>;
 
 FileId Identify(int fd) {
@@ -50,7 +51,7 @@ FileId Identify(int fd) {
 }
 
 // Closing any duplicate would release the process's record locks on the file.
-// Only this form of the query sees those.
+// F_GETLK does not report a process's own locks, but F_OFD_GETLK does.
 bool HasRecordLock(int fd) {
   struct flock lock = {};
   lock.l_type = F_WRLCK;
@@ -62,8 +63,8 @@ struct Condition {
   bool Holds() const {
     const RaceHidden hidden;  // It is no race to close `fd` meanwhile.
     pollfd probe = {.fd = fd, .events = event, .revents = 0};
-    int ready = ::poll(&probe, 1, 0);
-    while (ready < 0 && errno == EINTR) ready = ::poll(&probe, 1, 0);
+    const int ready =
+        internal::Uninterrupted([&] { return ::poll(&probe, 1, 0); });
     // If poll is refused, a false alarm is better than waiting for ever.
     return ready != 0 || !file || Identify(fd) != file;
   }
@@ -73,8 +74,9 @@ struct Condition {
   FileId file = {};  // What `fd` was at first.
 };
 
-// Closes a channel once a condition holds, for as long as one receiver is
-// parked. Without a duplicate, or room in epoll, it looks at intervals.
+// Closes a channel once a condition holds, for as long as any receiver is
+// parked. If it cannot have a duplicate, or epoll has no room, it polls the
+// descriptor at intervals.
 class Watch final : public gort::internal::Pollable,
                     public internal::Recycled<Watch>,
                     private gort::internal::Timer {
@@ -113,8 +115,6 @@ class Watch final : public gort::internal::Pollable,
     Recycle();
   }
 
-  gort::internal::ListLinks<Watch> links;
-
  private:
   // An event is only a hint, so this looks for itself. If someone has read the
   // data first, the next data brings another event.
@@ -142,33 +142,37 @@ class ReadinessSource final : public gort::internal::ChannelSource {
   // A goroutine that its bubble abandons never ends its wait.
   ~ReadinessSource() override {
     const RaceHidden hidden;
-    while (Watch* watch = watches_.PopFront()) watch->End();
+    if (watch_ != nullptr) watch_->End();
   }
 
   void Refresh() override {
     if (condition_.Holds()) channel_.CloseOpen();
   }
 
-  // Each receiver adds a watch and takes one away. They are all alike, so it
-  // need not be its own.
+  // The first receiver begins the watch, and the last ends it. Others need not
+  // wait until it has begun: epoll reports a condition that holds already. And
+  // none of them can be the last meanwhile, since the first still counts.
   void BeginWait() override {
+    if (const SpinLockHolder hold(lock_); receivers_++ > 0) return;
     Watch& watch = Watch::Begin(condition_, channel_);
     const SpinLockHolder hold(lock_);
-    watches_.PushBack(watch);
+    watch_ = &watch;
   }
 
   void EndWait() override {
     lock_.Lock();
-    Watch& watch = *watches_.PopFront();
+    Watch* const watch =
+        --receivers_ == 0 ? std::exchange(watch_, nullptr) : nullptr;
     lock_.Unlock();
-    watch.End();
+    if (watch != nullptr) watch->End();
   }
 
  private:
   const Condition condition_;
   Channel& channel_;
-  SpinLock lock_;  // Guards `watches_`.
-  gort::internal::List<Watch> watches_;
+  SpinLock lock_;  // Guards these two.
+  int receivers_ = 0;
+  Watch* watch_ = nullptr;
 };
 
 RecvChan<Unit> When(int fd, short event) {

@@ -17,9 +17,12 @@
 // and the descriptor can be closed. It then counts as ready, even if its number
 // has been reused (only files that share an inode, such as eventfds, pass for
 // each other). A receive that is already parked keeps the file open and goes on
-// waiting for it, as poll does. That takes a duplicate, whose closing would
-// release a `lockf` lock. So a file that is locked when the receive begins is
-// polled every 5 ms instead.
+// waiting for it, as poll does. That takes one duplicate of the descriptor for
+// each channel that has parked receivers. Closing a duplicate would release a
+// `lockf` lock, so a file that is locked when the wait begins is polled every
+// 5 ms instead.
+//
+// No call here can wait. A receive from the channel can.
 
 #ifndef GORT_NET_READY_H_
 #define GORT_NET_READY_H_

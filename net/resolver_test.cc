@@ -17,8 +17,6 @@
 #include "absl/functional/function_ref.h"
 #include "gort/context/context.h"
 #include "gort/gort.h"
-#include "gort/net/internal/failure.h"
-#include "gort/net/internal/shared_lookup.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/sync/sync.h"

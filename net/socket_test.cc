@@ -1,14 +1,14 @@
-// What only sockets do. conn_test.cc has what every Conn does.
+// What only sockets do. conn_suite.cc has what every Conn does.
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -19,8 +19,7 @@
 #include <vector>
 
 #include "gort/gort.h"
-#include "gort/net/internal/owned_fd.h"
-#include "gort/net/internal/poll_descriptor.h"
+#include "gort/net/internal/descriptor.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/panic.h"
@@ -33,13 +32,6 @@ namespace gort::net {
 namespace {
 
 using namespace std::chrono_literals;
-
-Pair NarrowPair() {
-  const Pair pair = MakePair();
-  Must(pair.client.SetWriteBuffer(64 << 10));
-  Must(pair.server.SetReadBuffer(128 << 10));
-  return pair;
-}
 
 std::string Route(const Conn& conn) {
   return conn.LocalAddr().String() + "->" + conn.RemoteAddr().String();
@@ -119,13 +111,12 @@ TEST(ShortRead, DoesNotHideTheNextDatagram) {
   EXPECT_EQ(server.Read(buffer).n, 2u);
 }
 
-// The descriptor here is never readable, so only the deadline can end a wait.
+// Nothing is watched here, so only the deadline can end a wait.
 TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
-  using internal::Outcome;
+  using internal::Attempt;
   using internal::Verdict;
   constexpr auto kRead = internal::Direction::kRead;
-  const internal::OwnedFd fd(eventfd(0, EFD_CLOEXEC));
-  internal::PollDescriptor& poll = *internal::PollDescriptor::Open(fd.get());
+  internal::PollDescriptor& poll = internal::PollDescriptor::New();
   Verdict verdict = Verdict::kTimedOut;
   // A deadline that has passed on entry is a plain time-out, so outlast any
   // load.
@@ -133,19 +124,19 @@ TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
        d *= 4) {
     const time::Time deadline = time::Now() + d;
     poll.SetDeadline(kRead, deadline.time_since_epoch().count());
-    verdict = poll.Await(kRead, Outcome::kDrained);
+    verdict = poll.Await(kRead, Attempt::kDrained);
     EXPECT_GE(time::Now(), deadline);
   }
   EXPECT_EQ(verdict, Verdict::kProceed);
-  EXPECT_EQ(poll.Await(kRead, Outcome::kBlocked), Verdict::kTimedOut);
-  poll.Release(fd.get());
+  EXPECT_EQ(poll.Await(kRead, Attempt::kBlocked), Verdict::kTimedOut);
+  poll.Recycle();
 }
 
 TEST(Close, FailsBlockedCallsAndKeepsThemFromTheNumbersNextFile) {
   const Pair next = MakePair();
   // Leaves lower numbers free, for files that the runtime opens meanwhile.
   std::vector<OsPipe> gap = {MakeOsPipe(), MakeOsPipe(), MakeOsPipe()};
-  const auto [client, server] = NarrowPair();
+  const auto [client, server] = Narrow(MakePair());
   gap.clear();
   const int number = NumberOf(client);
   sync::WaitGroup wg;
@@ -170,6 +161,31 @@ TEST(Close, FailsBlockedCallsAndKeepsThemFromTheNumbersNextFile) {
   thread.join();
   EXPECT_EQ(ReadExactly(heir, 5), "fresh");
   EXPECT_EQ(ReadAll(next.server), "");
+}
+
+TEST(Close, KeepsItsThreadWhileOthersAreInCalls) {
+  OnGoroutine([] {
+    for (int i = 0; i < 50; ++i) {
+      const auto [client, server] = MakePair();
+      std::atomic<bool> in_callback = false;
+      sync::WaitGroup wg;
+      wg.Go([&] { EXPECT_TRUE(IsClosed(ReadError(server))); });
+      AwaitAllBlocked();
+      wg.Go([&] {
+        Must(server.SyscallConn().Control([&](int) {
+          in_callback = true;
+          while (server.SetDeadline({}).ok()) Gosched();
+          in_callback = false;
+        }));
+      });
+      while (!in_callback) Gosched();
+      const pid_t thread = gettid();
+      Must(server.Close());
+      EXPECT_EQ(gettid(), thread);
+      EXPECT_FALSE(in_callback);
+      wg.Wait();
+    }
+  });
 }
 
 TEST(Close, FailsEveryLaterCallInGosWords) {

@@ -46,6 +46,12 @@ Pair MakePair(const Listener& listener) {
 
 Pair MakePair() { return MakePair(Must(Listen("tcp", "127.0.0.1:0"))); }
 
+Pair Narrow(Pair pair) {
+  Must(pair.client.SetWriteBuffer(64 << 10));
+  Must(pair.server.SetReadBuffer(128 << 10));
+  return pair;
+}
+
 OsPipe MakeOsPipe() {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) Must(absl::ErrnoToStatus(errno, "pipe"));

@@ -43,6 +43,9 @@ struct Pair {
 Pair MakePair(const Listener& listener);
 Pair MakePair();  // TCP, on loopback.
 
+// Shrinks the buffers, so that less than kFlood fits from client to server.
+Pair Narrow(Pair pair);
+
 struct OsPipe {
   Conn reader;
   Conn writer;

@@ -1,22 +1,40 @@
 #include "gort/net/internal/descriptor.h"
 
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <mutex>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "gort/errors/errors.h"
+#include "gort/gort.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/net/internal/failure.h"
+#include "gort/net/errors.h"
 
 namespace gort::net::internal {
 namespace {
 
+using gort::internal::kNever;
+using gort::internal::Op;
+using gort::internal::SpinLockHolder;
+using gort::internal::Waiter;
+
+constexpr uint32_t kBroken = EPOLLHUP | EPOLLERR;
+constexpr uint32_t kIrregular = kBroken | EPOLLRDHUP | EPOLLPRI;
+constexpr uint32_t kReadable = kIrregular | EPOLLIN;
+constexpr uint32_t kWritable = kBroken | EPOLLOUT;
+
+void Wake(Waiter* waiter) {
+  if (waiter != nullptr) gort::internal::Ready(*waiter);
+}
+
 Nanos RealTime(time::Time deadline) {
-  if (deadline.IsZero()) return gort::internal::kNever;
+  if (deadline.IsZero()) return kNever;
   if (!gort::internal::InBubble()) return deadline.time_since_epoch().count();
   return gort::internal::SaturatingAdd(gort::internal::RealNow(),
                                        time::Until(deadline).count());
@@ -24,28 +42,131 @@ Nanos RealTime(time::Time deadline) {
 
 }  // namespace
 
+PollDescriptor& PollDescriptor::New() {
+  PollDescriptor& poll = Take();
+  const SpinLockHolder hold(poll.lock_);
+  poll.read_ = poll.write_ = Side{};
+  poll.evicted_ = poll.irregular_ = false;
+  return poll;
+}
+
+int PollDescriptor::Watch(int fd) {
+  return PollerAdd(fd, kReadable | kWritable, *this);
+}
+
+Verdict PollDescriptor::Await(Direction direction, Attempt last) {
+  Side& side = SideOf(direction);
+  lock_.Lock();
+  std::optional<Verdict> verdict = Judge(side, last);
+  while (!verdict) {
+    const bool expired = !ParkAndUnlock(side);
+    lock_.Lock();
+    // An event wins over a deadline that passed while this goroutine waited for
+    // a P. And a read that skipped its system call, after kDrained, makes it
+    // before it times out: the data may have been there all along, while the
+    // scheduler was too busy to poll.
+    if (!evicted_ && (side.ready || (expired && last == Attempt::kDrained))) {
+      side.ready = false;
+      verdict = Verdict::kProceed;
+    } else {
+      verdict = Judge(side, last);
+    }
+  }
+  lock_.Unlock();
+  return *verdict;
+}
+
+// Called with the lock held. Returns nothing if the caller must wait.
+std::optional<Verdict> PollDescriptor::Judge(Side& side, Attempt last) {
+  if (evicted_) return Verdict::kClosed;
+  if (side.deadline != kNever && side.deadline <= gort::internal::RealNow()) {
+    return Verdict::kTimedOut;
+  }
+  if (std::exchange(side.ready, false) || last == Attempt::kDone ||
+      (last == Attempt::kDrained && irregular_)) {
+    return Verdict::kProceed;
+  }
+  return std::nullopt;
+}
+
+// Returns false if the deadline ended the wait. The timer lives on the parked
+// stack, so a deadline costs no timer unless an operation blocks.
+bool PollDescriptor::ParkAndUnlock(Side& side) {
+  side.waiter =
+      &gort::internal::PrepareToPark(gort::internal::WaitReason::kIoWait, this);
+  const Nanos deadline = side.deadline;
+  lock_.Unlock();
+  gort::internal::ChaosPoint();
+
+  gort::internal::AdjustPollWaiters(1);
+  const absl::Cleanup uncount = [] { gort::internal::AdjustPollWaiters(-1); };
+  const auto withdraw = [&] {
+    SpinLockHolder hold(lock_);
+    return std::exchange(side.waiter, nullptr) != nullptr;
+  };
+  return gort::internal::ParkUntilRealTime(deadline, withdraw);
+}
+
+void PollDescriptor::SetDeadline(Direction direction, Nanos deadline) {
+  Side& side = SideOf(direction);
+  lock_.Lock();
+  const bool changed = std::exchange(side.deadline, deadline) != deadline;
+  // The waiter judges again, and parks with a new timer.
+  Waiter* const waiter =
+      changed ? std::exchange(side.waiter, nullptr) : nullptr;
+  lock_.Unlock();
+  Wake(waiter);
+}
+
+void PollDescriptor::Evict() {
+  lock_.Lock();
+  evicted_ = true;
+  Waiter* const reader = std::exchange(read_.waiter, nullptr);
+  Waiter* const writer = std::exchange(write_.waiter, nullptr);
+  lock_.Unlock();
+  Wake(reader);
+  Wake(writer);
+}
+
+void PollDescriptor::OnEvents(uint32_t events) noexcept {
+  const auto signal = [events](Side& side, uint32_t mask) -> Waiter* {
+    if ((events & mask) == 0) return nullptr;
+    side.ready = true;
+    return std::exchange(side.waiter, nullptr);
+  };
+  Waiter* reader = nullptr;
+  Waiter* writer = nullptr;
+  {
+    SpinLockHolder hold(lock_);
+    if ((events & kIrregular) != 0) irregular_ = true;
+    reader = signal(read_, kReadable);
+    writer = signal(write_, kWritable);
+  }
+  Wake(reader);
+  Wake(writer);
+}
+
 class [[nodiscard]] Descriptor::Use {
  public:
-  Use(Descriptor& descriptor, gort::internal::Op operation)
-      : descriptor_(descriptor) {
-    gort::internal::SchedulePoint(operation, &descriptor);
-    admitted_ = descriptor.Enter();
-  }
+  explicit Use(Descriptor& descriptor)
+      : descriptor_(descriptor), admitted_(descriptor.Enter()) {}
   Use(const Use&) = delete;
   Use& operator=(const Use&) = delete;
   ~Use() {
     if (admitted_) descriptor_.Leave();
   }
 
+  // False if Close has begun, and the number must not be used.
   bool admitted() const { return admitted_; }
 
  private:
   Descriptor& descriptor_;
-  bool admitted_;
+  const bool admitted_;
 };
 
 Descriptor::~Descriptor() {
   if ((state_.load() & kClosing) == 0) Dispose().IgnoreError();
+  poll_.Recycle();
 }
 
 bool Descriptor::Enter() {
@@ -63,31 +184,61 @@ void Descriptor::Leave() {
   if (state_.fetch_sub(1) == (kClosing | 1)) gort::internal::Ready(*closer_);
 }
 
+absl::Status Descriptor::Watch() {
+  const Use use(*this);
+  return use.admitted() ? WatchWhileInUse() : ErrClosed;
+}
+
+// epoll watches a file, not a number. A program may put another file in a
+// standard stream's place at any time, with dup2, or give the stream a second
+// Descriptor. So those three numbers are registered afresh before each wait.
+absl::Status Descriptor::WatchWhileInUse() {
+  const bool standard = fd_ <= STDERR_FILENO;
+  if (watched_.load(std::memory_order_relaxed) && !standard) {
+    return absl::OkStatus();
+  }
+  int error = poll_.Watch(fd_);
+  if (error == EEXIST && standard) {
+    gort::internal::PollerRemove(fd_);
+    error = poll_.Watch(fd_);
+  }
+  // EEXIST here means that the other direction has just done the same.
+  if (error != 0 && error != EEXIST) {
+    return errors::FromErrno(error, "epoll_ctl");
+  }
+  // Relaxed: a stale value costs a system call, and `state_` orders Dispose.
+  watched_.store(true, std::memory_order_relaxed);
+  return absl::OkStatus();
+}
+
 absl::Status Descriptor::Perform(Direction direction,
-                                 absl::FunctionRef<Outcome(int fd)> attempt,
+                                 absl::FunctionRef<Attempt(int fd)> attempt,
                                  bool eager) {
   const bool reading = direction == Direction::kRead;
-  const Use use(*this, reading ? gort::internal::Op::kNetRead
-                               : gort::internal::Op::kNetWrite);
-  if (!use.admitted()) return ErrClosed;
+  gort::internal::SchedulePoint(reading ? Op::kNetRead : Op::kNetWrite, this);
   Lane& lane = reading ? read_ : write_;
   const std::lock_guard hold(lane.turn);
-  // `Await` may consume an event, so the knowledge must not outlive a failure.
-  Outcome outcome = std::exchange(lane.last, Outcome::kDone);
-  if (eager) outcome = Outcome::kDone;
-  do {
-    const Verdict verdict = poll_.Await(direction, outcome);
-    if (verdict == Verdict::kClosed) return ErrClosed;
+  // `Await` may consume an event and then fail. So kDrained is forgotten here,
+  // and only a completed operation records it again.
+  Attempt last = std::exchange(lane.last, Attempt::kDone);
+  if (eager) last = Attempt::kDone;
+  for (;;) {
+    const Verdict verdict = poll_.Await(direction, last);
     if (verdict == Verdict::kTimedOut) return ErrDeadlineExceeded;
     gort::internal::ChaosPoint();
-    outcome = attempt(fd_);
-  } while (outcome == Outcome::kBlocked);
-  lane.last = outcome;
+    const Use use(*this);
+    if (!use.admitted()) return ErrClosed;  // Also the case after kClosed.
+    last = attempt(fd_);
+    if (last != Attempt::kBlocked) break;
+    if (absl::Status err = WatchWhileInUse(); !err.ok()) return err;
+  }
+  lane.last = last;
   return absl::OkStatus();
 }
 
 absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
-  const Use held(*this, gort::internal::Op::kNetControl);
+  gort::internal::BubblePoint(Op::kNetControl, this);
+  const Use held(*this);
   if (!held.admitted()) return ErrClosed;
   use(fd_);
   return absl::OkStatus();
@@ -99,30 +250,30 @@ absl::Status Descriptor::SetDeadline(Direction direction, time::Time deadline) {
 }
 
 absl::Status Descriptor::Close() {
-  gort::internal::SchedulePoint(gort::internal::Op::kNetClose, this);
+  gort::internal::BubblePoint(Op::kNetClose, this);
   const uint32_t before = state_.fetch_or(kClosing);
   if ((before & kClosing) != 0) return ErrClosed;
-  if (before > 1) WaitForUsers();
+  poll_.Evict();
+  if (before > 1) {
+    // Others are in the middle of a system call or a callback. The last of them
+    // owes this goroutine a wake-up, so there is nothing to withdraw from.
+    const LockedOSThread same_thread;
+    gort::internal::ChaosPoint();
+    closer_ = &gort::internal::PrepareToPark(
+        gort::internal::WaitReason::kSemacquire, this);
+    Leave();
+    gort::internal::Park([] { return false; });
+  }
   gort::internal::RaceAcquire(&state_);
   return Dispose();
 }
 
-// The users are runnable once evicted, so the wait is short, and there is
-// nothing to withdraw from: the last of them owes the wake-up.
-void Descriptor::WaitForUsers() {
-  poll_.Evict();
-  gort::internal::ChaosPoint();
-  closer_ = &gort::internal::PrepareToPark(
-      gort::internal::WaitReason::kSemacquire, this);
-  Leave();
-  gort::internal::Park([] { return false; });
-}
-
 absl::Status Descriptor::Dispose() {
-  poll_.Release(fd_);
+  // Closing is not enough: epoll watches on while any duplicate is open.
+  if (watched_) gort::internal::PollerRemove(fd_);
   // Linux frees the number even when it reports EINTR, so never try again.
   if (::close(fd_) == 0 || errno == EINTR) return absl::OkStatus();
-  return SystemError("close", errno);
+  return errors::FromErrno(errno);
 }
 
 }  // namespace gort::net::internal

@@ -1,4 +1,5 @@
-// Networks and addresses as values, and their text.
+// Networks and addresses as values, and their text. net::Addr holds one, so
+// this header includes none of the system's; socket.h has the kernel's form.
 
 #ifndef GORT_NET_INTERNAL_ENDPOINT_H_
 #define GORT_NET_INTERNAL_ENDPOINT_H_
@@ -11,6 +12,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
 namespace gort::net::internal {
@@ -35,6 +37,7 @@ constexpr bool IsDatagram(Protocol protocol) {
   return protocol == Protocol::kUdp || protocol == Protocol::kUnixgram;
 }
 
+// The first argument of Dial and Listen, such as "tcp6".
 struct Network {
   static absl::StatusOr<Network> Parse(std::string_view name);
 
@@ -47,6 +50,7 @@ struct Network {
   IpVersion version = IpVersion::kAny;
 };
 
+// One end of a connection. It has an IP address and a port, or else a path.
 struct Endpoint {
   // Reads "127.0.0.1", "::1" or "fe80::1%eth0".
   static std::optional<Endpoint> ParseIp(Protocol protocol,
@@ -55,7 +59,7 @@ struct Endpoint {
   // Stores an IPv6 address, or the IPv4 address that it maps.
   void SetIp6(const std::array<uint8_t, 16>& bytes);
 
-  bool IsWildcard() const;
+  bool IsWildcard() const;  // Whether the host is absent, 0.0.0.0 or ::.
   std::string Host() const;
   std::string ToString() const;  // Empty for kNone.
 
@@ -79,9 +83,8 @@ struct Endpoint {
 inline constexpr std::array<uint8_t, 12> kMappedPrefix = {
     0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 
-absl::StatusOr<std::pair<std::string, std::string>> SplitHostPort(
-    std::string_view address);
-std::string JoinHostPort(std::string_view host, std::string_view port);
+// "address a:b:c: too many colons in address".
+absl::Status AddressError(std::string_view address, std::string_view problem);
 
 }  // namespace gort::net::internal
 

@@ -3,27 +3,57 @@
 #ifndef GORT_NET_INTERNAL_RESOLVER_H_
 #define GORT_NET_INTERNAL_RESOLVER_H_
 
+#include <cstdint>
+#include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/context/context.h"
 #include "gort/net/internal/endpoint.h"
-#include "gort/net/internal/name_service.h"
 
 namespace gort::net::internal {
 
-// The addresses of a name or a literal, best first, without ports. Never none.
+using Endpoints = std::vector<Endpoint>;
+
+// How many look-ups may run at once, as in Go. Each holds a thread.
+inline constexpr int kMaxLookups = 500;
+
+// Who is asked about a host or a port that is not a number. Both calls may
+// block their thread. Tests stand in for the system's.
+struct NameService {
+  static NameService System();
+
+  std::function<absl::StatusOr<Endpoints>(const std::string& name)> host;
+  std::function<absl::StatusOr<uint16_t>(Protocol, const std::string& name)>
+      port;
+};
+
+// The addresses of a name or a literal, best first, without ports. The list is
+// never empty, and nothing is cached.
 absl::StatusOr<Endpoints> LookupHost(
     const context::Context& ctx, std::string_view host,
     const NameService& names = NameService::System());
 
-// The endpoints of `address` that suit `network`, best first. Never none.
+// The endpoints of `address` that suit `network`, best first. The list is never
+// empty.
 absl::StatusOr<Endpoints> Resolve(
     const context::Context& ctx, Network network, std::string_view address,
     const NameService& names = NameService::System());
 
-// The one to use where there is no trying in turn: IPv4 if there is any.
+// The endpoint to use where only one can be tried: IPv4 if there is any.
 const Endpoint& Preferred(const Endpoints& endpoints);
+
+absl::Status UnknownPort();
+
+// context::DeadlineExceeded, in the words of net::ErrDeadlineExceeded.
+absl::Status DialTimeoutError();
+
+// Why a dial or a look-up must not go on under `ctx`, or OK. A deadline counts
+// as soon as it has passed, even if its timer has yet to fire.
+absl::Status ContextError(const context::Context& ctx);
 
 }  // namespace gort::net::internal
 

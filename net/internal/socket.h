@@ -1,45 +1,67 @@
-// What a Conn, a PacketConn or a Listener refers to.
+// The socket behind a Conn, a PacketConn or a Listener, and the steps of making
+// one that dialling, listening and adopting share.
 
 #ifndef GORT_NET_INTERNAL_SOCKET_H_
 #define GORT_NET_INTERNAL_SOCKET_H_
 
+#include <sys/socket.h>
+
 #include <atomic>
-#include <cerrno>
 #include <memory>
 #include <span>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/net/custom.h"
-#include "gort/net/internal/descriptor.h"
 #include "gort/net/internal/endpoint.h"
-#include "gort/net/internal/file_io.h"
-#include "gort/net/internal/owned_fd.h"
+#include "gort/net/internal/open_file.h"
 
 namespace gort::net::internal {
 
 inline constexpr int kKeepAliveSeconds = 15;
 
+// An endpoint in the kernel's form. A new one is a buffer for it to fill.
+struct SocketAddress {
+  // The address of `endpoint` for a socket of `family`. A path that does not
+  // fit becomes an address that bind, connect and sendto refuse with EINVAL.
+  static absl::StatusOr<SocketAddress> From(const Endpoint& endpoint,
+                                            int family);
+
+  // An endpoint of kNone if there is no address, or one of another family.
+  Endpoint ToEndpoint(Protocol protocol) const;
+
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+
+  sockaddr_storage storage = {};
+  socklen_t size = sizeof storage;
+};
+
+// The ends of a socket; of kNone where it has none.
+Endpoint LocalEndpoint(int fd, Protocol protocol);
+Endpoint RemoteEndpoint(int fd, Protocol protocol);
+
+// What a socket is. It is fixed before the first handle to the socket exists.
 struct Identity {
   Network network = {};
   int family = 0;
-  int type = 0;  // SOCK_STREAM and so on, or 0 if it is not a socket.
+  int type = 0;  // SOCK_STREAM and so on, or 0 for FileConn's other files.
   Endpoint local = {};
   Endpoint remote = {};
 };
 
-// The identity is fixed before the first handle exists.
+struct Socket;
+using SocketOrError = absl::StatusOr<std::shared_ptr<Socket>>;
+
 struct Socket final : Identity,
+                      OpenFile,
                       CustomConn,
                       std::enable_shared_from_this<Socket> {
-  // Hands `fd` to the poller. A socket that is neither listening, connecting
-  // nor connected reads as hung up, so this comes after that call.
-  static absl::StatusOr<std::shared_ptr<Socket>> Watch(OwnedFd fd,
-                                                       Identity identity);
+  // Hands `fd` to the poller. epoll reports a hang-up for a socket that is
+  // neither listening, connecting nor connected, so this comes after that call.
+  static SocketOrError Watch(OwnedFd fd, Identity identity);
 
-  Socket(OwnedFd fd, PollDescriptor& poll, Identity identity);
+  Socket(OwnedFd fd, Identity identity);
   ~Socket() override;
 
   // conn.h describes these.
@@ -55,49 +77,32 @@ struct Socket final : Identity,
   absl::Status SetReadDeadline(time::Time deadline) override;
   absl::Status SetWriteDeadline(time::Time deadline) override;
   RawConn SyscallConn() override { return RawConn(shared_from_this()); }
-  absl::Status RawControl(absl::FunctionRef<void(int fd)> use);
-  absl::Status RawPerform(Direction direction,
-                          absl::FunctionRef<bool(int fd)> attempt);
 
-  // Runs `call`, a system call of that `name` which returns 0 or -1.
-  absl::Status Invoke(std::string_view operation, std::string_view name,
-                      absl::FunctionRef<int(int fd)> call);
-
-  // `cause` with the operation and the addresses before it. OK stays OK.
   absl::Status Annotate(std::string_view operation,
-                        const absl::Status& cause) const;
-  absl::Status Annotate(std::string_view operation, const Endpoint& peer,
-                        const absl::Status& cause) const;
+                        const absl::Status& cause) const override;
+  absl::Status AnnotateLocal(std::string_view operation,
+                             const absl::Status& cause) const override;
 
-  Descriptor descriptor;
-  FileIo file;
-  // Whether other code has had the descriptor, and may have set any option.
-  std::atomic<bool> exposed = false;
   // Whether `local` is a file to remove on Close.
   std::atomic<bool> owns_path = false;
 
  private:
+  absl::Status AnnotateWith(const Endpoint& peer, std::string_view operation,
+                            const absl::Status& cause) const;
   void RemovePath();
 };
 
-// A Listener for a socket that listens.
-Listener AsListener(std::shared_ptr<Socket> socket);
+// Go's OpError: "read tcp source->target: cause", less the parts that are
+// empty.
+absl::Status OperationError(std::string_view operation,
+                            std::string_view network, std::string_view source,
+                            std::string_view target, const absl::Status& cause);
 
-// Makes a system call, again if a signal interrupts it.
-template <typename Call>
-auto Uninterrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
-
-// The outcome of a `call` that has just failed: blocked, or done with `error`.
-Outcome Failed(std::string_view call, absl::Status& error);
-
+// AF_UNIX, AF_INET or AF_INET6.
 int FamilyOf(Network network, const Endpoint& endpoint);
 
-// A non-blocking, close-on-exec socket with Go's defaults, but for TCP's. Sets
-// `identity.type`.
+// A non-blocking, close-on-exec socket with Go's defaults, except for those of
+// SetTcpDefaults. Sets `identity.type`.
 absl::StatusOr<OwnedFd> NewSocket(Identity& identity);
 
 absl::Status Bind(int fd, int family, const Endpoint& endpoint);

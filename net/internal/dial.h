@@ -1,13 +1,12 @@
-// Makes the outgoing connection, given the addresses to try.
+// The part of dialling that follows the look-up. Tests call it with addresses
+// of their own.
 
-#ifndef GORT_NET_INTERNAL_CONNECT_H_
-#define GORT_NET_INTERNAL_CONNECT_H_
+#ifndef GORT_NET_INTERNAL_DIAL_H_
+#define GORT_NET_INTERNAL_DIAL_H_
 
 #include <functional>
-#include <memory>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "gort/context/context.h"
 #include "gort/net/internal/endpoint.h"
 #include "gort/net/internal/resolver.h"
@@ -17,7 +16,7 @@ namespace gort::net::internal {
 
 struct DialPlan {
   Network network;
-  Endpoint local = {};  // Of kNone to let the kernel choose.
+  Endpoint local = {};  // Left empty, the kernel chooses.
   // If set, called on each socket before it is bound.
   std::function<absl::Status(const Endpoint& remote, int fd)> control = {};
 };
@@ -25,10 +24,9 @@ struct DialPlan {
 // Tries the addresses of the first one's IP version in turn. For TCP, those of
 // the other version race them after a head start (RFC 6555). The error, if all
 // fail, is the first address's.
-absl::StatusOr<std::shared_ptr<Socket>> ConnectToAny(
-    const context::Context& ctx, const DialPlan& plan,
-    const Endpoints& remotes);
+SocketOrError ConnectToAny(const context::Context& ctx, const DialPlan& plan,
+                           const Endpoints& remotes);
 
 }  // namespace gort::net::internal
 
-#endif  // GORT_NET_INTERNAL_CONNECT_H_
+#endif  // GORT_NET_INTERNAL_DIAL_H_
