@@ -1,0 +1,3 @@
+module gort/tls/crosscheck
+
+go 1.26
