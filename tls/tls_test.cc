@@ -23,6 +23,7 @@
 #include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/io/io.h"
+#include "gort/net/conn_suite.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/sync/sync.h"
@@ -694,3 +695,21 @@ TEST(Waits, NoConnectionSeesTheErrorsOfAnother) {
 
 }  // namespace
 }  // namespace gort::tls
+
+namespace gort::net {
+
+INSTANTIATE_TEST_SUITE_P(
+    , AnyConn,
+    testing::Values(ConnKind{.name = "Tls13",
+                             .connect = [] { return Narrow(tls::Connect()); },
+                             .framed = true},
+                    ConnKind{.name = "Tls12",
+                             .connect =
+                                 [] {
+                                   return Narrow(tls::Connect(
+                                       MakePair(), tls::VersionTLS12));
+                                 },
+                             .framed = true}),
+    testing::PrintToStringParamName());
+
+}  // namespace gort::net
