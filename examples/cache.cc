@@ -17,14 +17,13 @@
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
-using namespace gort;
 using namespace std::chrono_literals;
 
-atomic::Int32 loads;
+gort::atomic::Int32 loads;
 
 std::string LoadPage(int key) {
   loads.Add(1);
-  time::Sleep(1ms);
+  gort::time::Sleep(1ms);
   return "page " + std::to_string(key);
 }
 
@@ -38,7 +37,7 @@ class PageCache {
 
  private:
   struct Entry {
-    sync::Once once;
+    gort::sync::Once once;
     std::string page;
   };
 
@@ -52,15 +51,15 @@ class PageCache {
     return entries_[key];
   }
 
-  sync::RWMutex mu_;
+  gort::sync::RWMutex mu_;
   std::map<int, Entry> entries_;
 };
 
 int main() {
-  return Main([] {
+  return gort::Main([] {
     PageCache cache;
     std::vector<std::string> pages(100);
-    sync::WaitGroup callers;
+    gort::sync::WaitGroup callers;
     for (int i = 0; i < std::ssize(pages); ++i) {
       callers.Go([&, i] { pages[i] = cache.Get(i % 5); });
     }

@@ -13,8 +13,6 @@
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 
-using namespace gort;
-
 class JobQueue {
  public:
   void Push(int size) {
@@ -40,17 +38,17 @@ class JobQueue {
   }
 
  private:
-  sync::Mutex mu_;
-  sync::Cond changed_{mu_};
+  gort::sync::Mutex mu_;
+  gort::sync::Cond changed_{mu_};
   std::priority_queue<int> jobs_;
   bool closed_ = false;
 };
 
 int main() {
-  return Main([] {
+  return gort::Main([] {
     JobQueue queue;
-    atomic::Int32 done, total;
-    sync::WaitGroup consumers;
+    gort::atomic::Int32 done, total;
+    gort::sync::WaitGroup consumers;
     for (int i = 0; i < 3; ++i) {
       consumers.Go([&] {
         while (std::optional<int> size = queue.PopLargest()) {

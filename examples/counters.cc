@@ -11,8 +11,6 @@
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 
-using namespace gort;
-
 struct Stats {
   void Record(int64_t size) {
     requests.Add(1);
@@ -23,13 +21,13 @@ struct Stats {
     }
   }
 
-  atomic::Int64 requests, bytes, largest;
+  gort::atomic::Int64 requests, bytes, largest;
 };
 
 int main() {
-  return Main([] {
+  return gort::Main([] {
     Stats stats;
-    sync::WaitGroup clients;
+    gort::sync::WaitGroup clients;
     for (int client = 1; client <= 8; ++client) {
       clients.Go([&stats, client] {
         for (int i = 1; i <= 1000; ++i) stats.Record(int64_t{client} * i);

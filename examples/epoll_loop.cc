@@ -20,7 +20,6 @@
 #include "gort/net/ready.h"
 #include "gort/time/time.h"
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 int main() {
@@ -30,17 +29,18 @@ int main() {
   epoll_event event = {.events = EPOLLIN, .data = {.fd = ends[0]}};
   if (epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event) != 0) return 1;
 
-  const auto commands = MakeChan<std::string>();
-  const auto greeted = MakeChan<Unit>();
-  Go([=] {
+  const auto commands = gort::MakeChan<std::string>();
+  const auto greeted = gort::MakeChan<gort::Unit>();
+  gort::Go([=] {
     commands.Send("greet");
     greeted.Recv();
     commands.Send("hang up");
   });
 
   for (std::string command;;) {
-    switch (Select(Recv(commands, &command), Recv(net::WhenReadable(epoll)),
-                   time::Timeout(1min))) {
+    switch (gort::Select(gort::Recv(commands, &command),
+                         gort::Recv(gort::net::WhenReadable(epoll)),
+                         gort::time::Timeout(1min))) {
       case 0:
         std::cout << "command: " << command << "\n";
         if (command == "hang up") {

@@ -13,7 +13,6 @@
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 struct Bid {
@@ -21,20 +20,21 @@ struct Bid {
   int amount = 0;
 };
 
-Bid RunAuction(RecvChan<Bid> bids, RecvChan<Unit> last_call) {
+Bid RunAuction(gort::RecvChan<Bid> bids, gort::RecvChan<gort::Unit> last_call) {
   Bid best;
-  RecvChan<time::Time> hammer;  // A nil channel is never ready.
+  gort::RecvChan<gort::time::Time> hammer;  // A nil channel is never ready.
   for (;;) {
     Bid bid;
-    switch (Select(Recv(bids, &bid), Recv(last_call), Recv(hammer))) {
+    switch (gort::Select(gort::Recv(bids, &bid), gort::Recv(last_call),
+                         gort::Recv(hammer))) {
       case 0:
         if (bid.amount > best.amount) best = bid;
-        if (hammer != nullptr) hammer = time::After(20ms);
+        if (hammer != nullptr) hammer = gort::time::After(20ms);
         break;
       case 1:
         std::printf("last call at %d\n", best.amount);
         last_call = nullptr;  // A closed one always is.
-        hammer = time::After(20ms);
+        hammer = gort::time::After(20ms);
         break;
       case 2:
         return best;
@@ -43,11 +43,11 @@ Bid RunAuction(RecvChan<Bid> bids, RecvChan<Unit> last_call) {
 }
 
 int main() {
-  return Main([] {
-    auto bids = MakeChan<Bid>();
-    auto last_call = MakeChan<Unit>();
-    Go([=] {
-      sync::WaitGroup bidders;
+  return gort::Main([] {
+    auto bids = gort::MakeChan<Bid>();
+    auto last_call = gort::MakeChan<gort::Unit>();
+    gort::Go([=] {
+      gort::sync::WaitGroup bidders;
       for (int id = 1; id <= 3; ++id) {
         bidders.Go([=] {
           for (int raise = 1; raise <= 5; ++raise) {

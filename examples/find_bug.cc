@@ -14,12 +14,10 @@
 #include "gort/sync/sync.h"
 #include "gort/testing/testing.h"
 
-using namespace gort;
-
 struct Account {
   const int number;
   int balance = 100;
-  sync::Mutex mutex = {};
+  gort::sync::Mutex mutex = {};
 };
 
 void Transfer(Account& from, Account& to, bool by_number) {
@@ -33,7 +31,7 @@ void Transfer(Account& from, Account& to, bool by_number) {
 void PayEachOther(bool by_number) {
   Account a{1};
   Account b{2};
-  sync::WaitGroup transfers;
+  gort::sync::WaitGroup transfers;
   transfers.Go([&] { Transfer(a, b, by_number); });
   transfers.Go([&] { Transfer(b, a, by_number); });
   transfers.Wait();
@@ -41,17 +39,18 @@ void PayEachOther(bool by_number) {
 
 int main() {
   const auto buggy = [] { PayEachOther(/*by_number=*/false); };
-  const synctest::Report bad = synctest::Explore({.runs = 1000}, buggy);
+  const gort::synctest::Report bad =
+      gort::synctest::Explore({.runs = 1000}, buggy);
   std::cerr << bad.message;
   std::cout << "from, then to: "
             << bad.message.substr(0, bad.message.find(": goroutine")) << "\n";
 
-  if (synctest::Explore({.runs = 1, .seed = bad.seed}, buggy).message ==
+  if (gort::synctest::Explore({.runs = 1, .seed = bad.seed}, buggy).message ==
       bad.message) {
     std::cout << "its seed alone gives the same report\n";
   }
 
-  const synctest::Report good = synctest::Explore(
+  const gort::synctest::Report good = gort::synctest::Explore(
       {.runs = 1000}, [] { PayEachOther(/*by_number=*/true); });
   std::cout << "by number: " << good.runs << " runs "
             << (good.failed ? "failed" : "passed") << "\n";

@@ -15,20 +15,20 @@
 #include "gort/gort.h"
 #include "gort/testing/testing.h"
 
-using namespace gort;
-
-void AskReplica(int replica, SendChan<int> answers) { answers.Send(replica); }
+void AskReplica(int replica, gort::SendChan<int> answers) {
+  answers.Send(replica);
+}
 
 int Search(int capacity) {
-  const auto answers = MakeChan<int>(capacity);
+  const auto answers = gort::MakeChan<int>(capacity);
   for (int replica = 0; replica < 3; ++replica)
-    Go(AskReplica, replica, answers);
+    gort::Go(AskReplica, replica, answers);
   return answers.Recv();
 }
 
 int main() {
   for (const int capacity : {0, 3}) {
-    synctest::LeakCheck check;
+    gort::synctest::LeakCheck check;
     Search(capacity);
     const std::string leaks = check.Find();
     std::cerr << leaks;

@@ -16,19 +16,19 @@
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 
-using namespace gort;
-
 // Returns false if the context ended first.
-bool Emit(const context::Context& ctx, SendChan<int64_t> out, int64_t value) {
-  return Select(Send(out, value), Recv(ctx.Done())) == 0;
+bool Emit(const gort::context::Context& ctx, gort::SendChan<int64_t> out,
+          int64_t value) {
+  return gort::Select(gort::Send(out, value), gort::Recv(ctx.Done())) == 0;
 }
 
-void Count(context::Context ctx, SendChan<int64_t> out) {
+void Count(gort::context::Context ctx, gort::SendChan<int64_t> out) {
   for (int64_t n = 1; Emit(ctx, out, n);) ++n;
   out.Close();
 }
 
-void Square(context::Context ctx, RecvChan<int64_t> in, SendChan<int64_t> out) {
+void Square(gort::context::Context ctx, gort::RecvChan<int64_t> in,
+            gort::SendChan<int64_t> out) {
   for (int64_t n : in) {
     if (!Emit(ctx, out, n * n)) break;
   }
@@ -36,10 +36,11 @@ void Square(context::Context ctx, RecvChan<int64_t> in, SendChan<int64_t> out) {
 }
 
 int main() {
-  return Main([] {
-    auto [ctx, cancel] = context::WithCancel(context::Background());
-    auto numbers = MakeChan<int64_t>(), squares = MakeChan<int64_t>();
-    sync::WaitGroup stages;
+  return gort::Main([] {
+    auto [ctx, cancel] = gort::context::WithCancel(gort::context::Background());
+    auto numbers = gort::MakeChan<int64_t>(),
+         squares = gort::MakeChan<int64_t>();
+    gort::sync::WaitGroup stages;
     stages.Go([=] { Count(ctx, numbers); });
     stages.Go([=] { Square(ctx, numbers, squares); });
 

@@ -13,7 +13,6 @@
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 // Stands for a service that breaks under more than three connections.
@@ -22,8 +21,8 @@ class Service {
   static constexpr int kMaxConnections = 3;
 
   void Upload(int records) {
-    if (connections_.Add(1) > kMaxConnections) throw Panic("overloaded");
-    time::Sleep(1ms);
+    if (connections_.Add(1) > kMaxConnections) throw gort::Panic("overloaded");
+    gort::time::Sleep(1ms);
     stored_.Add(records);
     connections_.Add(-1);
   }
@@ -31,15 +30,15 @@ class Service {
   int Stored() const { return stored_.Load(); }
 
  private:
-  atomic::Int32 connections_, stored_;
+  gort::atomic::Int32 connections_, stored_;
 };
 
 int main() {
-  return Main([] {
+  return gort::Main([] {
     constexpr int kRecords = 95, kBatchSize = 10;
     Service service;
-    auto slots = MakeChan<Unit>(Service::kMaxConnections);
-    sync::WaitGroup uploads;
+    auto slots = gort::MakeChan<gort::Unit>(Service::kMaxConnections);
+    gort::sync::WaitGroup uploads;
     int batches = 0;
     for (int left = kRecords; left > 0; left -= kBatchSize, ++batches) {
       // Taking the slot here, not in the goroutine, bounds the goroutines too.

@@ -9,28 +9,26 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 
-using namespace gort;
-
 constexpr int kMaxCount = 1'000'000;
 
-void CountFromTwo(SendChan<int> out) {
+void CountFromTwo(gort::SendChan<int> out) {
   for (int n = 2;; ++n) out.Send(n);
 }
 
-void DropMultiples(int prime, RecvChan<int> in, SendChan<int> out) {
+void DropMultiples(int prime, gort::RecvChan<int> in, gort::SendChan<int> out) {
   for (int n : in) {
     if (n % prime != 0) out.Send(n);
   }
 }
 
 void PrintPrimes(int count) {
-  auto candidates = MakeChan<int>();
-  Go(CountFromTwo, candidates);
+  auto candidates = gort::MakeChan<int>();
+  gort::Go(CountFromTwo, candidates);
   for (int i = 0; i < count; ++i) {
     const int prime = candidates.Recv();
     std::printf("%d\n", prime);
-    auto survivors = MakeChan<int>();
-    Go(DropMultiples, prime, candidates, survivors);
+    auto survivors = gort::MakeChan<int>();
+    gort::Go(DropMultiples, prime, candidates, survivors);
     candidates = survivors;
   }
 }
@@ -46,5 +44,5 @@ int main(int argc, char** argv) {
     return 2;
   }
   // As in Go, the other goroutines stop when the main one returns.
-  return Main([count] { PrintPrimes(count); });
+  return gort::Main([count] { PrintPrimes(count); });
 }

@@ -16,18 +16,17 @@
 #include "gort/interop/stop_token.h"
 #include "gort/time/time.h"
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 namespace {
 
-void Work(const std::stop_token& token, const RecvChan<int>& jobs,
-          const SendChan<int>& results) {
+void Work(const std::stop_token& token, const gort::RecvChan<int>& jobs,
+          const gort::SendChan<int>& results) {
   const auto [ctx, cancel] =
-      context::WithStopToken(context::Background(), token);
+      gort::context::WithStopToken(gort::context::Background(), token);
   int job = 0;
-  while (Select(Recv(jobs, &job), Recv(ctx.Done())) == 0) {
-    Select(Send(results, job * job), Recv(ctx.Done()));
+  while (gort::Select(gort::Recv(jobs, &job), gort::Recv(ctx.Done())) == 0) {
+    gort::Select(gort::Send(results, job * job), gort::Recv(ctx.Done()));
   }
 }
 
@@ -35,8 +34,8 @@ void Work(const std::stop_token& token, const RecvChan<int>& jobs,
 
 int main() {
   constexpr int kJobs = 10;
-  const auto jobs = MakeChan<int>(kJobs);
-  const auto results = MakeChan<int>();
+  const auto jobs = gort::MakeChan<int>(kJobs);
+  const auto results = gort::MakeChan<int>();
   std::vector<std::jthread> pool(4);  // Its destructor stops and joins them.
   for (std::jthread& thread : pool) thread = std::jthread(Work, jobs, results);
 
@@ -45,7 +44,7 @@ int main() {
   for (int i = 0; i < kJobs; ++i) sum += results.Recv();
   std::cout << "the squares add up to " << sum << "\n";
 
-  if (Select(Recv(results), time::Timeout(10ms)) == 1) {
+  if (gort::Select(gort::Recv(results), gort::time::Timeout(10ms)) == 1) {
     std::cout << "nothing more came\n";
   }
 }

@@ -11,14 +11,12 @@
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 
-using namespace gort;
-
 struct Result {
   int start = 0;
   int steps = 0;
 };
 
-void Work(RecvChan<int> jobs, SendChan<Result> results) {
+void Work(gort::RecvChan<int> jobs, gort::SendChan<Result> results) {
   for (int start : jobs) {
     int steps = 0;
     for (int64_t n = start; n != 1; n = n % 2 == 0 ? n / 2 : 3 * n + 1) ++steps;
@@ -27,15 +25,15 @@ void Work(RecvChan<int> jobs, SendChan<Result> results) {
 }
 
 int main() {
-  return Main([] {
-    auto jobs = MakeChan<int>(64);
-    auto results = MakeChan<Result>(64);
-    Go([=] {
+  return gort::Main([] {
+    auto jobs = gort::MakeChan<int>(64);
+    auto results = gort::MakeChan<Result>(64);
+    gort::Go([=] {
       for (int start = 1; start < 10'000; ++start) jobs.Send(start);
       jobs.Close();
     });
-    Go([=] {
-      sync::WaitGroup workers;
+    gort::Go([=] {
+      gort::sync::WaitGroup workers;
       for (int i = 0; i < 4; ++i) workers.Go([=] { Work(jobs, results); });
       workers.Wait();
       results.Close();

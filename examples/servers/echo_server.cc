@@ -11,11 +11,9 @@
 
 namespace {
 
-using namespace gort;
-
-void Echo(const context::Context& ctx, const net::Conn& conn) {
+void Echo(const gort::context::Context& ctx, const gort::net::Conn& conn) {
   const auto stop =
-      context::AfterFunc(ctx, [conn] { conn.Close().IgnoreError(); });
+      gort::context::AfterFunc(ctx, [conn] { conn.Close().IgnoreError(); });
   char buffer[4096];
   for (;;) {
     const auto [n, err] = conn.Read(buffer);
@@ -32,5 +30,5 @@ int main(int argc, char** argv) {
     return 2;
   }
   const char* const address = argc > 1 ? argv[1] : "127.0.0.1:7000";
-  return Main([&] { return servers::ListenAndServe(address, Echo); });
+  return gort::Main([&] { return servers::ListenAndServe(address, Echo); });
 }

@@ -27,7 +27,6 @@
 namespace servers {
 namespace {
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 using Seconds = std::chrono::duration<double>;
@@ -52,13 +51,13 @@ Response Route(Request& request) {
 
 class Session {
  public:
-  Session(context::Context ctx, net::Conn conn, Seconds timeout)
+  Session(gort::context::Context ctx, gort::net::Conn conn, Seconds timeout)
       : ctx_(std::move(ctx)), conn_(std::move(conn)), timeout_(timeout) {}
 
   void Run() {
     // A deadline in the past interrupts a Read without closing anything.
-    const auto stop = context::AfterFunc(ctx_, [conn = conn_] {
-      conn.SetReadDeadline(time::Now()).IgnoreError();
+    const auto stop = gort::context::AfterFunc(ctx_, [conn = conn_] {
+      conn.SetReadDeadline(gort::time::Now()).IgnoreError();
     });
     while (Exchange()) {
     }
@@ -68,7 +67,7 @@ class Session {
  private:
   // Answers one request, and returns whether another may follow.
   bool Exchange() {
-    deadline_ = time::Now() + timeout_;
+    deadline_ = gort::time::Now() + timeout_;
     conn_.SetDeadline(deadline_).IgnoreError();
     Request request;
     const std::optional<std::string_view> status = ReadRequest(request);
@@ -115,7 +114,8 @@ class Session {
     while (!input_.empty() || ctx_.Err().ok()) {
       const auto [n, err] = conn_.Read(buffer);
       input_.append(buffer, n);
-      if (!net::IsTimeout(err) || time::Now() >= deadline_) return err.ok();
+      if (!gort::net::IsTimeout(err) || gort::time::Now() >= deadline_)
+        return err.ok();
       conn_.SetReadDeadline(deadline_).IgnoreError();
     }
     return false;
@@ -125,16 +125,16 @@ class Session {
   // answer on its way. So let the client close first.
   void Linger() {
     conn_.CloseWrite().IgnoreError();
-    conn_.SetReadDeadline(time::Now() + 1s).IgnoreError();
+    conn_.SetReadDeadline(gort::time::Now() + 1s).IgnoreError();
     char buffer[4096];
     while (conn_.Read(buffer).err.ok()) {
     }
   }
 
-  const context::Context ctx_;
-  const net::Conn conn_;
+  const gort::context::Context ctx_;
+  const gort::net::Conn conn_;
   const Seconds timeout_;
-  time::Time deadline_;
+  gort::time::Time deadline_;
   std::string input_;  // From the start of the current request.
   std::string output_;
 };

@@ -16,7 +16,6 @@
 namespace servers {
 namespace {
 
-using namespace gort;
 using namespace std::chrono_literals;
 
 void Report(const absl::Status& error) {
@@ -31,20 +30,20 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void Serve(const context::Context& ctx, const net::Listener& listener,
-           const Handler& handler) {
-  context::AfterFunc(ctx, [listener] { listener.Close().IgnoreError(); });
-  sync::WaitGroup handlers;
+void Serve(const gort::context::Context& ctx,
+           const gort::net::Listener& listener, const Handler& handler) {
+  gort::context::AfterFunc(ctx, [listener] { listener.Close().IgnoreError(); });
+  gort::sync::WaitGroup handlers;
   for (;;) {
-    const absl::StatusOr<net::Conn> conn = listener.Accept();
-    if (net::IsClosed(conn.status())) break;
+    const absl::StatusOr<gort::net::Conn> conn = listener.Accept();
+    if (gort::net::IsClosed(conn.status())) break;
     if (conn.ok()) {
       // Dropping the last handle closes the connection.
       handlers.Go([&, conn = *conn] { handler(ctx, conn); });
     } else {
       // Most likely out of descriptors, until some connections end.
       Report(conn.status());
-      time::Sleep(100ms);
+      gort::time::Sleep(100ms);
     }
   }
   handlers.Wait();
@@ -55,10 +54,11 @@ void Serve(const context::Context& ctx, const net::Listener& listener,
 int ListenAndServe(std::string_view address, const Handler& handler) {
   RaiseDescriptorLimit();
   const auto [ctx, stop] =
-      signal::NotifyContext(context::Background(), SIGINT, SIGTERM);
+      gort::signal::NotifyContext(gort::context::Background(), SIGINT, SIGTERM);
   // After the first signal, a second ends the process at once.
-  context::AfterFunc(ctx, stop);
-  const absl::StatusOr<net::Listener> listener = net::Listen("tcp", address);
+  gort::context::AfterFunc(ctx, stop);
+  const absl::StatusOr<gort::net::Listener> listener =
+      gort::net::Listen("tcp", address);
   if (!listener.ok()) {
     Report(listener.status());
     stop();
