@@ -1,6 +1,6 @@
 # Written by tools/cmake_sources, from the Bazel targets. Do not edit.
 
-set(GORT_SOURCES
+set(GORT_core_SOURCES
   atomic/internal/value_core.cc
   chan/internal/channel.cc
   chan/internal/selection.cc
@@ -19,24 +19,16 @@ set(GORT_SOURCES
   errors/errors.cc
   gort/defers.cc
   gort/gort.cc
-  gort/internal/base/chaos.cc
-  gort/internal/base/clock.cc
-  gort/internal/base/cpu_limit.cc
-  gort/internal/base/fatal.cc
-  gort/internal/base/fence.cc
-  gort/internal/base/godebug.cc
+  gort/internal/base/environment.cc
   gort/internal/base/interpose.cc
   gort/internal/base/os.cc
   gort/internal/base/printer.cc
   gort/internal/base/process_state.cc
   gort/internal/base/race.cc
-  gort/internal/base/signal_mask.cc
   gort/internal/base/signals.cc
   gort/internal/base/spin_lock.cc
   gort/internal/base/static_guard.cc
   gort/internal/base/thread_locks.cc
-  gort/internal/base/valgrind.cc
-  gort/internal/process/children.cc
   gort/internal/process/deadlock.cc
   gort/internal/process/exit.cc
   gort/internal/process/exit_hooks.cc
@@ -57,26 +49,17 @@ set(GORT_SOURCES
   gort/internal/report/snapshot.cc
   gort/internal/report/symbols.cc
   gort/internal/report/traceback.cc
-  gort/internal/sched/counts.cc
   gort/internal/sched/dispatch.cc
   gort/internal/sched/events.cc
   gort/internal/sched/goroutine.cc
   gort/internal/sched/hazard.cc
-  gort/internal/sched/idle.cc
   gort/internal/sched/machine.cc
+  gort/internal/sched/pause.cc
   gort/internal/sched/policy.cc
-  gort/internal/sched/preempt/ownership.cc
-  gort/internal/sched/preempt/pause.cc
-  gort/internal/sched/preempt/preempt.cc
-  gort/internal/sched/preempt/sysmon.cc
-  gort/internal/sched/processor.cc
   gort/internal/sched/run_queue.cc
   gort/internal/sched/scheduler.cc
   gort/internal/sched/search.cc
-  gort/internal/sched/shared_queue.cc
-  gort/internal/sched/spawn/background_task.cc
   gort/internal/sched/spawn/call.cc
-  gort/internal/sched/spawn/local_key.cc
   gort/internal/sched/spawn/locals.cc
   gort/internal/sched/spawn/task.cc
   gort/internal/sched/stack/address_space.cc
@@ -86,11 +69,7 @@ set(GORT_SOURCES
   gort/internal/sched/stack/stack.cc
   gort/internal/sched/stack/switch_aarch64.S
   gort/internal/sched/stack/switch_x86_64.S
-  gort/internal/sched/stats.cc
-  gort/internal/sched/steal.cc
-  gort/internal/sched/wait/blocked_threads.cc
-  gort/internal/sched/wait/holder.cc
-  gort/internal/sched/wait/now.cc
+  gort/internal/sched/sysmon.cc
   gort/internal/sched/wait/operation.cc
   gort/internal/sched/wait/park.cc
   gort/internal/sched/wait/plain_thread.cc
@@ -98,38 +77,25 @@ set(GORT_SOURCES
   gort/internal/sched/wait/schedule_point.cc
   gort/internal/sched/wait/sema.cc
   gort/internal/sched/wait/timer.cc
-  gort/internal/sched/wait/wait_reason.cc
-  gort/internal/sched/wake.cc
   gort/panic.cc
   gort/rand.cc
   interop/internal/awaited_select.cc
   interop/internal/background_select.cc
-  io/buffer.cc
   io/bufio_reader.cc
   io/bufio_scanner.cc
   io/bufio_writer.cc
-  io/internal/stream.cc
+  io/internal/byte_queue.cc
   io/internal/utf8.cc
   io/io.cc
   io/pipe.cc
+  io/seek.cc
   net/addr.cc
   net/conn.cc
-  net/custom.cc
   net/dial.cc
-  net/errors.cc
-  net/file.cc
-  net/internal/connect.cc
   net/internal/descriptor.cc
-  net/internal/endpoint.cc
-  net/internal/failure.cc
-  net/internal/file_io.cc
-  net/internal/name_service.cc
-  net/internal/poll_descriptor.cc
+  net/internal/open_file.cc
   net/internal/resolver.cc
-  net/internal/shared_lookup.cc
   net/internal/socket.cc
-  net/internal/socket_address.cc
-  net/internal/socket_io.cc
   net/listen.cc
   net/pipe.cc
   net/ready.cc
@@ -157,7 +123,7 @@ set(GORT_SOURCES
   xsync/semaphore.cc
 )
 
-set(GORT_HEADERS
+set(GORT_core_HEADERS
   atomic/atomic.h
   atomic/functions.h
   atomic/internal/operations.h
@@ -193,6 +159,7 @@ set(GORT_HEADERS
   debug/internal/profile.h
   debug/internal/recorder.h
   debug/internal/trace_json.h
+  errors/any_text.h
   errors/errors.h
   errors/internal/identity.h
   gort/defers.h
@@ -202,84 +169,49 @@ set(GORT_HEADERS
   gort/internal/base/arch.h
   gort/internal/base/chaos.h
   gort/internal/base/clock.h
-  gort/internal/base/cpu_limit.h
-  gort/internal/base/fatal.h
+  gort/internal/base/environment.h
   gort/internal/base/fence.h
-  gort/internal/base/free_list.h
-  gort/internal/base/godebug.h
   gort/internal/base/list.h
   gort/internal/base/os.h
   gort/internal/base/printer.h
   gort/internal/base/process_state.h
   gort/internal/base/race.h
   gort/internal/base/ref_ptr.h
-  gort/internal/base/signal_mask.h
   gort/internal/base/signals.h
   gort/internal/base/spin_lock.h
   gort/internal/base/thread_locks.h
   gort/internal/base/thread_state.h
   gort/internal/base/upcalls.h
-  gort/internal/base/valgrind.h
-  gort/internal/process/children.h
-  gort/internal/process/deadlock.h
   gort/internal/process/exit.h
-  gort/internal/process/exit_hooks.h
   gort/internal/process/lifecycle.h
   gort/internal/process/maxprocs.h
   gort/internal/process/next_function.h
-  gort/internal/process/single_copy.h
-  gort/internal/process/start.h
   gort/internal/process/stragglers.h
   gort/internal/report/caught_exception.h
-  gort/internal/report/crash.h
-  gort/internal/report/debuggers.h
   gort/internal/report/dump.h
   gort/internal/report/dwarf.h
   gort/internal/report/lock_waits.h
-  gort/internal/report/overflow.h
   gort/internal/report/report.h
-  gort/internal/report/schedtrace.h
   gort/internal/report/snapshot.h
   gort/internal/report/symbols.h
   gort/internal/report/traceback.h
-  gort/internal/sched/binding.h
   gort/internal/sched/bubble.h
-  gort/internal/sched/counts.h
-  gort/internal/sched/dispatch.h
   gort/internal/sched/events.h
   gort/internal/sched/goroutine.h
   gort/internal/sched/hazard.h
-  gort/internal/sched/idle.h
   gort/internal/sched/machine.h
+  gort/internal/sched/pin.h
   gort/internal/sched/policy.h
-  gort/internal/sched/preempt/ownership.h
-  gort/internal/sched/preempt/pause.h
-  gort/internal/sched/preempt/pin.h
-  gort/internal/sched/preempt/preempt.h
-  gort/internal/sched/preempt/sysmon.h
+  gort/internal/sched/preempt.h
   gort/internal/sched/processor.h
   gort/internal/sched/run_queue.h
   gort/internal/sched/scheduler.h
-  gort/internal/sched/search.h
-  gort/internal/sched/shared_queue.h
-  gort/internal/sched/spawn/background_task.h
   gort/internal/sched/spawn/call.h
-  gort/internal/sched/spawn/local_key.h
-  gort/internal/sched/spawn/local_slot.h
   gort/internal/sched/spawn/locals.h
   gort/internal/sched/spawn/spawn.h
-  gort/internal/sched/spawn/task.h
-  gort/internal/sched/stack/address_space.h
   gort/internal/sched/stack/context.h
-  gort/internal/sched/stack/guard.h
-  gort/internal/sched/stack/scavenger.h
   gort/internal/sched/stack/stack.h
   gort/internal/sched/stack/unwind.h
-  gort/internal/sched/stats.h
-  gort/internal/sched/steal.h
-  gort/internal/sched/wait/blocked_threads.h
-  gort/internal/sched/wait/holder.h
-  gort/internal/sched/wait/now.h
   gort/internal/sched/wait/operation.h
   gort/internal/sched/wait/park.h
   gort/internal/sched/wait/plain_thread.h
@@ -287,8 +219,6 @@ set(GORT_HEADERS
   gort/internal/sched/wait/schedule_point.h
   gort/internal/sched/wait/sema.h
   gort/internal/sched/wait/timer.h
-  gort/internal/sched/wait/wait_reason.h
-  gort/internal/sched/wake.h
   gort/panic.h
   gort/rand.h
   interop/coro.h
@@ -298,7 +228,9 @@ set(GORT_HEADERS
   interop/internal/stop_nodes.h
   interop/select_then.h
   interop/stop_token.h
+  io/any_bytes.h
   io/bufio.h
+  io/internal/byte_queue.h
   io/internal/read_ahead.h
   io/internal/result.h
   io/internal/stream.h
@@ -310,20 +242,13 @@ set(GORT_HEADERS
   net/dial.h
   net/errors.h
   net/file.h
-  net/internal/connect.h
   net/internal/descriptor.h
+  net/internal/dial.h
   net/internal/endpoint.h
-  net/internal/failure.h
-  net/internal/file_io.h
   net/internal/handle.h
-  net/internal/name_service.h
-  net/internal/owned_fd.h
-  net/internal/poll_descriptor.h
-  net/internal/recycled.h
+  net/internal/open_file.h
   net/internal/resolver.h
-  net/internal/shared_lookup.h
   net/internal/socket.h
-  net/internal/socket_address.h
   net/listen.h
   net/net.h
   net/ready.h
@@ -359,10 +284,11 @@ set(GORT_HEADERS
   xsync/singleflight.h
 )
 
-set(GORT_ABSEIL
+set(GORT_core_ABSEIL
   cleanup
   cord
   core_headers
+  fixed_array
   function_ref
   hash
   status
@@ -372,7 +298,54 @@ set(GORT_ABSEIL
   time
 )
 
-set(GORT_TESTING_SOURCES
+set(GORT_gort_SOURCES
+  
+)
+
+set(GORT_gort_HEADERS
+)
+
+set(GORT_gort_ABSEIL
+)
+
+set(GORT_os_SOURCES
+  os/internal/ring.cc
+  os/os.cc
+)
+
+set(GORT_os_HEADERS
+  os/internal/ring.h
+  os/os.h
+)
+
+set(GORT_os_ABSEIL
+  cleanup
+  function_ref
+  status
+  statusor
+  strings
+)
+
+set(GORT_tls_SOURCES
+  tls/internal/certificate.cc
+  tls/internal/engine.cc
+  tls/tls.cc
+)
+
+set(GORT_tls_HEADERS
+  tls/internal/certificate.h
+  tls/internal/engine.h
+  tls/tls.h
+)
+
+set(GORT_tls_ABSEIL
+  cleanup
+  status
+  statusor
+  strings
+)
+
+set(GORT_testing_SOURCES
   testing/explore.cc
   testing/internal/call_sites.cc
   testing/internal/channels.cc
@@ -400,7 +373,7 @@ set(GORT_TESTING_SOURCES
   testing/synctest.cc
 )
 
-set(GORT_TESTING_HEADERS
+set(GORT_testing_HEADERS
   testing/explore.h
   testing/internal/call_sites.h
   testing/internal/diagnosis.h
@@ -429,7 +402,7 @@ set(GORT_TESTING_HEADERS
   testing/testing.h
 )
 
-set(GORT_TESTING_ABSEIL
+set(GORT_testing_ABSEIL
   flat_hash_map
   flat_hash_set
   function_ref
