@@ -14,14 +14,13 @@
 #error "The build must put gort's errno.h before libc's."
 #endif
 
-using namespace gort;
-
 namespace {
 
-absl::Status Square(context::Context ctx, RecvChan<int> jobs,
-                    SendChan<int> squares) {
+absl::Status Square(gort::context::Context ctx, gort::RecvChan<int> jobs,
+                    gort::SendChan<int> squares) {
   for (int job : jobs) {
-    if (Select(Send(squares, job * job), Recv(ctx.Done())) == 1) {
+    if (gort::Select(gort::Send(squares, job * job), gort::Recv(ctx.Done())) ==
+        1) {
       return ctx.Err();
     }
   }
@@ -31,14 +30,14 @@ absl::Status Square(context::Context ctx, RecvChan<int> jobs,
 }  // namespace
 
 int main() {
-  return Main([] {
-    auto [ctx, cancel] =
-        context::WithTimeout(context::Background(), std::chrono::hours(1));
-    auto jobs = MakeChan<int>(100), squares = MakeChan<int>();
+  return gort::Main([] {
+    auto [ctx, cancel] = gort::context::WithTimeout(gort::context::Background(),
+                                                    std::chrono::hours(1));
+    auto jobs = gort::MakeChan<int>(100), squares = gort::MakeChan<int>();
     for (int job = 1; job <= 100; ++job) jobs.Send(job);
     jobs.Close();
 
-    errgroup::Group workers;
+    gort::errgroup::Group workers;
     for (int i = 0; i < 8; ++i) {
       workers.Go([=] { return Square(ctx, jobs, squares); });
     }
