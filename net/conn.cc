@@ -37,6 +37,13 @@ absl::Status Unsupported(const char* method) {
                                   ": unsupported operation");
 }
 
+// Hides a Conn's WriteTo from io::Copy.
+struct OnlyReads {
+  IoResult Read(std::span<char> buffer) const { return conn.Read(buffer); }
+
+  Conn conn;
+};
+
 // Most statuses are OK, and those are spared the making of `target`.
 bool Is(const absl::Status& err, gort::internal::StatusConstant target) {
   return !err.ok() && errors::Is(err, target);
@@ -70,6 +77,20 @@ IoResult Conn::Read(AnyBuffer buffer) const {
 
 IoResult Conn::Write(AnyBytes data) const {
   return handle_.Hold()->Write(data);
+}
+
+IoResult Conn::WriteTo(const io::Writer& to) const {
+  const auto source = handle_.Hold();
+  const Conn* const peer = to.As<Conn>();
+  const Conn sink = peer == nullptr ? Conn() : *peer;
+  // A CustomConn must see every byte, so only a bare socket will do.
+  auto* const from_socket = dynamic_cast<Socket*>(source.get());
+  auto* const to_socket = sink.As<Socket>();
+  if (from_socket != nullptr && from_socket->Spliceable() &&
+      to_socket != nullptr && to_socket->Spliceable()) {
+    return from_socket->CopyTo(*to_socket);
+  }
+  return io::Copy(to, OnlyReads{Conn(source)});
 }
 
 absl::Status Conn::Close() const { return handle_.Hold()->Close(); }

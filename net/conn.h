@@ -28,6 +28,7 @@
 #include "absl/status/status.h"
 #include "gort/io/any_bytes.h"
 #include "gort/io/internal/result.h"
+#include "gort/io/internal/stream.h"
 #include "gort/net/addr.h"
 #include "gort/net/internal/handle.h"
 #include "gort/time/time.h"
@@ -105,6 +106,13 @@ class Conn {
   IoResult Write(const void* data, size_t size) const {
     return Write(std::string_view(static_cast<const char*>(data), size));
   }
+
+  // Copies everything that arrives to `to`, which is an io::Writer, until EOF.
+  // io::Copy calls it. Between two stream sockets, bulk data stays in the
+  // kernel.
+  IoResult WriteTo(const gort::internal::StreamWriter& to) const;
+  // io::Copy must not bypass the Read of a class that derives from this one.
+  using WriteToOwner = Conn;
 
   // Fails all blocked and later calls, a second Close included, with an error
   // that IsClosed. The descriptor is closed by the time it returns.

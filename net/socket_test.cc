@@ -12,13 +12,17 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "gort/gort.h"
+#include "gort/io/io.h"
 #include "gort/net/internal/descriptor.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
@@ -228,6 +232,87 @@ TEST(Close, WithoutLingeringResetsABlockedPeer) {
   Must(server.SetLinger(0));
   Must(server.Close());
   wg.Wait();
+}
+
+// Bytes go from `in.client`, through a Copy, to `out.server`.
+struct Proxy {
+  Proxy(Pair from, Pair to) : in(std::move(from)), out(std::move(to)) {
+    wg.Go([this] {
+      copied = io::Copy(out.client, in.server);
+      out.client.Close().IgnoreError();
+      in.server.Close().IgnoreError();
+    });
+  }
+
+  const Pair in;
+  const Pair out;
+  IoResult copied;
+  sync::WaitGroup wg;
+};
+
+void ExpectToCopy(Proxy& proxy, absl::FunctionRef<void()> midway) {
+  const std::string half = Pattern(kFlood);
+  sync::WaitGroup wg;
+  wg.Go([&] {
+    Must(proxy.in.client.Write(half).err);
+    midway();
+    Must(proxy.in.client.Write(half).err);
+    Must(proxy.in.client.Close());
+  });
+  EXPECT_TRUE(ReadAll(proxy.out.server) == half + half);
+  wg.Wait();
+  proxy.wg.Wait();
+  EXPECT_EQ(proxy.copied.n, 2 * kFlood);
+  Must(proxy.copied.err);
+}
+
+TEST(Copy, CarriesEverythingBetweenSockets) {
+  const auto unix_pair = [] { return MakePair(Must(Listen("unix", ""))); };
+  Proxy tcp(MakePair(), Narrow(MakePair()));
+  ExpectToCopy(tcp, [] {});
+  Proxy local(unix_pair(), unix_pair());
+  ExpectToCopy(local, [] {});
+}
+
+TEST(Copy, GoesPastAnUrgentByte) {
+  Proxy proxy(MakePair(), MakePair());
+  ExpectToCopy(proxy, [&] {
+    Must(proxy.in.client.SyscallConn().Write(
+        [](int fd) { return send(fd, "!", 1, MSG_OOB) == 1; }));
+  });
+}
+
+TEST(Copy, WorksWithNoFreeDescriptor) {
+  Proxy proxy(MakePair(), MakePair());
+  const NoFreeDescriptor full;
+  ExpectToCopy(proxy, [] {});
+}
+
+TEST(Copy, ReportsAPeerThatHasGoneWithoutASignal) {
+  std::signal(SIGPIPE, SIG_DFL);
+  Proxy proxy(MakePair(), MakePair(Must(Listen("unix", ""))));
+  proxy.wg.Go([&] {
+    const std::string data = Pattern(kFlood);
+    while (proxy.in.client.Write(data).err.ok()) {
+    }
+  });
+  ReadExactly(proxy.out.server, kFlood);
+  Must(proxy.out.server.CloseRead());
+  Must(proxy.out.server.Close());
+  proxy.wg.Wait();
+  const int number = Errno(proxy.copied.err);
+  EXPECT_TRUE(number == EPIPE || number == ECONNRESET) << proxy.copied.err;
+  EXPECT_GE(proxy.copied.n, kFlood);
+}
+
+TEST(Copy, DoesNotBypassTheReadOfADerivedClass) {
+  struct Empty : Conn {
+    IoResult Read(std::span<char>) const { return {0, io::Eof}; }
+  };
+  const auto [client, server] = MakePair();
+  Must(client.Write("x").err);
+  Must(client.Close());
+  EXPECT_EQ(io::Copy(io::Discard, Empty{server}).n, 0u);
 }
 
 TEST(Handle, NullPanicsAndCopiesAreEqual) {

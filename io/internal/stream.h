@@ -81,10 +81,17 @@ concept HasWriteAt =
     requires(T& object, std::string_view data, int64_t offset) {
       { object.WriteAt(data, offset) } -> std::convertible_to<IoResult>;
     };
+// A class that names itself as `WriteToOwner` keeps its WriteTo from classes
+// that derive from it, whose own Read that method would bypass.
 template <typename T>
-concept HasWriteTo = requires(T& object, const StreamWriter& to) {
-  { object.WriteTo(to) } -> std::convertible_to<IoResult>;
-};
+concept InheritsWriteTo = requires {
+  typename T::WriteToOwner;
+} && !std::same_as<typename T::WriteToOwner, std::remove_cv_t<T>>;
+template <typename T>
+concept HasWriteTo =
+    !InheritsWriteTo<T> && requires(T& object, const StreamWriter& to) {
+      { object.WriteTo(to) } -> std::convertible_to<IoResult>;
+    };
 template <typename T>
 concept HasReadFrom = requires(T& object, const StreamReader& from) {
   { object.ReadFrom(from) } -> std::convertible_to<IoResult>;

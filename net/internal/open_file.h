@@ -52,6 +52,8 @@ class NoWaitIo {
   // Says that `fd` is blocking, or that someone else may make it so.
   void MayBlock(int fd);
 
+  bool may_block() const { return may_block_; }
+
   // Lets a write to a broken pipe raise SIGPIPE. Comes before any other call.
   void AllowSigpipe() { allows_sigpipe_ = true; }
 

@@ -1,5 +1,6 @@
 #include "gort/net/internal/socket.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/un.h>
@@ -101,6 +102,53 @@ int TypeOf(Protocol protocol) {
   if (IsDatagram(protocol)) return SOCK_DGRAM;
   return protocol == Protocol::kUnixpacket ? SOCK_SEQPACKET : SOCK_STREAM;
 }
+
+// The pipe that splice needs between two sockets. Only a few exist at a time,
+// since each takes two descriptors, and counts towards the user's limit on the
+// memory of all pipes.
+class SplicePipe {
+ public:
+  static constexpr int kCapacity = 512 << 10;
+
+  SplicePipe() = default;
+  SplicePipe(const SplicePipe&) = delete;
+  SplicePipe& operator=(const SplicePipe&) = delete;
+  ~SplicePipe() {
+    if (is_open()) --count_;
+  }
+
+  // It stays closed if there are too many, or no descriptor is free.
+  void TryOpen() {
+    int ends[2];
+    if (++count_ > kMost || ::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) {
+      --count_;
+      return;
+    }
+    out_ = OwnedFd(ends[0]);
+    in_ = OwnedFd(ends[1]);
+    ::fcntl(in_.get(), F_SETPIPE_SZ, kCapacity);  // A smaller one works too.
+  }
+
+  bool is_open() const { return in_.valid(); }
+
+  ssize_t Fill(int socket) const {
+    return ::splice(socket, nullptr, in_.get(), nullptr, kCapacity,
+                    SPLICE_F_NONBLOCK);
+  }
+  ssize_t Drain(int socket, size_t size) const {
+    return WithoutSigpipe(size, [&] {
+      return ::splice(out_.get(), nullptr, socket, nullptr, size,
+                      SPLICE_F_NONBLOCK);
+    });
+  }
+
+ private:
+  static constexpr int kMost = 16;
+  static constinit inline std::atomic<int> count_ = 0;
+
+  OwnedFd in_{-1};
+  OwnedFd out_{-1};
+};
 
 }  // namespace
 
@@ -252,6 +300,45 @@ IoResult Socket::Write(std::string_view data) {
   });
   if (!result.err.ok()) result.err = Annotate("write", result.err);
   return result;
+}
+
+// splice has no flag that keeps it from waiting on a blocking socket.
+bool Socket::Spliceable() const {
+  return type == SOCK_STREAM && !no_wait.may_block();
+}
+
+// Small messages are quicker by Read and Write. Once a Read fills the buffer,
+// the stream is taken for a bulk transfer, and goes through a pipe.
+IoResult Socket::CopyTo(Socket& sink) {
+  constexpr size_t kBufferSize = 32 << 10;
+  const auto storage = std::make_unique_for_overwrite<char[]>(kBufferSize);
+  const std::span buffer(storage.get(), kBufferSize);
+  SplicePipe pipe;
+  for (size_t total = 0;;) {
+    bool spliced = false;
+    // splice stops for good at an urgent byte, as if nothing more had come or
+    // the stream had ended. So when it moves nothing, recv has the last word.
+    const auto splice_or_receive = [&](int fd) {
+      const ssize_t n = pipe.Fill(fd);
+      spliced = n > 0;
+      if (spliced || (n < 0 && errno != EAGAIN && errno != EINVAL)) return n;
+      return ::recv(fd, buffer.data(), buffer.size(), MSG_DONTWAIT);
+    };
+    const IoResult read =
+        pipe.is_open() ? ReadOnce("read", splice_or_receive) : Read(buffer);
+    if (read.n == 0) {
+      return {total, read.err == io::Eof ? absl::OkStatus() : read.err};
+    }
+    const auto [n, err] =
+        sink.WriteAll("write", read.n, [&](int fd, size_t done) {
+          const size_t left = read.n - done;
+          return spliced ? pipe.Drain(fd, left)
+                         : ::send(fd, &buffer[done], left, kSendFlags);
+        });
+    total += n;
+    if (!err.ok()) return {total, sink.Annotate("write", err)};
+    if (n == buffer.size() && !pipe.is_open()) pipe.TryOpen();
+  }
 }
 
 ReadFromResult Socket::ReadFrom(std::span<char> buffer) {

@@ -78,6 +78,10 @@ struct Socket final : Identity,
   absl::Status SetWriteDeadline(time::Time deadline) override;
   RawConn SyscallConn() override { return RawConn(shared_from_this()); }
 
+  // io::Copy from this socket to another. Both must be `Spliceable`.
+  IoResult CopyTo(Socket& sink);
+  bool Spliceable() const;
+
   absl::Status Annotate(std::string_view operation,
                         const absl::Status& cause) const override;
   absl::Status AnnotateLocal(std::string_view operation,
