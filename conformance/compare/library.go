@@ -17,6 +17,7 @@ var libraryFamilies = []family{
 	{10, addSemaphore},
 	{10, addSingleflight},
 	{10, addLimiter},
+	{10, addFiles},
 }
 
 // bytes returns an operand of up to most pieces, in hexadecimal after an x.

@@ -18,6 +18,8 @@ namespace gort::conformance {
 namespace {
 
 void Start(Step step) {
+  // A wait for the disk would pass for a blocked step.
+  if (step.UsesFiles()) return step.PerformAndLog();
   World& world = step.world();
   {
     const std::lock_guard hold(world.log_mutex);

@@ -27,6 +27,7 @@ Operations AllOperations() {
   all.merge(ErrorOperations());
   all.merge(StreamOperations());
   all.merge(XsyncOperations());
+  all.merge(FileOperations());
   return all;
 }
 

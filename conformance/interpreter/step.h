@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -27,6 +28,7 @@ class Step {
   int number() const { return number_; }
   bool AtEnd() const { return next_ == words_.size(); }
   bool MayEndProcess() const;
+  bool UsesFiles() const { return words_.at(0).starts_with("file_"); }
 
   std::string Word() { return words_.at(next_++); }
   int Int() { return std::stoi(Word()); }
@@ -90,8 +92,13 @@ Operations ContextOperations();
 Operations ErrorOperations();
 Operations StreamOperations();
 Operations XsyncOperations();
+Operations FileOperations();
 
 std::string ShowError(const absl::Status& error);
+
+// Bytes are written in hexadecimal, after an x.
+std::string NextBytes(Step& s);
+std::string Hex(std::string_view data);
 
 template <typename T>
 std::string ShowFound(const std::optional<T>& value) {

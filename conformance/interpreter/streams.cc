@@ -15,7 +15,6 @@
 #include "gort/net/custom.h"
 
 namespace gort::conformance {
-namespace {
 
 std::string NextBytes(Step& s) {
   const std::string word = s.Word();
@@ -29,6 +28,8 @@ std::string NextBytes(Step& s) {
 std::string Hex(std::string_view data) {
   return "x" + absl::BytesToHexString(std::string(data));
 }
+
+namespace {
 
 std::string ShowBytes(std::string_view data, const absl::Status& err) {
   return Hex(data) + " " + ShowError(err);

@@ -49,10 +49,16 @@ func (w *world) log(step int, text string) {
 }
 
 func (w *world) start(s *step) {
-	go func() {
+	run := func() {
 		defer w.finished[s.number].Store(true)
 		s.performAndLog()
-	}()
+	}
+	// A wait for the disk would pass for a blocked step.
+	if strings.HasPrefix(s.words[0], "file_") {
+		run()
+	} else {
+		go run()
+	}
 }
 
 func (w *world) settle() {

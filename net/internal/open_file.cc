@@ -136,6 +136,8 @@ ssize_t NoWaitIo::Write(int fd, std::string_view data) {
     if (allows_sigpipe_ || (flags & kNoSignal) != 0) return call();
     return WithoutSigpipe(data.size(), call);
   };
+  // pwritev2 would succeed without asking the file, or sending a datagram.
+  if (data.empty()) return write(0);
   const bool may_block = may_block_;
   const int wanted =
       (may_block ? RWF_NOWAIT : 0) | (allows_sigpipe_ ? 0 : kNoSignal);
