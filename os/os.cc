@@ -268,9 +268,11 @@ class FileState final : public net::internal::OpenFile {
   }
 
   // Like pwrite. An ordinary write only fills the cache, which is several times
-  // quicker than a trip through the ring.
+  // quicker than a trip through the ring. One under O_SYNC waits for the disk,
+  // but io_uring makes a file's buffered writes one at a time, so there they
+  // could not share a commit of the journal.
   ssize_t WriteDisk(int fd, std::string_view data, int64_t offset) const {
-    const bool needs_disk = on_disk_ && (flags_ & (O_DIRECT | O_DSYNC)) != 0;
+    const bool needs_disk = on_disk_ && (flags_ & O_DIRECT) != 0;
     if (const auto n =
             needs_disk ? RingWrite(fd, data, offset) : std::nullopt) {
       return WithErrno(*n);

@@ -110,10 +110,8 @@ class Ring {
     ::pthread_setname_np(::pthread_self(), "gort-ring");
     Ring ring;
     if (const int error = ring.Open(); error != 0) {
-      // A shortage may pass, so the next request tries again.
-      if (error != EMFILE && error != ENFILE && error != ENOMEM) {
-        inbox.refused = true;
-      }
+      // A shortage of descriptors may pass, so the next request tries again.
+      if (error != EMFILE && error != ENFILE) inbox.refused = true;
       return TurnAwayAll();
     }
     const RaceHidden hidden;
