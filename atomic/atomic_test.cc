@@ -1,12 +1,15 @@
 #include "gort/atomic/atomic.h"
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "gort/gort.h"
 #include "gort/sync/test_support.h"
@@ -131,6 +134,29 @@ TEST(ValueTest, ABorrowerKeepsItsOwnValueAndNoOther) {
 
 // The writer waits for each old value's end, and now and then for enough reads
 // to change the way in which they are made.
+// Each is given a slot far from the first ones, and the slots of those that end
+// are used again.
+TEST(ValueTest, ManyOpenBorrowsEachKeepTheirValue) {
+  using Token = std::shared_ptr<int>;
+  using Borrowed = Value<Token>::Borrowed;
+  constexpr int kOpen = 1'200;
+  Value<Token> value;
+  std::vector<std::unique_ptr<Borrowed>> borrows(kOpen);
+  std::vector<std::weak_ptr<int>> tokens(kOpen);
+  for (int i = 0; i < 3 * kOpen; ++i) {
+    const size_t place = i * 7 % kOpen;
+    if (i >= kOpen) {
+      ASSERT_EQ(***borrows[place], i - kOpen);
+      borrows[place] = nullptr;
+      ASSERT_TRUE(tokens[place].expired());
+    }
+    Token token = std::make_shared<int>(i);
+    tokens[place] = token;
+    value.Store(std::move(token));
+    borrows[place].reset(new Borrowed(value.Borrow()));
+  }
+}
+
 TEST(ValueTest, EveryReplacedValueEndsUnderSteadyReads) {
   struct Token {
     std::shared_ptr<void> end;

@@ -30,6 +30,11 @@ static_assert(std::has_single_bit(kFirstShared));
 // to close them.
 constexpr uint32_t kScansPerClosing = 64;
 
+// A reader searches the usual slots and so many more, lowest first, which keeps
+// the higher ones idle and closable. It finds them all taken only when many
+// readers are blocked with a slot, and then turns to `ClaimInCrowd`.
+constexpr uint32_t kSpareSlots = 64;
+
 struct SlotTable {
   std::atomic<uint32_t> light = 0;  // How many Ms have a slot.
 
@@ -38,6 +43,10 @@ struct SlotTable {
   std::atomic<uint32_t> usual = 0;  // So many of those are never closed.
   // Beyond `first_slots`, the nth has the slots from 2^n. They are never freed.
   HazardSlot* segments[32] = {};
+  // How far the present round of `ClaimInCrowd` has come, and how many claims
+  // it has served. Guarded by `lock`.
+  uint32_t round_position = 0;
+  uint32_t round_claims = 0;
 
   alignas(kCacheLine) std::atomic<uint32_t> searches = 0;
   std::atomic<uint32_t> long_scans = 0;
@@ -67,6 +76,32 @@ HazardSlot& OpenSlot(Region region, uint32_t usual) {
   table.usual.store(usual);
   table.open.fetch_add(1);
   return slot;
+}
+
+// Claims a free one of the shared slots from `position` up to `end`, or returns
+// null. Either way, `position` is left past the slots that were tried.
+HazardSlot* ClaimAmong(uint32_t& position, uint32_t end, Region region) {
+  while (position < end) {
+    HazardSlot& slot = SlotAt(kFirstShared + position++);
+    if (slot.word.load() == HazardSlot::kFree && slot.TryClaim(region)) {
+      return &slot;
+    }
+  }
+  return nullptr;
+}
+
+// Goes on from where the last such search stopped, and returns null if a slot
+// must be opened. A new round over the slots begins only once the last has
+// served half as many claims as there are slots. So a claim costs constant time
+// on average, and slots are opened only while half of them were seen taken.
+HazardSlot* ClaimInCrowd(Region region) {
+  const SpinLockHolder hold(table.lock);
+  const uint32_t open = table.open.load();
+  ++table.round_claims;
+  HazardSlot* const slot = ClaimAmong(table.round_position, open, region);
+  if (slot != nullptr || table.round_claims < open / 2) return slot;
+  table.round_position = table.round_claims = 0;
+  return ClaimAmong(table.round_position, open, region);
 }
 
 // A thread whose hint is a closed slot fails to claim it.
@@ -148,15 +183,14 @@ HazardSlot* NewLightHazardSlot() {
 
 HazardSlot& HazardSlot::ClaimAnother(Region region) {
   const auto usual = UsualHazardSlots();
-  uint32_t index = kFirstShared + table.searches.fetch_add(1) % usual;
-  const uint32_t end = kFirstShared + table.open.load();
-  while (index < end && !(SlotAt(index).word.load() == kFree &&
-                          SlotAt(index).TryClaim(region))) {
-    ++index;
-  }
-  HazardSlot& slot = index < end ? SlotAt(index) : OpenSlot(region, usual);
-  ThisThread().hazard_hint = &slot;
-  return slot;
+  uint32_t position = table.searches.fetch_add(1) % usual;
+  const uint32_t open = table.open.load();
+  HazardSlot* slot =
+      ClaimAmong(position, std::min(open, usual + kSpareSlots), region);
+  if (slot == nullptr && position < open) slot = ClaimInCrowd(region);
+  if (slot == nullptr) slot = &OpenSlot(region, usual);
+  ThisThread().hazard_hint = slot;
+  return *slot;
 }
 
 void HazardSlot::LeaveWithGarbage() {
