@@ -121,7 +121,7 @@ std::pair<Context, CancelFunc> WithDeadline(Context parent,
 }
 
 std::pair<Context, CancelFunc> WithTimeout(Context parent,
-                                           internal::AnyDuration timeout) {
+                                           AnyDuration timeout) {
   return WithTimeoutCause(std::move(parent), timeout, absl::OkStatus());
 }
 
@@ -133,7 +133,7 @@ std::pair<Context, CancelFunc> WithDeadlineCause(Context parent,
 }
 
 std::pair<Context, CancelFunc> WithTimeoutCause(Context parent,
-                                                internal::AnyDuration timeout,
+                                                AnyDuration timeout,
                                                 absl::Status cause) {
   internal::SchedulePoint(internal::Op::kContextWithTimeout, nullptr);
   const time::Time now = time::Now();

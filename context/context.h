@@ -113,10 +113,7 @@ class Context {
 
   static Context Wrap(std::shared_ptr<Custom> custom);
 
-  internal::ContextNode& node() const {
-    if (!node_) internal::ThrowNilDereference();
-    return *node_.get();
-  }
+  internal::ContextNode& node() const { return *internal::NotNil(node_).get(); }
 
   internal::RefPtr<internal::ContextNode> node_;
 };
@@ -144,14 +141,14 @@ Context TODO();
 // included, gives a context that has already ended.
 [[nodiscard]] std::pair<Context, CancelFunc> WithDeadline(Context parent,
                                                           time::Time deadline);
-[[nodiscard]] std::pair<Context, CancelFunc> WithTimeout(
-    Context parent, internal::AnyDuration timeout);
+[[nodiscard]] std::pair<Context, CancelFunc> WithTimeout(Context parent,
+                                                         AnyDuration timeout);
 
 // The same, with the Cause to report if the time runs out.
 [[nodiscard]] std::pair<Context, CancelFunc> WithDeadlineCause(
     Context parent, time::Time deadline, absl::Status cause);
 [[nodiscard]] std::pair<Context, CancelFunc> WithTimeoutCause(
-    Context parent, internal::AnyDuration timeout, absl::Status cause);
+    Context parent, AnyDuration timeout, absl::Status cause);
 
 // A child with the values of `parent`, but not its cancellation or deadline.
 [[nodiscard]] Context WithoutCancel(Context parent);

@@ -10,4 +10,9 @@ Panic::~Panic() = default;
 
 void internal::ThrowPanic(const char* text) { throw Panic(text); }
 
+void internal::ThrowNilDereference() {
+  ThrowPanic(
+      "runtime error: invalid memory address or nil pointer dereference");
+}
+
 }  // namespace gort

@@ -22,11 +22,6 @@
 
 namespace gort::internal {
 
-void ThrowNilStream() {
-  throw Panic(
-      "runtime error: invalid memory address or nil pointer dereference");
-}
-
 Sameness CompareStreams(const Stream* a, const Stream* b) {
   if (a == b) return Sameness::kSame;
   if (a == nullptr || b == nullptr || *a->type != *b->type) {

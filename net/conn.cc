@@ -16,6 +16,7 @@
 
 #include "gort/context/errors.h"
 #include "gort/errors/errors.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/io/io.h"
 #include "gort/net/custom.h"
 #include "gort/net/errors.h"
@@ -23,6 +24,9 @@
 #include "gort/net/listen.h"
 
 namespace gort::net {
+
+using gort::internal::Retain;
+
 namespace {
 
 using internal::Direction;
@@ -72,15 +76,15 @@ absl::Status RawConn::Write(absl::FunctionRef<bool(int fd)> attempt) const {
 }
 
 IoResult Conn::Read(AnyBuffer buffer) const {
-  return handle_.Hold()->Read(buffer);
+  return Retain(handle_)->Read(buffer);
 }
 
 IoResult Conn::Write(AnyBytes data) const {
-  return handle_.Hold()->Write(data);
+  return Retain(handle_)->Write(data);
 }
 
 IoResult Conn::WriteTo(const io::Writer& to) const {
-  const auto source = handle_.Hold();
+  const auto source = Retain(handle_);
   const Conn* const peer = to.As<Conn>();
   const Conn sink = peer == nullptr ? Conn() : *peer;
   // A CustomConn must see every byte, so only a bare socket will do.
@@ -93,29 +97,29 @@ IoResult Conn::WriteTo(const io::Writer& to) const {
   return io::Copy(to, OnlyReads{Conn(source)});
 }
 
-absl::Status Conn::Close() const { return handle_.Hold()->Close(); }
+absl::Status Conn::Close() const { return Retain(handle_)->Close(); }
 
-absl::Status Conn::CloseRead() const { return handle_.Hold()->CloseRead(); }
+absl::Status Conn::CloseRead() const { return Retain(handle_)->CloseRead(); }
 
-absl::Status Conn::CloseWrite() const { return handle_.Hold()->CloseWrite(); }
+absl::Status Conn::CloseWrite() const { return Retain(handle_)->CloseWrite(); }
 
-Addr Conn::LocalAddr() const { return handle_.Hold()->LocalAddr(); }
+Addr Conn::LocalAddr() const { return Retain(handle_)->LocalAddr(); }
 
-Addr Conn::RemoteAddr() const { return handle_.Hold()->RemoteAddr(); }
+Addr Conn::RemoteAddr() const { return Retain(handle_)->RemoteAddr(); }
 
 absl::Status Conn::SetDeadline(time::Time deadline) const {
-  return handle_.Hold()->SetDeadline(deadline);
+  return Retain(handle_)->SetDeadline(deadline);
 }
 
 absl::Status Conn::SetReadDeadline(time::Time deadline) const {
-  return handle_.Hold()->SetReadDeadline(deadline);
+  return Retain(handle_)->SetReadDeadline(deadline);
 }
 
 absl::Status Conn::SetWriteDeadline(time::Time deadline) const {
-  return handle_.Hold()->SetWriteDeadline(deadline);
+  return Retain(handle_)->SetWriteDeadline(deadline);
 }
 
-RawConn Conn::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
+RawConn Conn::SyscallConn() const { return Retain(handle_)->SyscallConn(); }
 
 template <typename Value>
 absl::Status Conn::SetOption(int level, int name, Value value) const {
@@ -174,18 +178,18 @@ IoResult PacketConn::WriteTo(const void* data, size_t size,
 }
 
 absl::StatusOr<Conn> Listener::Accept() const {
-  return handle_.Hold()->Accept();
+  return Retain(handle_)->Accept();
 }
 
-absl::Status Listener::Close() const { return handle_.Hold()->Close(); }
+absl::Status Listener::Close() const { return Retain(handle_)->Close(); }
 
-net::Addr Listener::Addr() const { return handle_.Hold()->Addr(); }
+net::Addr Listener::Addr() const { return Retain(handle_)->Addr(); }
 
 absl::Status Listener::SetDeadline(time::Time deadline) const {
-  return handle_.Hold()->SetDeadline(deadline);
+  return Retain(handle_)->SetDeadline(deadline);
 }
 
-RawConn Listener::SyscallConn() const { return handle_.Hold()->SyscallConn(); }
+RawConn Listener::SyscallConn() const { return Retain(handle_)->SyscallConn(); }
 
 CustomConn::~CustomConn() = default;
 

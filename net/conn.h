@@ -30,7 +30,6 @@
 #include "gort/io/internal/result.h"
 #include "gort/io/internal/stream.h"
 #include "gort/net/addr.h"
-#include "gort/net/internal/handle.h"
 #include "gort/time/time.h"
 
 namespace gort::net {
@@ -162,7 +161,7 @@ class Conn {
   template <typename Value>
   absl::Status SetOption(int level, int name, Value value) const;
 
-  internal::Handle<CustomConn> handle_;
+  std::shared_ptr<CustomConn> handle_;
 };
 
 // Go's PacketConn and UDPConn: a datagram socket that talks to any peer.

@@ -21,7 +21,6 @@
 #include "gort/errors/any_text.h"
 #include "gort/net/addr.h"
 #include "gort/net/conn.h"
-#include "gort/net/internal/handle.h"
 #include "gort/time/time.h"
 
 namespace gort::net {
@@ -64,7 +63,7 @@ class Listener {
   bool operator==(const Listener&) const = default;
 
  private:
-  internal::Handle<CustomListener> handle_;
+  std::shared_ptr<CustomListener> handle_;
 };
 
 // For "tcp", "tcp4", "tcp6", "unix" and "unixpacket".

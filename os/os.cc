@@ -29,9 +29,9 @@
 #include "absl/strings/str_cat.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/net/internal/open_file.h"
 #include "gort/os/internal/ring.h"
-#include "gort/panic.h"
 
 namespace gort::os {
 namespace {
@@ -394,9 +394,7 @@ absl::Status File::Close() const {
 }
 
 std::string File::Name() const {
-  if (const auto file = Hold()) return file->name();
-  throw Panic(
-      "runtime error: invalid memory address or nil pointer dereference");
+  return gort::internal::NotNil(Hold())->name();
 }
 
 int File::Fd() const {

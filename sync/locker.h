@@ -90,11 +90,7 @@ class Locker {
       : lock_(lock), methods_(lock == nullptr ? nullptr : &methods) {}
 
   const internal::LockMethods& methods() const {
-    if (methods_ == nullptr) [[unlikely]] {
-      internal::ThrowPanic(
-          "runtime error: invalid memory address or nil pointer dereference");
-    }
-    return *methods_;
+    return *internal::NotNil(methods_);
   }
 
   // The lock, if it is known to be an `L`.

@@ -60,7 +60,7 @@ class Time : public std::chrono::steady_clock::time_point {
     return int{After(other)} - int{Before(other)};
   }
 
-  [[nodiscard]] constexpr Time Add(internal::AnyDuration d) const {
+  [[nodiscard]] constexpr Time Add(AnyDuration d) const {
     return Time(Duration(internal::SaturatingAdd(nanos(), d.nanos)));
   }
   constexpr Duration Sub(Time other) const {
@@ -70,8 +70,8 @@ class Time : public std::chrono::steady_clock::time_point {
     return Duration(internal::SaturatingSubtract(nanos(), other.nanos()));
   }
 
-  constexpr Time& operator+=(internal::AnyDuration d) { return *this = Add(d); }
-  constexpr Time& operator-=(internal::AnyDuration d) {
+  constexpr Time& operator+=(AnyDuration d) { return *this = Add(d); }
+  constexpr Time& operator-=(AnyDuration d) {
     return *this =
                Time(Duration(internal::SaturatingSubtract(nanos(), d.nanos)));
   }

@@ -14,7 +14,6 @@ namespace gort::time {
 namespace {
 
 using ::gort::internal::Alarm;
-using ::gort::internal::AnyDuration;
 using ::gort::internal::Nanos;
 using ::gort::internal::RefPtr;
 using ::gort::internal::SchedulePoint;

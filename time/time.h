@@ -33,7 +33,7 @@
 namespace gort::time {
 
 // Blocks for at least `d`. Returns at once if `d` is not positive.
-void Sleep(internal::AnyDuration d);
+void Sleep(AnyDuration d);
 
 // One event in the future. A copyable handle, null by default. Dropping it
 // stops nothing: the timer is freed once nobody could notice it any more.
@@ -49,7 +49,7 @@ class Timer {
   bool Stop() const;
 
   // Like Stop, and then schedules the event for `d` from now.
-  bool Reset(internal::AnyDuration d) const;
+  bool Reset(AnyDuration d) const;
 
   explicit operator bool() const { return static_cast<bool>(alarm_); }
   bool operator==(const Timer& other) const { return alarm_ == other.alarm_; }
@@ -58,18 +58,18 @@ class Timer {
   RecvChan<Time> C;
 
  private:
-  friend Timer NewTimer(internal::AnyDuration d);
+  friend Timer NewTimer(AnyDuration d);
   template <typename Fn>
-  friend Timer AfterFunc(internal::AnyDuration d, Fn fn);
+  friend Timer AfterFunc(AnyDuration d, Fn fn);
 
   internal::RefPtr<internal::Alarm> alarm_;
 };
 
 // A timer that is due after `d`, or at once if `d` is not positive.
-[[nodiscard]] Timer NewTimer(internal::AnyDuration d);
+[[nodiscard]] Timer NewTimer(AnyDuration d);
 
 // `NewTimer(d).C`. It is fine in a loop: the timer is freed with the channel.
-[[nodiscard]] RecvChan<Time> After(internal::AnyDuration d);
+[[nodiscard]] RecvChan<Time> After(AnyDuration d);
 
 // Calls `fn()` on a new goroutine after `d`, whether or not the result is kept.
 // Each Reset of an expired timer calls the same `fn` again, even while an
@@ -80,7 +80,7 @@ class Timer {
 //
 //   time::AfterFunc(1s, [](time::Timer self) { if (Poll()) self.Reset(1s); });
 template <typename Fn>
-[[gnu::always_inline]] inline Timer AfterFunc(internal::AnyDuration d, Fn fn) {
+[[gnu::always_inline]] inline Timer AfterFunc(AnyDuration d, Fn fn) {
   auto run =
       [fn = std::move(fn)]([[maybe_unused]] internal::Alarm& alarm) mutable {
         if constexpr (std::is_invocable_v<Fn&>) {
@@ -115,7 +115,7 @@ class Ticker {
 
   // Like Stop, and then ticks every `period` from now. Panics if `period` is
   // not positive, or on a null ticker.
-  void Reset(internal::AnyDuration period) const;
+  void Reset(AnyDuration period) const;
 
   explicit operator bool() const { return static_cast<bool>(alarm_); }
   bool operator==(const Ticker& other) const { return alarm_ == other.alarm_; }
@@ -124,16 +124,16 @@ class Ticker {
   RecvChan<Time> C;
 
  private:
-  friend Ticker NewTicker(internal::AnyDuration period);
+  friend Ticker NewTicker(AnyDuration period);
 
   internal::RefPtr<internal::Alarm> alarm_;
 };
 
 // Panics if `period` is not positive.
-[[nodiscard]] Ticker NewTicker(internal::AnyDuration period);
+[[nodiscard]] Ticker NewTicker(AnyDuration period);
 
 // `NewTicker(period).C`, or a nil channel if `period` is not positive.
-[[nodiscard]] RecvChan<Time> Tick(internal::AnyDuration period);
+[[nodiscard]] RecvChan<Time> Tick(AnyDuration period);
 
 }  // namespace gort::time
 

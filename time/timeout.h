@@ -20,7 +20,7 @@ namespace gort::time {
 // Ready once the select has waited for `d`; at once if `d` is not positive. To
 // prefer the other cases to that, use Default.
 template <typename Handler = internal::NoHandler>
-[[nodiscard]] auto Timeout(internal::AnyDuration d, Handler handler = {}) {
+[[nodiscard]] auto Timeout(AnyDuration d, Handler handler = {}) {
   return internal::TimeCase<Handler>(
       internal::TimeLimit{.nanos = d.nanos, .relative = true},
       std::move(handler));

@@ -44,10 +44,7 @@ void Reservation::CancelAt(time::Time now) const {
 Limiter::Limiter(rate::Limit limit, int64_t burst)
     : bucket_(std::make_shared<TokenBucket>(limit, burst)) {}
 
-TokenBucket& Limiter::bucket() const {
-  if (bucket_ == nullptr) internal::ThrowNilDereference();
-  return *bucket_;
-}
+TokenBucket& Limiter::bucket() const { return *internal::NotNil(bucket_); }
 
 bool Limiter::Allow() const {
   return bucket().Borrow(std::nullopt, 1, std::nullopt).has_value();

@@ -37,7 +37,7 @@ inline constexpr Limit Inf = std::numeric_limits<Limit>::max();
 inline constexpr time::Duration InfDuration = time::Duration::max();
 
 // One event in each `interval`; Inf unless that is positive.
-constexpr Limit Every(internal::AnyDuration interval) {
+constexpr Limit Every(AnyDuration interval) {
   return interval.nanos > 0 ? 1e9 / static_cast<Limit>(interval.nanos) : Inf;
 }
 

@@ -105,9 +105,8 @@ class Selection {
     for (Operation& operation : operations_) {
       if (operation.limit == nullptr) continue;
       const auto [nanos, relative] = *operation.limit;
-      // As in `ExpiryAfter`, the longest wait is still one that ends.
-      const Nanos when = std::min(
-          relative ? SaturatingAdd(Start(), nanos) : nanos, kNever - 1);
+      const Nanos when =
+          ShortOfNever(relative ? SaturatingAdd(Start(), nanos) : nanos);
       if (when > earliest.when) continue;
       ties = when == earliest.when ? ties + 1 : 1;
       if (ties == 1 || RandomBelow(ties) == 0) earliest = {when, &operation};

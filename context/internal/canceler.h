@@ -16,11 +16,6 @@
 
 namespace gort::internal {
 
-[[noreturn]] inline void ThrowNilDereference() {
-  ThrowPanic(
-      "runtime error: invalid memory address or nil pointer dereference");
-}
-
 // `Cause` is absl::Status or nothing.
 template <typename... Cause>
 class Canceler {

@@ -1,6 +1,5 @@
 #include "gort/context/internal/deadline_node.h"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -30,11 +29,9 @@ void DeadlineNode::Arm(time::Time now) {
   if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
     return Expire();
   }
-  // kNever would be no timer at all; see ExpiryAfter.
-  const Nanos when = std::min(deadline_.time_since_epoch().count(), kNever - 1);
   RaceRelease(&deadline_);
   SpinLockHolder hold(lock_);
-  if (!canceled()) Start(when);
+  if (!canceled()) Start(deadline_.time_since_epoch().count());
 }
 
 // Cancellation may free values and run a custom context's code, so it takes a

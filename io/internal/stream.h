@@ -17,6 +17,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/errors/internal/identity.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/io/any_bytes.h"
 #include "gort/io/internal/result.h"
 
@@ -28,13 +29,10 @@ inline constexpr StatusConstant kInvalidRead = {
 inline constexpr StatusConstant kInvalidWrite = {
     absl::StatusCode::kInternal, "invalid write result", "io.errInvalidWrite"};
 
-[[noreturn]] void ThrowNilStream();
-
 // What a handle points to. Panics if it is null.
 template <typename T>
 T& StateOf(const std::shared_ptr<T>& handle) {
-  if (handle == nullptr) ThrowNilStream();
-  return *handle;
+  return *NotNil(handle);
 }
 
 // A set of methods is a sum of these.
@@ -164,38 +162,38 @@ struct StreamOf : Stream {
 
   IoResult Read([[maybe_unused]] std::span<char> buffer) final {
     if constexpr (HasRead<T>) return object->Read(buffer);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   IoResult Write([[maybe_unused]] std::string_view data) final {
     if constexpr (HasWrite<T>) return object->Write(data);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   absl::Status Close() final {
     if constexpr (HasClose<T>) return object->Close();
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   absl::StatusOr<int64_t> Seek([[maybe_unused]] int64_t offset,
                                [[maybe_unused]] int whence) final {
     if constexpr (HasSeek<T>) return object->Seek(offset, whence);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   IoResult ReadAt([[maybe_unused]] std::span<char> buffer,
                   [[maybe_unused]] int64_t offset) final {
     if constexpr (HasReadAt<T>) return object->ReadAt(buffer, offset);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   IoResult WriteAt([[maybe_unused]] std::string_view data,
                    [[maybe_unused]] int64_t offset) final {
     if constexpr (HasWriteAt<T>) return object->WriteAt(data, offset);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   IoResult WriteTo([[maybe_unused]] const StreamWriter& to) final {
     if constexpr (HasWriteTo<T>) return object->WriteTo(to);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
   IoResult ReadFrom([[maybe_unused]] const StreamReader& from) final {
     if constexpr (HasReadFrom<T>) return object->ReadFrom(from);
-    ThrowNilStream();
+    ThrowNilDereference();
   }
 
   // A type whose Read or Write is const is a handle, so two objects of it may
@@ -361,7 +359,7 @@ class StreamHandle {
   // Each call takes a reference of its own, so that one which blocks outlives a
   // reassignment of the handle.
   std::shared_ptr<Stream> Hold() const {
-    if (stream_ == nullptr) ThrowNilStream();
+    if (stream_ == nullptr) ThrowNilDereference();
     return stream_;
   }
 

@@ -21,6 +21,13 @@ inline constexpr Nanos kMillisecond = 1'000'000;
 inline constexpr Nanos kSecond = 1'000'000'000;
 inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 
+// kNever stands for no timer at all. As in Go, even the longest wait has a
+// timer, which holds back a report of deadlock. So the moment of every wait
+// passes through here.
+constexpr Nanos ShortOfNever(Nanos when) {
+  return when == kNever ? kNever - 1 : when;
+}
+
 // The kernel's clock, which std::chrono::steady_clock reads too. Positive.
 Nanos RealNow();
 
@@ -76,24 +83,33 @@ constexpr Nanos ToNanos(D duration) {
 template <typename D>
 concept DurationLike = requires(D duration) { internal::ToNanos(duration); };
 
+}  // namespace gort::internal
+
+namespace gort {
+
 // The type of every parameter that takes a duration. It is rounded up to whole
 // nanoseconds, and saturates at about 292 years either way.
 struct AnyDuration {
-  template <DurationLike D>
+  template <internal::DurationLike D>
   constexpr AnyDuration(D duration)  // NOLINT(google-explicit-constructor)
       : nanos(internal::ToNanos(duration)) {}
 
-  Nanos nanos;
+  int64_t nanos;
 };
 
 // The same for a public field, which reads as std::chrono::nanoseconds.
 struct DurationField : std::chrono::nanoseconds {
   constexpr DurationField() : std::chrono::nanoseconds(0) {}
-  template <DurationLike D>
+  template <internal::DurationLike D>
   constexpr DurationField(D value)  // NOLINT(google-explicit-constructor)
       : std::chrono::nanoseconds(internal::ToNanos(value)) {}
 };
 
-}  // namespace gort::internal
+namespace internal {
+using ::gort::AnyDuration;
+using ::gort::DurationField;
+}  // namespace internal
+
+}  // namespace gort
 
 #endif  // GORT_INTERNAL_BASE_CLOCK_H_

@@ -54,6 +54,24 @@ void AnswerStackRequest(const ThreadState& thread);
 // Throws `Panic(text)`.
 [[noreturn, gnu::cold]] void ThrowPanic(const char* text);
 
+// Throws what Go does at the use of a nil pointer.
+[[noreturn, gnu::cold]] void ThrowNilDereference();
+
+// Every public handle uses its pointer, plain or smart, through one of these
+// two, so that a null handle panics.
+template <typename Pointer>
+const Pointer& NotNil(const Pointer& pointer) {
+  if (!pointer) ThrowNilDereference();
+  return pointer;
+}
+
+// The copy keeps the object alive through a call that waits, even if the handle
+// is reassigned meanwhile.
+template <typename Pointer>
+Pointer Retain(const Pointer& pointer) {
+  return NotNil(pointer);
+}
+
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_BASE_UPCALLS_H_

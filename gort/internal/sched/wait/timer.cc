@@ -26,7 +26,7 @@ constexpr size_t kSmallestCapacity = 2048;
 
 // A running P looks at its own timers, and tells the poller when it goes idle.
 void Timer::Start(Nanos when) {
-  when = std::min(when, kNever - 1);
+  when = ShortOfNever(when);
   if (Bubble* bubble = ThisThread().bubble) [[unlikely]] {
     bubble->timers().Add(*this, when);
     return;
@@ -208,7 +208,7 @@ Nanos Now() {
 }
 
 Nanos ExpiryAfter(Nanos delay) {
-  return std::min(DeadlineAfter(std::max<Nanos>(delay, 0)), kNever - 1);
+  return ShortOfNever(DeadlineAfter(std::max<Nanos>(delay, 0)));
 }
 
 Nanos ToUnixTime(Nanos instant) {

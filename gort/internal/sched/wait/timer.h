@@ -3,12 +3,13 @@
 #ifndef GORT_INTERNAL_SCHED_WAIT_TIMER_H_
 #define GORT_INTERNAL_SCHED_WAIT_TIMER_H_
 
-#include "gort/internal/base/clock.h"
-#include "gort/internal/base/spin_lock.h"
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
 
 namespace gort::internal {
 
@@ -102,7 +103,6 @@ class TimerHeap {
 
 // The clock that the packages read.
 
-
 // What a bubble's clock reads at its start, and the date that this stands for:
 // midnight UTC on 1 January 2000, as in Go. It starts 30 years before the real
 // clock's zero, so as in Go any real instant lies in its future.
@@ -116,9 +116,7 @@ Nanos Now();
 // The moment `delay` from now, on the caller's clock.
 inline Nanos DeadlineAfter(Nanos delay) { return SaturatingAdd(Now(), delay); }
 
-// Like DeadlineAfter, but never in the past, and never kNever, which stands for
-// no timer at all: as in Go, even the longest wait holds back a deadlock
-// report.
+// Like DeadlineAfter, but never in the past, and ShortOfNever.
 Nanos ExpiryAfter(Nanos delay);
 
 // Between the caller's clock and nanoseconds since 1970. The two ends of the
