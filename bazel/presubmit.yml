@@ -1,7 +1,7 @@
 # What the Bazel Central Registry builds before it accepts a release.
 # tools/release copies this file.
 matrix:
-  platform: [ubuntu2404]
+  platform: [ubuntu2404, ubuntu2404_arm64]
   bazel: [7.x, 8.x, 9.x]
 tasks:
   verify_targets:
