@@ -16,6 +16,9 @@
 //
 // Signals come from outside any synctest bubble, so one that reaches a bubble's
 // channel is a fatal error.
+//
+// No call here can wait. Each holds its thread for a moment, as a system call
+// does.
 
 #ifndef GORT_SIGNAL_SIGNAL_H_
 #define GORT_SIGNAL_SIGNAL_H_

@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
@@ -115,6 +117,36 @@ TEST(Signal, NotifyContextNamesTheSignalAndDivertsUntilStopped) {
   EXPECT_EQ(handled, 0);
   std::raise(SIGINT);
   EXPECT_EQ(handled, 1);
+}
+
+TEST(Signal, NotifyContextDescribesItselfAsInGo) {
+  const auto text = [](auto... signals) {
+    const auto [ctx, stop] = signal::NotifyContext(context::TODO(), signals...);
+    stop();
+    return context::WithoutCancel(ctx).String();
+  };
+  EXPECT_EQ(text(), "signal.NotifyContext(context.TODO).WithoutCancel");
+  EXPECT_EQ(text(SIGINT, SIGHUP, -1),
+            "signal.NotifyContext(context.TODO, [interrupt hangup signal -1])"
+            ".WithoutCancel");
+}
+
+TEST(Signal, OneSignalEndsEveryNotifyContextThatWasNotStopped) {
+  std::vector<std::pair<context::Context, context::CancelFunc>> all;
+  std::vector<std::pair<context::Context, context::CancelFunc>> children;
+  for (int i = 0; i < 200; ++i) {
+    all.push_back(signal::NotifyContext(context::Background(), SIGUSR1));
+    children.push_back(context::WithCancel(all.back().first));
+    if (i % 2 == 1) all.back().second();
+  }
+  std::raise(SIGUSR1);
+  for (int i = 0; const auto& [child, cancel] : children) {
+    child.Done().Recv();
+    EXPECT_EQ(context::Cause(child).message(),
+              i++ % 2 == 1 ? "context canceled"
+                           : "user defined signal 1 signal received");
+  }
+  for (const auto& [ctx, stop] : all) stop();
 }
 
 TEST(Signal, NotifyContextWorksInABubble) {

@@ -12,7 +12,10 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <string>
 
+#include "absl/strings/ascii.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/process/lifecycle.h"
 
@@ -119,6 +122,14 @@ bool TakeCaught(int signal) {
 bool IsIgnored(int signal) {
   return diversions[signal].state == State::kIgnoring ||
          ProgramAction(signal).sa_handler == SIG_IGN;
+}
+
+// Go's words, which are libc's without the capital.
+std::string DescribeSignal(int signal) {
+  if (signal <= 0 || signal > SIGSYS) return "signal " + std::to_string(signal);
+  std::string text = sigdescr_np(signal);
+  if (absl::ascii_islower(text[1])) text[0] = absl::ascii_tolower(text[0]);
+  return text;
 }
 
 }  // namespace gort::internal

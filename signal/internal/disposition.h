@@ -6,6 +6,8 @@
 
 #include <semaphore.h>
 
+#include <string>
+
 namespace gort::internal {
 
 enum class Disposition { kOriginal, kCatch, kIgnore };
@@ -22,6 +24,9 @@ bool TakeCaught(int signal);
 
 // Whether the program's action for `signal` is to ignore it. For any thread.
 bool IsIgnored(int signal);
+
+// Go's name for `signal`, such as "interrupt". For any thread.
+std::string DescribeSignal(int signal);
 
 }  // namespace gort::internal
 
