@@ -9,7 +9,7 @@ import (
 // chart draws gort's speed over Go's as SVG. The scale is logarithmic and bars
 // start at 1x, so a loss points left and is as long as the same gain.
 func chart(o options, all results) string {
-	const width, left, right, top, bar, gap = 720, 170, 650, 64, 12, 9
+	const width, left, right, top, bar, gap = 760, 210, 700, 64, 12, 9
 	colours := []string{"#9ecae1", "#2171b5", "#fdae6b", "#d94801"}
 	groups := chartGroups(o, all)
 	low, high := 0.0, 1.0
@@ -50,7 +50,7 @@ func chart(o options, all results) string {
 	return svg.String()
 }
 
-// A group of bars has one ratio for each GOMAXPROCS.
+// A group of bars has one ratio for each GOMAXPROCS. An empty one is a gap.
 type group struct {
 	name   string
 	ratios []float64
@@ -64,11 +64,14 @@ func chartGroups(o options, all results) (groups []group) {
 		}
 		groups = append(groups, g)
 	}
+	for _, s := range headlines {
+		add("mean: "+s.name, s.rows...)
+	}
+	groups = append(groups, group{})
 	for _, r := range theSet {
 		if !r.aside {
 			add(r.name, r)
 		}
 	}
-	add("geometric mean", theSet...)
 	return groups
 }

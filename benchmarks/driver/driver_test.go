@@ -30,7 +30,7 @@ func mustContain(t *testing.T, text string, parts ...string) {
 // invented gives gort a median of 10 ns on every row, and Go 20 ns on all but
 // spawn, where it has 80.
 func invented(o options) results {
-	all := results{map[trial]map[string]samples{}, map[trial]error{}}
+	all := results{samples: map[trial]map[string]samples{}, failures: map[trial]error{}}
 	for _, r := range o.rows {
 		for _, procs := range o.procs {
 			all.samples[trial{r, procs, gortSide}] = map[string]samples{"ns": {13, 9, 10}}
@@ -50,7 +50,8 @@ func TestOptionsMayFollowRows(t *testing.T) {
 
 func TestBadOptionsAreRefused(t *testing.T) {
 	for _, line := range []string{"nonesuch", "--nonesuch", "--procs 0", "--procs 1,", "--rounds 0",
-		"--scale 0", "--time 0", "--scale NaN", "--update spawn", "--update --scale 0.5"} {
+		"--scale 0", "--time 0", "--scale NaN", "--update spawn", "--update --scale 0.5",
+		"--update --compare old", "--within 0", "nonesuch-*", "["} {
 		if _, err := parseOptions(strings.Fields(line)); err == nil {
 			t.Errorf("%q was accepted", line)
 		}
@@ -88,6 +89,31 @@ func TestMeanLeavesOutTheSecondStackSize(t *testing.T) {
 	mustContain(t, speedTable(o, invented(o), &table{rows: theSet}), "| 2.00x | | **geometric mean** | | | | 8.00x |")
 }
 
+func TestTableHasTheLimitTheOtherBuildAndTheGainFromMorePs(t *testing.T) {
+	o := mustParse(t, "--compare old stage*")
+	all := invented(o)
+	for side, ns := range map[side]float64{gortSide: 4, limitSide: 3, otherSide: 5} {
+		all.samples[trial{o.rows[0], 2, side}] = map[string]samples{"ns": {ns}}
+	}
+	mustContain(t, speedTable(o, all, tables[0]), "| 4.00 | 20.0 | 5.00x | 3.00 | 0.75x | 5.00 | 1.25x | 2.50x | 1.00x |")
+}
+
+func TestSummaryAndChartGiveTheHeadlines(t *testing.T) {
+	o := mustParse(t, "--procs 2 all")
+	all := invented(o)
+	for _, r := range mustParse(t, "blocking-*").rows {
+		all.samples[trial{r, 2, goSide}] = map[string]samples{"ns": {1}}
+	}
+	mustContain(t, blocks(o, all, "")["summary"],
+		"| applications | 21 | 1.50x | jobs-300ns, 2.00x | blocking-200us, 0.10x |",
+		"| applications, not blocking | 19 | 2.00x |", "| microbenchmarks | 13 | 2.23x | spawn, 8.00x |")
+	svg := chart(o, all)
+	mustContain(t, svg, ">8.00x<", ">1.50x<")
+	if err := xml.Unmarshal([]byte(svg), new(struct{})); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestOverloadMarksWhatIsTwiceAsBadAsGo(t *testing.T) {
 	o := mustParse(t, "--procs 1 load-spinners")
 	ours, theirs := map[string]samples{}, map[string]samples{}
@@ -116,11 +142,6 @@ func TestUpdateRewritesOnlyWhatWasMeasured(t *testing.T) {
 	mustContain(t, page, "title <!-- begin set --> Measured by `benchmarks/run --update`", "| 8.00x |")
 	if strings.Contains(page, "stale") || !strings.HasSuffix(page, rest) {
 		t.Errorf("got:\n%s", page)
-	}
-	svg, _ := os.ReadFile(chartPath)
-	mustContain(t, string(svg), ">8.00x<")
-	if err := xml.Unmarshal(svg, new(struct{})); err != nil {
-		t.Error(err)
 	}
 	if _, err := pageWith(map[string]string{"absent": ""}); err == nil {
 		t.Error("a block without markers was accepted")

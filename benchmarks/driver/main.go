@@ -30,7 +30,7 @@ func main() {
 
 func run(o options) error {
 	if o.update { // Find out now, not after minutes of measuring.
-		if _, err := pageWith(blocks(o, func(*table) string { return "" })); err != nil {
+		if _, err := pageWith(blocks(o, results{}, "")); err != nil {
 			return err
 		}
 	}
@@ -42,6 +42,9 @@ func run(o options) error {
 		if len(o.chosen(t)) > 0 {
 			fmt.Print("\n", t.format(o, all, t))
 		}
+	}
+	if len(o.measuredHeadlines()) > 0 {
+		fmt.Print("\n", summary(o, all))
 	}
 	for t := range all.failures {
 		if t.side != boostSide { // Boost's failures are results, and the table shows them.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"math"
@@ -23,22 +24,30 @@ const (
 	gortSide  side = "gort"
 	bareSide  side = "without gort"
 	boostSide side = "Boost.Fiber"
+	limitSide side = "limit"       // An application's computation alone.
+	otherSide side = "other build" // That of --compare.
 )
 
 const (
 	programs  = "build/benchmarks/"
-	minTime   = 0.1 // Seconds for which a timed workload is repeated.
-	loadTime  = 3.0 // Seconds for which a load of the overload suite lasts.
+	minTime   = 0.05 // Seconds for which a timed workload is repeated.
+	loadTime  = 2.0  // Seconds for which a load of the overload suite lasts.
 	timeLimit = 3 * time.Minute
 )
 
 // build puts the programs in their own directory, where another Bazel
 // configuration cannot replace them during the run.
 func build(o options) error {
-	commands := [][]string{{"go", "build", "-C", "benchmarks", "-buildvcs=false", "-o", "../" + programs + "on_go", "./go"}}
+	commands := [][]string{
+		{"tools/ensure", "debian", "golang-golang-x-sync-dev", "golang-golang-x-time-dev"},
+		{"go", "build", "-C", "benchmarks/go", "-buildvcs=false", "-o", "../../" + programs + "on_go"},
+	}
 	targets := []string{"on_gort"}
 	if o.program != "" {
 		commands, targets = append(commands, []string{"install", o.program, programs + "on_gort"}), nil
+	}
+	if o.compare != "" {
+		commands = append(commands, []string{"install", o.compare, programs + "on_other"})
 	}
 	if o.boost {
 		commands = append(commands, []string{"tools/ensure", "debian", "libboost-fiber1.81-dev"})
@@ -75,10 +84,10 @@ func (t trial) command(o options) []string {
 		return append(words, programs+"on_go", "-test.benchtime="+seconds+"s", workload, size)
 	case boostSide:
 		words = append(words, programs+"on_boost")
-	case bareSide:
-		workload += "-bare"
-		fallthrough
+	case otherSide:
+		words = append(words, programs+"on_other")
 	default:
+		workload += map[side]string{bareSide: "-bare", limitSide: "-ideal"}[t.side]
 		words = append(words, programs+"on_gort")
 	}
 	if t.row.noRuntime {
@@ -91,22 +100,35 @@ func (t trial) command(o options) []string {
 type results struct {
 	samples  map[trial]map[string]samples
 	failures map[trial]error
+	rounds   int // How many were run.
 }
 
 // measure runs every round of every row before the next round, and rotates the
 // sides, so that a change in the machine's load falls on all alike.
 func measure(o options) results {
-	all := results{map[trial]map[string]samples{}, map[trial]error{}}
+	all := results{samples: map[trial]map[string]samples{}, failures: map[trial]error{}}
+	deadline, took := time.Now().Add(o.within), map[*row]time.Duration{}
 	for round := range o.rounds {
+		rows := slices.DeleteFunc(slices.Clone(o.rows), func(r *row) bool { return r.maxRounds != 0 && round >= r.maxRounds })
+		end := time.Now()
+		for _, r := range rows {
+			end = end.Add(took[r])
+		}
+		if round > 0 && end.After(deadline) {
+			break
+		}
+		all.rounds++
 		log.Printf("round %d of %d", round+1, o.rounds)
-		for _, r := range o.rows {
-			if r.maxRounds != 0 && round >= r.maxRounds {
-				continue
-			}
+		for _, r := range rows {
 			sides := o.sidesOf(r, round)
+			took[r] = 0
 			for _, procs := range o.procsOf(r) {
 				for i := range sides {
-					all.add(o, trial{r, procs, sides[(i+round)%len(sides)]})
+					t, start := trial{r, procs, sides[(i+round)%len(sides)]}, time.Now()
+					all.add(o, t)
+					if slices.Contains(o.sidesOf(r, round+1), t.side) {
+						took[r] += time.Since(start)
+					}
 				}
 			}
 		}
@@ -120,6 +142,9 @@ func (all results) add(o options, t trial) {
 	}
 	words := t.command(o)
 	figures, err := runOnce(words, t.row.reports())
+	if t.side == otherSide && errors.Is(err, errNoWorkload) {
+		return
+	}
 	if err != nil {
 		log.Printf("%s: %v", strings.Join(words, " "), err)
 		all.failures[t] = err
@@ -137,6 +162,8 @@ func (all results) add(o options, t trial) {
 	}
 }
 
+var errNoWorkload = errors.New("the program has no such workload")
+
 // runOnce runs a command that starts with environment variables.
 func runOnce(words []string, wanted []figure) (map[string]float64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit)
@@ -147,6 +174,9 @@ func runOnce(words []string, wanted []figure) (map[string]float64, error) {
 	output, err := command.Output()
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("not finished after %v", timeLimit)
+	}
+	if strings.Contains(stderr.String(), "Failed to match any benchmarks") {
+		return nil, errNoWorkload
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, &stderr)

@@ -8,20 +8,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const usage = `usage: benchmarks/run [OPTION...] [ROW...]
 
 Builds the workloads on gort and in Go, and times them in turns. A ROW is a name
-from --list, or a whole table: "applications", "set" (the default), "idioms",
-"threads", "overload" or "extras"; or "all".
+from --list; a pattern such as 'io-*'; a whole table: "applications", "set" (the
+default), "features", "idioms", "threads", "overload" or "extras"; or "all".
 
   --procs 1,2     the values of GOMAXPROCS, for rows that do not fix their own
   --rounds 5      runs of each program; slow rows take fewer
+  --within 8m     starts no further round that would end later than this
   --scale 1       multiplies each row's size: try "--scale 10 overload"
   --time 1        multiplies how long a workload is repeated, or a load lasts
   --boost         times Boost.Fiber too
   --program FILE  runs this build of //benchmarks:on_gort, and makes none
+  --compare FILE  times this other build too, such as an earlier commit's
   --update        rewrites the tables of docs/performance.md that ran in full
   --verbose       prints each command and its figures
   --list          prints the rows and their sizes
@@ -31,7 +34,8 @@ type options struct {
 	rows                         []*row
 	procs                        []int
 	rounds                       int
-	program                      string
+	program, compare             string
+	within                       time.Duration
 	time                         float64
 	scale                        float64
 	boost, update, verbose, list bool
@@ -42,6 +46,8 @@ func parseOptions(args []string) (o options, err error) {
 	flags.SetOutput(io.Discard)
 	procs := flags.String("procs", "1,2", "")
 	flags.StringVar(&o.program, "program", "", "")
+	flags.StringVar(&o.compare, "compare", "", "")
+	flags.DurationVar(&o.within, "within", 24*time.Hour, "")
 	flags.Float64Var(&o.time, "time", 1, "")
 	flags.IntVar(&o.rounds, "rounds", 5, "")
 	flags.Float64Var(&o.scale, "scale", 1, "")
@@ -94,6 +100,10 @@ func (o options) validate() error {
 		return errors.New("--scale must be above 0 and at most 100")
 	case !(o.time > 0 && o.time <= 30):
 		return errors.New("--time must be above 0 and at most 30")
+	case o.within <= 0:
+		return errors.New("--within must be above 0")
+	case o.update && o.compare != "":
+		return errors.New("--update records only this build, so it does not go with --compare")
 	case o.update && o.scale != 1:
 		return errors.New("--update records only the usual sizes, so it does not go with --scale")
 	case o.update && !slices.ContainsFunc(tables, o.covers):
@@ -124,6 +134,12 @@ func (o options) sidesOf(r *row, round int) []side {
 	}
 	if o.boost && r.boost && (round == 0 || r.maxRounds == 0) { // It takes many seconds on slow rows.
 		sides = append(sides, boostSide)
+	}
+	if slices.Contains(applications, r) {
+		sides = append(sides, limitSide)
+	}
+	if o.compare != "" {
+		sides = append(sides, otherSide)
 	}
 	return sides
 }

@@ -16,10 +16,9 @@ const (
 
 // updatePage rewrites each block whose rows have all been measured.
 func updatePage(o options, all results, args []string) error {
-	origin := fmt.Sprintf("Measured by `benchmarks/run %s` on %s.\n\n", strings.Join(args, " "), machine())
-	texts := blocks(o, func(t *table) string { return origin + t.format(o, all, t) })
-	if texts["set"] != "" {
-		texts["set"] += "\n![gort's speed as a multiple of Go's](performance.svg)\n"
+	origin := fmt.Sprintf("Measured by `benchmarks/run %s`, in %d rounds, on %s.\n\n", strings.Join(args, " "), all.rounds, machine())
+	texts := blocks(o, all, origin)
+	if texts["summary"] != "" {
 		if err := os.WriteFile(chartPath, []byte(chart(o, all)), 0o644); err != nil {
 			return err
 		}
@@ -32,12 +31,15 @@ func updatePage(o options, all results, args []string) error {
 }
 
 // blocks returns the text of each table that is run in full, by its name.
-func blocks(o options, text func(*table) string) map[string]string {
+func blocks(o options, all results, origin string) map[string]string {
 	texts := map[string]string{}
 	for _, t := range tables {
 		if o.covers(t) {
-			texts[t.name] = text(t)
+			texts[t.name] = origin + t.format(o, all, t)
 		}
+	}
+	if len(o.measuredHeadlines()) == len(headlines) {
+		texts["summary"] = summary(o, all)
 	}
 	return texts
 }

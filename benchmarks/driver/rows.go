@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 )
 
@@ -34,6 +35,7 @@ type table struct {
 var tables = []*table{
 	{"applications", applications, speedTable},
 	{"set", theSet, speedTable},
+	{"features", features, speedTable},
 	{"idioms", idioms, speedTable},
 	{"threads", threads, threadsTable},
 	{"overload", overload, overloadTables},
@@ -63,6 +65,7 @@ var applications = []*row{
 	{name: "jobs-3us", size: 8_000, work: "the same, of 3 µs"},
 	{name: "direct-300ns", size: 25_000, work: "a 0.3 µs job, in a pool of 8 workers between unbuffered channels"},
 	{name: "direct-1us", size: 15_000, work: "the same, of 1 µs"},
+	{name: "direct-2us", size: 10_000, work: "the same, of 2 µs"},
 	{name: "direct-3us", size: 8_000, work: "the same, of 3 µs"},
 	{name: "pairs-2", size: 12_000, work: "a question and its answer, of 1 µs each, in 2 independent pairs"},
 	{name: "pairs-16", size: 12_000, work: "the same, in 16 pairs"},
@@ -94,8 +97,77 @@ var theSet = []*row{
 	{name: "sieve", size: 3_000, boost: true, maxRounds: 3, work: "a prime, of the first 3,000"},
 	{name: "skynet", size: 1_111_111, boost: true, maxRounds: 3, work: "a goroutine, in a tree of 1,111,111 with fan-out 10"},
 	{name: "request", size: 32_000, work: "a call with WithTimeout, a reply channel and a select; 64 clients, 8 workers"},
-	{name: "park", size: 1_000_000, boost: true, maxRounds: 3, work: "a goroutine, of a million parked and then released"},
-	{name: "park-256k", size: 1_000_000, aside: true, maxRounds: 3, work: "the same, after SetDefaultStackSize(256 KiB); not in the mean"},
+	{name: "park", size: 1_000_000, boost: true, maxRounds: 1, work: "a goroutine, of a million parked and then released"},
+	{name: "park-256k", size: 1_000_000, aside: true, procs: two, maxRounds: 1, work: "the same, after SetDefaultStackSize(256 KiB); not in the mean"},
+}
+
+// features has the rest of the API, each part through the calls that programs make.
+var features = []*row{
+	{name: "error-new", size: 100_000, work: "an error with a text of 17 bytes"},
+	{name: "error-wrap", size: 40_000, work: "a Wrap of an error; in Go, Errorf with %w"},
+	{name: "error-unwrap", size: 100_000, work: "an Unwrap"},
+	{name: "error-join", size: 30_000, work: "a Join of three errors"},
+	{name: "error-is", size: 200_000, work: "an Is that finds its target under three Wraps"},
+	{name: "error-is-not", size: 200_000, work: "an Is that does not find Eof there"},
+	{name: "error-errno", size: 200_000, work: "finding the error number there"},
+
+	{name: "io-eof", size: 400_000, work: "a Read at the end of a stream, and the comparison with Eof"},
+	{name: "io-read", size: 400_000, work: "a Read of 40 bytes through an io::Reader"},
+	{name: "io-read-full", size: 300_000, work: "a ReadFull of 12 bytes from a bufio::Reader"},
+	{name: "io-read-all-small", size: 30_000, work: "a ReadAll of 700 bytes"},
+	{name: "io-read-all-large", size: 40, work: "a ReadAll of 1.3 MB"},
+	{name: "io-copy-text", size: 100_000, work: "a Copy of a new string reader's 300 bytes to a Buffer"},
+	{name: "io-copy-small", size: 50_000, work: "a CopyN of 450 bytes, between types with only Read and Write"},
+	{name: "io-copy-large", size: 400, work: "the same, of 900 KB"},
+	{name: "io-copy-buffer", size: 200, work: "a CopyN of 170 KB to a new Buffer"},
+	{name: "io-multi-reader", size: 10_000, work: "a Copy of a new MultiReader of three short texts"},
+	{name: "io-tee", size: 200_000, work: "a Read of 200 bytes, teed to a MultiWriter of two"},
+	{name: "io-section", size: 400_000, work: "a ReadAt of 60 bytes from a SectionReader"},
+	{name: "io-buffer", size: 600_000, work: "44 bytes written to a Buffer, and read"},
+
+	{name: "bufio-read-byte", size: 3_000_000, work: "a ReadByte"},
+	{name: "bufio-read-rune", size: 2_000_000, work: "a ReadRune, of mostly ASCII"},
+	{name: "bufio-read-string", size: 200_000, work: "a ReadString of a 44-byte line"},
+	{name: "bufio-scan-lines", size: 400_000, work: "a Scan of such a line"},
+	{name: "bufio-scan-words", size: 400_000, work: "a Scan of a word"},
+	{name: "bufio-scan-own", size: 400_000, work: "a Scan of a field, by the program's own split function"},
+	{name: "bufio-scan-short", size: 20_000, work: "a new Scanner, over three lines"},
+	{name: "bufio-write-byte", size: 3_000_000, work: "a WriteByte"},
+	{name: "bufio-write-string", size: 1_000_000, work: "a WriteString of 27 bytes"},
+
+	{name: "pipe-io-small", size: 20_000, work: "a write of 90 bytes through an io::Pipe"},
+	{name: "pipe-io-large", size: 3_000, work: "the same, of 50 KB, in three reads"},
+	{name: "pipe-net-small", size: 20_000, work: "a write of 90 bytes through a net::Pipe"},
+	{name: "pipe-net-large", size: 3_000, work: "the same, of 50 KB, in three reads"},
+
+	{name: "errgroup", size: 24_000, work: "a task, in groups of 6 with a context"},
+	{name: "errgroup-limit", size: 24_000, work: "a task, in groups of 300 with a limit of 5"},
+	{name: "semaphore-free", size: 200_000, work: "an Acquire and a Release that never wait"},
+	{name: "semaphore-scarce", size: 24_000, work: "the same round a Gosched, with room for 2 of 12 goroutines"},
+	{name: "singleflight-alone", size: 48_000, work: "a Do, with a key for each of 12 goroutines"},
+	{name: "singleflight-shared", size: 48_000, work: "a Do, with one key for all"},
+	{name: "rate-allow", size: 100_000, work: "an Allow that succeeds"},
+	{name: "rate-wait", size: 80_000, work: "a Wait that need not wait"},
+
+	{name: "context-value", size: 400_000, work: "a Value that is found 7 contexts up"},
+	{name: "context-with-value", size: 200_000, work: "a WithValue of one shared context, and a Value"},
+	{name: "context-tree-small", size: 52_000, work: "a context, in trees of 13 that are made and canceled"},
+	{name: "context-tree-large", size: 48_000, work: "the same, in trees of 3,000"},
+	{name: "context-after-func", size: 60_000, work: "an AfterFunc on one shared context, and its stop"},
+	{name: "ticker-new", size: 40_000, work: "a NewTicker, a poll and a Stop"},
+	{name: "ticker-ticks", size: 45_000, work: "a tick, among 1,500 tickers of 70 µs"},
+	{name: "selector-small", size: 40_000, work: "a Selector's choice among 5 channels; in Go, reflect.Select"},
+	{name: "selector-large", size: 4_500, work: "the same, among 90"},
+
+	{name: "net-udp", size: 1_500, work: "a round trip of a 350-byte datagram on loopback"},
+	{name: "net-accept", size: 300, work: "a TCP connection, dialed, accepted and closed"},
+	{name: "net-proxy", size: 400, work: "100 KB through a Copy from one TCP connection to another"},
+
+	{name: "chan-string-short", size: 200_000, work: "a string of 11 bytes through a 100-slot channel"},
+	{name: "chan-string-long", size: 200_000, work: "the same, of 180 bytes, which C++ copies and Go shares"},
+	{name: "chan-pointer", size: 150_000, work: "a pointer to a new 48-byte object through such a channel"},
+	{name: "chan-struct", size: 60_000, work: "a struct of 1 KB through such a channel"},
+	{name: "chan-struct-direct", size: 40_000, work: "the same, through an unbuffered channel"},
 }
 
 var idioms = []*row{
@@ -137,8 +209,7 @@ var extras = append([]*row{
 	{name: "pool", size: 1_600_000, work: "a Get and a Put on a sync.Pool, among 8 goroutines"},
 	{name: "timers-1k", program: "timers", size: 1_000, procs: two, work: "a Stop and an AfterFunc, with 1,000 pending"},
 	{name: "timers-1m", program: "timers", size: 1_000_000, procs: two, maxRounds: 1, work: "the same, with a million pending"},
-	{name: "parked-100k", program: "parked", size: 100_000, procs: two, figures: footprint, work: "100,000 goroutines parked; resident memory and page tables"},
-	{name: "parked-1m", program: "parked", size: 1_000_000, procs: two, maxRounds: 1, figures: footprint, work: "the same, with a million"},
+	{name: "parked-100k", program: "parked", size: 100_000, procs: two, maxRounds: 3, figures: footprint, work: "100,000 goroutines parked; resident memory and page tables"},
 	{name: "idle", size: 1_000, procs: two, maxRounds: 1, figures: []figure{{"cpu", "% of a core"}}, work: "1 s with every goroutine parked"},
 	{name: "crunch", size: 600, procs: two, maxRounds: 1, figures: []figure{{"time", "% of ideal time"}, {"threads", "threads at peak"}}, work: "600 goroutines that compute for 15 ms each"},
 	{name: "spinners", size: 40, procs: two, maxRounds: 3, figures: delay, work: "lateness of a 1 ms sleep among 4 spinning goroutines"},
@@ -162,7 +233,8 @@ func withManyProcs(names ...string) (rows []*row) {
 }
 
 // findRows returns the named rows, in the order of the tables. A table's name
-// stands for its rows, and "all" for every row.
+// stands for its rows, "all" for every row, and a pattern such as "io-*" for
+// those that it matches.
 func findRows(names []string) ([]*row, error) {
 	var all []*row
 	groups := map[string][]*row{}
@@ -170,12 +242,15 @@ func findRows(names []string) ([]*row, error) {
 		all, groups[t.name] = append(all, t.rows...), t.rows
 	}
 	groups["all"] = all
-	for _, r := range all {
-		groups[r.name] = []*row{r}
-	}
 	var chosen []*row
 	for _, name := range names {
 		if groups[name] == nil {
+			groups[name] = slices.DeleteFunc(slices.Clone(all), func(r *row) bool {
+				matches, _ := path.Match(name, r.name)
+				return !matches
+			})
+		}
+		if len(groups[name]) == 0 {
 			return nil, fmt.Errorf("there is no row %q; --list shows them", name)
 		}
 		chosen = append(chosen, groups[name]...)

@@ -9,29 +9,42 @@ import (
 	"unicode/utf8"
 )
 
-// speedTable has a group of columns for each GOMAXPROCS.
+// speedTable has a group of columns for each GOMAXPROCS, and then what each
+// side gains from the last over the first.
 func speedTable(o options, all results, t *table) string {
 	rows := o.chosen(t)
-	withBoost := o.boost && slices.ContainsFunc(rows, func(r *row) bool { return r.boost })
-	lines := [][]string{{"Row", "One operation"}}
-	for _, r := range rows {
-		lines = append(lines, []string{r.name, r.work})
+	rivals := []side{goSide}
+	for _, rival := range []side{limitSide, boostSide, otherSide} {
+		if slices.ContainsFunc(rows, func(r *row) bool { return slices.Contains(o.sidesOf(r, 0), rival) }) {
+			rivals = append(rivals, rival)
+		}
 	}
-	means := []string{"**geometric mean**", ""}
+	header, means := []string{"Row", "One operation"}, []string{"**geometric mean**", ""}
 	for _, procs := range o.procs {
-		lines[0] = append(lines[0], "ns at "+countOfPs(procs)+": gort", "Go", "Go ÷ gort")
-		means = append(means, "", "", formatRatio(all.meanRatio(rows, procs, goSide)))
-		if withBoost {
-			lines[0] = append(lines[0], "Boost.Fiber", "÷ gort")
-			means = append(means, "", formatRatio(all.meanRatio(rows, procs, boostSide)))
+		header, means = append(header, "ns at "+countOfPs(procs)+": gort"), append(means, "")
+		for _, rival := range rivals {
+			header = append(header, string(rival), "÷ gort")
+			means = append(means, "", formatRatio(all.meanRatio(rows, procs, rival)))
 		}
-		for i, r := range rows {
-			rivals := []side{goSide}
-			if withBoost {
-				rivals = append(rivals, boostSide)
+	}
+	fewest, most := slices.Min(o.procs), slices.Max(o.procs)
+	if fewest != most {
+		header = append(header, countOfPs(fewest)+" ÷ "+countOfPs(most)+": gort", "Go")
+		means = append(means, "", "")
+	}
+	lines := [][]string{header}
+	for _, r := range rows {
+		line := []string{r.name, r.work}
+		for _, procs := range o.procs {
+			line = append(line, all.cells(r, procs, "ns", rivals...)...)
+		}
+		if fewest != most {
+			for _, s := range []side{gortSide, goSide} {
+				gain := all.samples[trial{r, fewest, s}]["ns"].median() / all.samples[trial{r, most, s}]["ns"].median()
+				line = append(line, formatRatio(gain))
 			}
-			lines[i+1] = append(lines[i+1], all.cells(r, procs, "ns", rivals...)...)
 		}
+		lines = append(lines, line)
 	}
 	return markdown(append(lines, means), 2)
 }

@@ -11,6 +11,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -45,6 +46,7 @@ var timed = map[string]func(size int){
 	"jobs-3us":       func(size int) { workerPool(size, 3000, 128) },
 	"direct-300ns":   func(size int) { workerPool(size, 300, 0) },
 	"direct-1us":     func(size int) { workerPool(size, 1000, 0) },
+	"direct-2us":     func(size int) { workerPool(size, 2000, 0) },
 	"direct-3us":     func(size int) { workerPool(size, 3000, 0) },
 	"pairs-2":        func(size int) { pairs(size, 2) },
 	"pairs-16":       func(size int) { pairs(size, 16) },
@@ -108,6 +110,8 @@ func main() {
 	log.SetFlags(0)
 	testing.Init()
 	flag.Parse()
+	maps.Copy(timed, streams)
+	maps.Copy(timed, features)
 	name := flag.Arg(0)
 	size, err := strconv.Atoi(flag.Arg(1))
 	if err != nil || size < 1 || timed[name] == nil && probes[name] == nil {

@@ -255,6 +255,19 @@ void Multiplex(int size) {
   server->Close();
 }
 
+// The limit of a workload whose operation computes `kPieces` times for
+// `kNanos`: that computation alone, shared evenly among the Ps.
+template <int kNanos, int kPieces>
+void Ideal(int size) {
+  const int64_t want = Work(kSeed, kNanos);
+  const int procs = GOMAXPROCS(0);
+  InParallel(procs, [&](int first) {
+    for (int i = first; i < size * kPieces; i += procs) {
+      CheckEqual(Work(kSeed, kNanos), want);
+    }
+  });
+}
+
 }  // namespace
 
 void SendSeeds(const Chan<int64_t>& out, int count) {
@@ -280,6 +293,7 @@ void AddApplications() {
   AddTimed("jobs-3us", [](int size) { WorkerPool(size, 3000, 128); });
   AddTimed("direct-300ns", [](int size) { WorkerPool(size, 300, 0); });
   AddTimed("direct-1us", [](int size) { WorkerPool(size, 1000, 0); });
+  AddTimed("direct-2us", [](int size) { WorkerPool(size, 2000, 0); });
   AddTimed("direct-3us", [](int size) { WorkerPool(size, 3000, 0); });
   AddTimed("pairs-2", [](int size) { Pairs(size, 2); });
   AddTimed("pairs-16", [](int size) { Pairs(size, 16); });
@@ -295,6 +309,28 @@ void AddApplications() {
   AddTimed("blocking-10us", [](int size) { BlockingCalls(size, 10); });
   AddTimed("blocking-200us", [](int size) { BlockingCalls(size, 200); });
   AddTimed("mux", Multiplex);
+
+  AddTimed("jobs-300ns-ideal", Ideal<300, 1>);
+  AddTimed("jobs-1us-ideal", Ideal<1000, 1>);
+  AddTimed("jobs-3us-ideal", Ideal<3000, 1>);
+  AddTimed("direct-300ns-ideal", Ideal<300, 1>);
+  AddTimed("direct-1us-ideal", Ideal<1000, 1>);
+  AddTimed("direct-2us-ideal", Ideal<2000, 1>);
+  AddTimed("direct-3us-ideal", Ideal<3000, 1>);
+  AddTimed("pairs-2-ideal", Ideal<1000, 2>);
+  AddTimed("pairs-16-ideal", Ideal<1000, 2>);
+  AddTimed("stages-ideal", Ideal<600, 4>);
+  AddTimed("phases-10us-ideal", Ideal<10'000, 4>);
+  AddTimed("phases-100us-ideal", Ideal<100'000, 4>);
+  AddTimed("bursts-ideal", Ideal<20'000, 16>);
+  AddTimed("fork-join-ideal", Ideal<2000, 1>);
+  AddTimed("transfers-ideal", Ideal<350, 2>);
+  AddTimed("publish-ideal", Ideal<300, 200>);
+  AddTimed("scatter-ideal", Ideal<2000, 8>);
+  AddTimed("sleepers-ideal", Ideal<1000, 1>);
+  AddTimed("blocking-10us-ideal", Ideal<5000, 1>);
+  AddTimed("blocking-200us-ideal", Ideal<5000, 1>);
+  AddTimed("mux-ideal", Ideal<1000, 1>);
 }
 
 }  // namespace gort::benchmarks

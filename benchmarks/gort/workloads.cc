@@ -41,6 +41,8 @@ int main(int argc, char** argv) {
   }
   AddSet();
   AddApplications();
+  AddStreams();
+  AddFeatures();
   AddIdioms();
   AddThreadLocks();
   AddLoads();

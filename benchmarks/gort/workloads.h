@@ -16,6 +16,8 @@ namespace gort::benchmarks {
 
 void AddSet();
 void AddApplications();
+void AddStreams();
+void AddFeatures();
 void AddIdioms();
 void AddPlainThreads();
 void AddThreadLocks();
@@ -29,6 +31,11 @@ void InParallel(int count, const auto& body) {
   sync::WaitGroup wg;
   for (int i = 0; i < count; ++i) wg.Go([&body, i] { body(i); });
   wg.Wait();
+}
+
+// Gives each of 4 goroutines its part of `size`, as `steps(count)`.
+void Split(int size, const auto& steps) {
+  InParallel(4, [&](int) { steps(size / 4); });
 }
 
 // Parks `count` goroutines on a channel, calls `action`, and lets them end.
