@@ -28,7 +28,7 @@ CORE_PACKAGES = [
     "xsync",
 ]
 
-_LIBC_LOCKS = []
+_LIBC_LOCKS = [Label("//gort/internal:libc")]
 
 _CORE_OF = {Label("//" + package): Label("//%s:core" % package) for package in CORE_PACKAGES}
 

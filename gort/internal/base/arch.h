@@ -1,4 +1,5 @@
-// What differs between processors, apart from the switch itself.
+// What gort requires of a build, and what differs between processors, apart
+// from the switch itself. Every public header includes this one first.
 
 #ifndef GORT_INTERNAL_BASE_ARCH_H_
 #define GORT_INTERNAL_BASE_ARCH_H_
@@ -7,15 +8,19 @@
 #error "gort needs C++20: pass -std=c++20 (in Bazel, --cxxopt=-std=c++20)"
 #include "gort needs C++20"  // Stops the compiler after that one error.
 #endif
+#ifndef __cpp_exceptions
+#error "gort needs exceptions: compile without -fno-exceptions"
+#include "gort needs exceptions"
+#endif
 #if !defined(__linux__) || !(defined(__x86_64__) || defined(__aarch64__))
 #error "gort supports only Linux, on x86-64 and aarch64"
 #endif
 
 #include <cstddef>
 
-#ifndef __GLIBC__
-#error "gort needs glibc: it does not support musl or any other C library"
-#include "gort needs glibc"  // Stops the compiler after that one error.
+#if !defined(__GLIBC__) || __GLIBC__ * 100 + __GLIBC_MINOR__ < 234
+#error "gort needs glibc 2.34 or later, and supports no other C library"
+#include "gort needs glibc"
 #endif
 
 namespace gort::internal {
@@ -31,7 +36,8 @@ inline void CpuRelax() {
 #endif
 }
 
-// Of the code that a signal interrupted. `Context` is ucontext_t.
+// These three describe the code that a signal interrupted. `Context` is
+// ucontext_t, whose header is too large to include here.
 template <typename Context>
 std::size_t StackPointerOf(const Context& context) {
 #if defined(__x86_64__)
@@ -52,47 +58,21 @@ std::size_t ProgramCounterOf(const Context& context) {
 #endif
 }
 
-// A system call, as procfs shows one that is in progress.
-struct SystemCall {
-  long number = -1;  // Negative for none.
-  std::size_t first_argument = 0;
-  std::size_t sp = 0;
-  std::size_t pc = 0;  // Just after the instruction that made it.
-};
-
-// Whether a signal interrupted a system call that was blocked. If that was
-// `call`, it is made again when the handler returns, also where the kernel
-// would have it fail with `eintr`.
+// Whether it was blocked in a system call. The kernel has then either made the
+// call fail with EINTR, or stepped back to its instruction, to make it again.
 template <typename Context>
-bool RestartInterruptedCall(Context& context, const SystemCall& call,
-                            int eintr) {
-#if defined(__x86_64__)
-  constexpr int kRax = 13, kRip = 16;
-  constexpr unsigned char kInstruction[] = {0x0f, 0x05};
-  auto& pc = context.uc_mcontext.gregs[kRip];
-  auto& result = context.uc_mcontext.gregs[kRax];
-  const auto overwritten = call.number;
-#else
-  constexpr unsigned char kInstruction[] = {0x01, 0x00, 0x00, 0xd4};
-  auto& pc = context.uc_mcontext.pc;
-  auto& result = context.uc_mcontext.regs[0];
-  const auto overwritten = call.first_argument;
-#endif
-  // The kernel either fails the call, or steps back to make it again.
-  const bool failed = static_cast<long>(result) == -eintr;
-  if (failed && ProgramCounterOf(context) == call.pc &&
-      StackPointerOf(context) == call.sp) {
-    pc -= sizeof kInstruction;
-    result = overwritten;
-    return true;
-  }
+bool WasInSystemCall(const Context& context) {
+  constexpr int kInterrupted = -4;  // -EINTR.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  const auto* code = reinterpret_cast<const unsigned char*>(pc) -
-                     (failed ? sizeof kInstruction : 0);
-  for (const unsigned char byte : kInstruction) {
-    if (*code++ != byte) return false;
-  }
-  return true;
+  const auto* code = reinterpret_cast<const char*>(ProgramCounterOf(context));
+#if defined(__x86_64__)
+  constexpr int kRax = 13;
+  return context.uc_mcontext.gregs[kRax] == kInterrupted ||
+         (code[0] == 0x0f && code[1] == 0x05);
+#else
+  return static_cast<long>(context.uc_mcontext.regs[0]) == kInterrupted ||
+         *reinterpret_cast<const unsigned*>(code) == 0xd4000001;
+#endif
 }
 
 // The address of this thread's `gort_thread_state`. A compiler assumes that a

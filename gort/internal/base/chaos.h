@@ -1,4 +1,5 @@
-// Widens race windows, in builds with GORT_CHAOS defined. For tests only.
+// Random delays that make races show, in stress tests that are built with
+// GORT_CHAOS defined. Other builds compile them to nothing.
 
 #ifndef GORT_INTERNAL_BASE_CHAOS_H_
 #define GORT_INTERNAL_BASE_CHAOS_H_

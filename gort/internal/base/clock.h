@@ -31,8 +31,9 @@ constexpr Nanos ShortOfNever(Nanos when) {
 // The kernel's clock, which std::chrono::steady_clock reads too. Positive.
 Nanos RealNow();
 
-// What to add to `RealNow` to get the nanoseconds since 1970. Never too much.
-// It settles, and then changes only when the system's date is set.
+// What to add to `RealNow` to get the nanoseconds since 1970. It errs only on
+// the low side, settles after a few calls, and then changes only when the
+// system's date is set.
 Nanos RealWallOffset();
 
 constexpr Nanos SaturatingAdd(Nanos a, Nanos b) {

@@ -1,6 +1,5 @@
 #include "gort/internal/base/environment.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,19 +24,12 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// Empty if it cannot be opened. A stream might take a standard descriptor.
+// The whole file, or nothing if it cannot be read.
 std::string ReadFile(const std::string& path) {
-  std::string text;
-  const int fd =
-      MoveAboveStandardStreams(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (fd < 0) return text;
-  std::array<char, 4096> chunk;
-  for (ssize_t size = 0;
-       (size = TEMP_FAILURE_RETRY(read(fd, chunk.data(), chunk.size()))) > 0;) {
-    text.append(chunk.data(), static_cast<size_t>(size));
+  for (std::string text(4096, '\0');; text.resize(8 * text.size())) {
+    const std::string_view read = ReadKernelFile(path.c_str(), text);
+    if (read.size() < text.size()) return std::string(read);
   }
-  close(fd);
-  return text;
 }
 
 bool ListsCpu(const std::string& comma_separated) {

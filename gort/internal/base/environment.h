@@ -1,13 +1,15 @@
-// How many CPUs the process may use.
+// What the process's surroundings ask of the runtime: how many CPUs it may use,
+// and the settings in its environment.
 
 #ifndef GORT_INTERNAL_BASE_ENVIRONMENT_H_
 #define GORT_INTERNAL_BASE_ENVIRONMENT_H_
 
+#include <sched.h>
+#include <sys/types.h>
+
 #include <array>
 #include <optional>
-#include <sched.h>
 #include <string_view>
-#include <sys/types.h>
 
 namespace gort::internal {
 
@@ -31,13 +33,10 @@ std::optional<int> CgroupCpuLimit(std::string_view root = "");
 // Go's rule: a cgroup's `limit`, if any, lowers `cpus`, but never below 2.
 int LimitedProcs(int cpus, int limit);
 
-// Settings from the environment.
-
-
-// Empty if it is not set.
+// The value of a variable, which is empty if it is not set.
 std::string_view Environment(const char* name);
 
-// As strict as Go: a sign, digits, and nothing else.
+// As strict as Go: it takes a sign, digits, and nothing else.
 std::optional<int> ParseNumber(std::string_view text);
 
 // The last `key=number` in GODEBUG, as it stood when first read.

@@ -1,5 +1,7 @@
-// An asymmetric fence: together the two order like a pair of sequentially
-// consistent fences, but the frequent side is nearly free.
+// An asymmetric fence, for a protocol with a frequent side and a rare one. A
+// LightFence and a HeavyFence order memory like two sequentially consistent
+// fences. The light one is nearly free, because the heavy one has the kernel
+// run a fence on every thread of the process (membarrier).
 
 #ifndef GORT_INTERNAL_BASE_FENCE_H_
 #define GORT_INTERNAL_BASE_FENCE_H_
@@ -26,7 +28,7 @@ inline void LightFence() {
   }
 }
 
-// Some microseconds, and an interrupt for each running thread.
+// Takes some microseconds, and interrupts each running thread.
 void HeavyFence();
 // Returns false where HeavyFence would be a fatal error.
 [[nodiscard]] bool TryHeavyFence();

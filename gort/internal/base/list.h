@@ -1,13 +1,15 @@
-// An intrusive doubly linked list, for waiters that live on parked stacks.
+// Intrusive lists, which never allocate: a doubly linked one, for waiters that
+// live on parked stacks, and the free lists of Gs and stacks.
 
 #ifndef GORT_INTERNAL_BASE_LIST_H_
 #define GORT_INTERNAL_BASE_LIST_H_
 
-#include "gort/internal/base/spin_lock.h"
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+
+#include "gort/internal/base/spin_lock.h"
 
 namespace gort::internal {
 
@@ -66,10 +68,10 @@ class List {
   Node* tail_ = nullptr;
 };
 
-// Free lists for Gs and stacks: a cache on each P, which trades whole batches
-// with a shared depot, so that the depot's lock is seldom taken.
-
-
+// A free list is a Cache on each P, which trades whole batches of nodes with a
+// shared Depot, so that the depot's lock is seldom taken. The first node of a
+// batch links it to the next batch.
+//
 // A `Node` has `Node* next`, `BatchLinks<Node> batch` and `kBatchSize`.
 template <typename Node>
 struct BatchLinks {
@@ -145,7 +147,8 @@ class Depot {
   int64_t fewest_ = 0;
 };
 
-// At most two batches, so that use which hovers at a batch's edge stays local.
+// It holds up to two batches. With one, a P that took and put a single node at
+// the batch's edge would go to the depot each time.
 template <typename Node>
 class Cache {
  public:
@@ -156,7 +159,7 @@ class Cache {
     return current_.Pop();
   }
 
-  // After Take has failed.
+  // Called when Take has returned null.
   void Refill(Batch<Node> batch) { current_ = batch; }
 
   // `node` itself stays here, out of other threads' reach.

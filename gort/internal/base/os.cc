@@ -1,10 +1,12 @@
 #include "gort/internal/base/os.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,77 +14,64 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <charconv>
 #include <csignal>
 #include <cstdarg>
-#include <cstdint>
 #include <cstdio>
-#include <ctime>
-#include <span>
-#include <string_view>
+#include <cstdlib>
 
 #include "gort/internal/base/chaos.h"
-#include "gort/internal/base/clock.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
+
+// A weak reference keeps the linker from copying this variable of the loader's
+// into the program.
+#pragma weak _r_debug
 
 namespace gort::internal {
 namespace {
 
 using Buffer = std::array<char, 512>;
 
-// glibc keeps this count for debuggers. Looking it up takes the loader's lock,
-// which sysmon must not.
-const auto* const glibc_thread_count =
-    static_cast<const unsigned*>(dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
+constinit std::atomic<bool> membarrier_refused = false;
 
-std::optional<int> LeadingNumber(std::string_view text) {
-  int number = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec !=
-      std::errc()) {
-    return std::nullopt;
+// The code of libc, the loader, malloc and the vDSO. It is written once, before
+// there is an M to read it.
+constinit std::array<LoadedSegment, 4> system_code = {};
+
+template <typename Number = int>
+std::optional<Number> LeadingNumber(std::string_view text, int base = 10) {
+  Number number = 0;
+  const auto result = std::from_chars(text.begin(), text.end(), number, base);
+  return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+// Removes the last number, such as " 0x7f10", from `text`, and returns it.
+uintptr_t TakeLastHex(std::string_view& text) {
+  const size_t at = text.rfind(" 0x");
+  if (at == text.npos) return 0;
+  const std::string_view digits = text.substr(at + 3);
+  text = text.substr(0, at);
+  return LeadingNumber<uintptr_t>(digits, 16).value_or(0);
+}
+
+// The procfs of another PID namespace knows our threads by other numbers, or
+// not at all. It is ours if it knows this process by the right one.
+std::string_view ReadThreadFile(pid_t tid, const char* name, Buffer& buffer) {
+  const ErrnoSaver saver;
+  std::array<char, 48> path = {};
+  if (readlink("/proc/self", path.data(), path.size() - 1) <= 0 ||
+      LeadingNumber(path.data()) != getpid()) {
+    return {};
   }
-  return number;
-}
-
-// The raw calls are no cancellation points, and no sanitizer watches them.
-std::string_view ReadStart(const char* path, std::span<char> buffer) {
-  const ErrnoSaver saver;
-  const int fd = MoveAboveStandardStreams(static_cast<int>(
-      syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)));
-  if (fd < 0) return {};
-  const long size = syscall(SYS_read, fd, buffer.data(), buffer.size());
-  syscall(SYS_close, fd);
-  return {buffer.data(), static_cast<size_t>(std::max(size, 0L))};
-}
-
-// Another PID namespace's procfs knows the threads by other numbers, or not at
-// all.
-bool ProcfsIsOurs() {
-  const ErrnoSaver saver;
-  std::array<char, 16> self = {};
-  return readlink("/proc/self", self.data(), self.size()) > 0 &&
-         LeadingNumber({self.data(), self.size()}) == getpid();
-}
-
-std::string_view ReadThreadFile(pid_t tid, const char* name,
-                                std::span<char> buffer) {
-  if (!ProcfsIsOurs()) return {};
-  std::array<char, 48> path;
   std::snprintf(path.data(), path.size(), "/proc/self/task/%d/%s", tid, name);
-  return ReadStart(path.data(), buffer);
+  return ReadKernelFile(path.data(), buffer);
 }
 
-// The first hexadecimal number in `text`.
-size_t FirstHex(std::string_view text) {
-  size_t number = 0;
-  if (const size_t at = text.find("0x"); at != text.npos) {
-    std::from_chars(text.data() + at + 2, text.data() + text.size(), number,
-                    16);
-  }
-  return number;
+bool Membarrier(int command) {
+  const ErrnoSaver saver;
+  return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
 }  // namespace
@@ -124,6 +113,7 @@ bool Note::SleepUntil(Nanos deadline) {
 }
 
 std::byte* MapPages(size_t size, const char* what) {
+  if (size == 0) return nullptr;
   const ErrnoSaver saver;
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -136,6 +126,10 @@ std::byte* MapPages(size_t size, const char* what) {
     Fatal(text.data());
   }
   return static_cast<std::byte*>(pages);
+}
+
+void UnmapPages(void* pages, size_t size) {
+  if (size != 0) munmap(pages, size);
 }
 
 // The raw calls are safe in a signal handler, and do not allocate.
@@ -164,7 +158,28 @@ int MoveAboveStandardStreams(int fd) {
   return moved;
 }
 
-// The id is the one that pthread_getcpuclockid makes.
+// The raw calls are no cancellation points, and no sanitizer watches them.
+std::string_view ReadKernelFile(const char* path, std::span<char> buffer) {
+  const ErrnoSaver saver;
+  const int fd = MoveAboveStandardStreams(static_cast<int>(
+      syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)));
+  if (fd < 0) return {};
+  size_t size = 0;
+  for (long count = 0; (count = syscall(SYS_read, fd, buffer.data() + size,
+                                        buffer.size() - size)) > 0;) {
+    size += static_cast<size_t>(count);
+  }
+  syscall(SYS_close, fd);
+  return {buffer.data(), size};
+}
+
+std::optional<int> ReadKernelNumber(const char* path) {
+  Buffer buffer;
+  return LeadingNumber(ReadKernelFile(path, buffer));
+}
+
+// The kernel derives a thread's clock from its id like this. Unlike
+// pthread_getcpuclockid, that is safe for a thread which may have ended.
 Nanos ThreadCpuTime(pid_t tid) {
   constexpr unsigned kThreadRuntimeClock = 6;
   const ErrnoSaver saver;
@@ -184,32 +199,19 @@ bool ThreadIsAsleep(pid_t tid) {
   return state.starts_with(") S") || state.starts_with(") D");
 }
 
-// The file says "running"; or has the call's number (-1 for none), its
-// arguments if there is one, the stack pointer and the address.
+// The file says "running", or else has the call's number (-1 for none), its
+// arguments, the stack pointer and the program counter.
 std::optional<SystemCall> BlockedCall(pid_t tid) {
   Buffer buffer;
-  const std::string_view text = ReadThreadFile(tid, "syscall", buffer);
+  std::string_view text = ReadThreadFile(tid, "syscall", buffer);
   if (text.empty()) return std::nullopt;
   const int number = LeadingNumber(text).value_or(-1);
   if (number < 0) return SystemCall();
-  const std::string_view before_pc = text.substr(0, text.rfind(' '));
-  return SystemCall{.number = number,
-                    .first_argument = FirstHex(text),
-                    .sp = FirstHex(text.substr(before_pc.rfind(' ') + 1)),
-                    .pc = FirstHex(text.substr(before_pc.size()))};
+  const uintptr_t pc = TakeLastHex(text);
+  return SystemCall{.number = number, .sp = TakeLastHex(text), .pc = pc};
 }
 
-std::optional<uint64_t> BlockedSignals(pid_t tid) {
-  constexpr std::string_view kKey = "\nSigBlk:\t";
-  std::array<char, 4096> buffer;
-  const std::string_view text = ReadThreadFile(tid, "status", buffer);
-  const size_t at = text.find(kKey);
-  if (at == text.npos) return std::nullopt;
-  uint64_t bits = 0;
-  std::from_chars(text.data() + at + kKey.size(), text.data() + text.size(),
-                  bits, 16);
-  return bits;
-}
+constinit unsigned* libc_thread_count = nullptr;
 
 // The directory has a link for each thread, and two more.
 std::optional<int> ProcessThreadCount() {
@@ -218,15 +220,64 @@ std::optional<int> ProcessThreadCount() {
       stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2) {
     return static_cast<int>(tasks.st_nlink - 2);
   }
-  if (glibc_thread_count == nullptr) return std::nullopt;
-  return static_cast<int>(
-      __atomic_load_n(glibc_thread_count, __ATOMIC_SEQ_CST));
+  if (libc_thread_count == nullptr) return std::nullopt;
+  return static_cast<int>(std::atomic_ref(*libc_thread_count).load());
 }
 
-std::optional<int> MappingLimit() {
-  Buffer buffer;
-  return LeadingNumber(ReadStart("/proc/sys/vm/max_map_count", buffer));
+// NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as
+// numbers.
+void ForEachSegment(absl::FunctionRef<void(const LoadedSegment&)> visit) {
+  const auto visit_object = [](dl_phdr_info* object, size_t, void* callback) {
+    for (const auto& part : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      auto* begin = reinterpret_cast<char*>(object->dlpi_addr + part.p_vaddr);
+      (*static_cast<decltype(visit)*>(callback))(
+          {object->dlpi_name, begin, part.p_memsz, part.p_type, part.p_flags});
+    }
+    return 0;
+  };
+  dl_iterate_phdr(visit_object, &visit);
 }
+
+const char* ObjectAt(const void* address) {
+  const char* object = "";
+  ForEachSegment([&](const LoadedSegment& segment) {
+    if (segment.type == PT_LOAD &&
+        segment.Contains(reinterpret_cast<uintptr_t>(address))) {
+      object = segment.object;
+    }
+  });
+  return object;
+}
+
+// AT_BASE would not do: it is 0 for a program that is run as `ld.so program`.
+const char* LoaderObject() {
+  if (&_r_debug == nullptr) return "";
+  return ObjectAt(reinterpret_cast<void*>(_r_debug.r_ldbase));
+}
+
+// The program itself, with whatever is linked into it, must stay pausable.
+void FindSystemCode() {
+  const std::array objects = {
+      ObjectAt(gnu_get_libc_version()), LoaderObject(),
+      ObjectAt(reinterpret_cast<void*>(&std::malloc)),
+      ObjectAt(reinterpret_cast<void*>(getauxval(AT_SYSINFO_EHDR)))};
+  ForEachSegment([&](const LoadedSegment& segment) {
+    if (*segment.object == '\0' || (segment.flags & PF_X) == 0) return;
+    for (size_t i = 0; i < objects.size(); ++i) {
+      if (segment.object == objects[i] && segment.type == PT_LOAD)
+        system_code[i] = segment;
+    }
+  });
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+bool InSystemLibrary(uintptr_t pc) {
+  return std::any_of(
+      system_code.begin(), system_code.end() - 1,
+      [&](const LoadedSegment& code) { return code.Contains(pc); });
+}
+
+bool InVdso(uintptr_t pc) { return system_code.back().Contains(pc); }
 
 void Warn(const char* format, ...) {
   const ErrnoSaver saver;
@@ -258,17 +309,6 @@ Nanos RealWallOffset() {
   last.store(least, std::memory_order_relaxed);
   return least;
 }
-
-namespace {
-
-bool Membarrier(int command) {
-  const ErrnoSaver saver;
-  return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
-
-std::atomic<bool> membarrier_refused;
-
-}  // namespace
 
 constinit std::atomic<bool> membarrier_ready = false;
 
@@ -304,7 +344,8 @@ void HeavyFence() {
   }
 }
 
-// The clock's low bits are the dice: a bubble's seeded stream must not be used.
+// The dice come from the clock, since a draw from a bubble's seeded stream
+// would change its schedule.
 void DelayAtRandom() {
   const uint64_t dice =
       (static_cast<uint64_t>(RealNow()) * 0x9e3779b97f4a7c15) >> 52;

@@ -1,19 +1,23 @@
-// The kernel services that the runtime rests on. None allocates, so sysmon,
-// pinned code and signal handlers may use them. All preserve errno.
+// The services of the kernel and the loader that the runtime rests on. None
+// allocates, so sysmon, pinned code and signal handlers may use them. All
+// preserve errno.
 
 #ifndef GORT_INTERNAL_BASE_OS_H_
 #define GORT_INTERNAL_BASE_OS_H_
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
 #include <optional>
+#include <span>
+#include <string_view>
 
-#include "gort/internal/base/arch.h"
+#include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 
 namespace gort::internal {
@@ -38,10 +42,11 @@ Nanos ReadClock(clockid_t clock);
 // Sleeps while `word` holds `expected`, and may return early. Returns false
 // once `deadline`, on the clock of `RealNow`, has passed.
 bool FutexWait(std::atomic<uint32_t>& word, uint32_t expected, Nanos deadline);
-// `word` may already be freed.
+// Wakes one thread that sleeps on `word`, which may already have been freed.
 void FutexWake(std::atomic<uint32_t>* word);
 
-// Wakes one sleeping thread, or cuts its next sleep short.
+// A place for one thread to sleep. A Wake that finds nobody asleep ends the
+// next sleep at once.
 class Note {
  public:
   void Wake();
@@ -53,9 +58,24 @@ class Note {
   std::atomic<uint32_t> state_ = kClear;
 };
 
-// Zeroed pages, committed on first touch. Fatal if the kernel refuses; `what`
-// is for that message.
+// Returns zeroed pages, which are committed on first touch, or null for a size
+// of 0. Fatal if the kernel refuses, with a message that names `what`.
 std::byte* MapPages(size_t size, const char* what);
+void UnmapPages(void* pages, size_t size);
+
+// An array of trivial elements in pages of its own, for code that may not call
+// malloc. It has no destructor, so that it can be part of the runtime's
+// globals: resizing it to 0 frees it.
+template <typename T>
+struct MappedArray : std::span<T> {
+  // Keeps the elements that fit, though at a new address. New ones are zeros.
+  void Resize(size_t count, const char* what) {
+    auto* moved = reinterpret_cast<T*>(MapPages(count * sizeof(T), what));
+    std::copy_n(this->data(), std::min(count, this->size()), moved);
+    UnmapPages(this->data(), this->size_bytes());
+    *this = {{moved, count}};
+  }
+};
 
 // A timer that sends `signal`, with `tag` as its value, to the calling thread.
 // Returns the kernel's id, or -1 if refused.
@@ -68,6 +88,12 @@ void StartSignalTimer(int timer, Nanos delay);
 // its number. Passes -1 on; unlike the rest, sets errno if it fails.
 int MoveAboveStandardStreams(int fd);
 
+// Reads as much of a file of procfs or sysfs as fits in `buffer`. The result is
+// empty if it cannot be read.
+std::string_view ReadKernelFile(const char* path, std::span<char> buffer);
+// The number with which such a file starts.
+std::optional<int> ReadKernelNumber(const char* path);
+
 // The CPU time of one of the process's threads, or 0 if it has ended.
 Nanos ThreadCpuTime(pid_t tid);
 
@@ -76,18 +102,52 @@ Nanos ThreadCpuTime(pid_t tid);
 // waiting for a CPU also passes for one.
 bool ThreadIsAsleep(pid_t tid);
 
-// The call that the thread is blocked in, if it is. Unknown where procfs cannot
-// say, as it also will not once the process has changed its user.
+struct SystemCall {
+  int number = -1;  // Negative for none.
+  uintptr_t sp = 0;
+  uintptr_t pc = 0;  // Just after the instruction that made the call.
+};
+
+// The call that the thread is blocked in, if any. Empty where procfs cannot
+// say, which is also so once the process has changed its user.
 std::optional<SystemCall> BlockedCall(pid_t tid);
 
-// The thread's signal mask, with bit n - 1 for signal n, if procfs can say.
-std::optional<uint64_t> BlockedSignals(pid_t tid);
-
-// Needs neither a descriptor nor procfs.
+// It needs no free descriptor. Without procfs it is empty, unless libc/locks.cc
+// has pointed `libc_thread_count` at the count that glibc keeps for debuggers.
 std::optional<int> ProcessThreadCount();
+extern unsigned* libc_thread_count;
 
-// vm.max_map_count.
-std::optional<int> MappingLimit();
+// A part of the program, or of a shared library, as it lies in memory.
+struct LoadedSegment {
+  bool Contains(uintptr_t address) const {
+    return address - reinterpret_cast<uintptr_t>(begin) < size;
+  }
+
+  // The library's path, or "" for the program. The segments of one object have
+  // the same pointer here.
+  const char* object;
+  char* begin;
+  size_t size;
+  uint32_t type;   // PT_LOAD, for example.
+  uint32_t flags;  // PF_X, for example.
+};
+
+// Visits them in the order of loading. Unlike the rest of this file, these
+// three take a lock: that of dl_iterate_phdr.
+void ForEachSegment(absl::FunctionRef<void(const LoadedSegment&)> visit);
+// The `object` that holds `address`, or "" if there is none.
+const char* ObjectAt(const void* address);
+// That of the dynamic loader, or "" in a program that was linked with -static.
+const char* LoaderObject();
+
+// Called at start-up, for the two functions below.
+void FindSystemCode();
+// Whether `pc` is in libc, the loader or a shared allocator. Those have locks
+// that HoldsThreadLock does not know of.
+bool InSystemLibrary(uintptr_t pc);
+// Whether `pc` is in the kernel's code for reading a clock. Allocators call it
+// under their locks, but so do loops that compute, whose pause must not wait.
+bool InVdso(uintptr_t pc);
 
 // Writes "gort: ", the text and a newline to standard error.
 [[gnu::format(printf, 1, 2)]] void Warn(const char* format, ...);

@@ -3,11 +3,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <bit>
 #include <charconv>
 
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/utf8.h"
 
 namespace gort::internal {
 namespace {
@@ -20,23 +19,13 @@ std::string_view Format(Number number, int base, Digits& digits) {
   return {first, std::to_chars(first, first + digits.size(), number, base).ptr};
 }
 
-// Removes the first character of `text`, and returns its encoding.
+// Removes the first character of `text`, and returns its encoding, or that of
+// U+FFFD for a byte that is not UTF-8.
 std::string_view TakeCharacter(std::string_view& text) {
-  constexpr std::array<uint32_t, 5> kLeast = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto size = static_cast<size_t>(std::countl_one(lead));
-  bool valid = size >= 2 && size < kLeast.size() && size <= text.size();
-  uint32_t code = lead & (0x7fU >> size);
-  for (size_t i = 1; valid && i < size; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    valid = (next & 0xc0) == 0x80;
-    code = code << 6 | (next & 0x3fU);
-  }
-  valid = valid && code >= kLeast[size] && code <= 0x10ffff &&
-          (code < 0xd800 || code > 0xdfff);
-  const std::string_view taken = text.substr(0, valid ? size : 1);
-  text.remove_prefix(taken.size());
-  return valid || size == 0 ? taken : "\xef\xbf\xbd";
+  const DecodedRune next = DecodeRune(text);
+  const std::string_view taken = text.substr(0, next.size);
+  text.remove_prefix(next.size);
+  return next.rune == kReplacementRune ? "\xef\xbf\xbd" : taken;
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ class Printer {
   Printer& operator<<(Hex number);
   Printer& operator<<(Quoted quoted);
 
-  // Nothing else passes on the last of the text.
+  // Passes what is buffered to the sink. The destructor does not.
   void Flush();
 
  private:
@@ -53,7 +53,7 @@ std::string PrintToString(absl::FunctionRef<void(Printer&)> print);
 // `text`, with U+FFFD for each byte that is not UTF-8.
 std::string ValidUtf8(std::string_view text);
 
-// Waits for room, and gives up on an error.
+// Writes all of `text`. It waits for room, and gives up on an error.
 void WriteFully(int fd, std::string_view text);
 void WriteToStderr(std::string_view text);
 

@@ -1,15 +1,15 @@
 #include "gort/internal/base/process_state.h"
 
+#include <array>
 #include <cstdlib>
-#include <optional>
 
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/base/upcalls.h"
 
-// Only assembly names it, which LTO cannot see, so in a file of its own it
-// would stay in the archive. Its alignment stays small, since dlopen refuses
-// static TLS that is aligned beyond the TCB.
+// Only assembly names this variable, and LTO cannot see that, so in a file of
+// its own it would be left in the archive. Its alignment must stay small, since
+// dlopen refuses static TLS that is aligned beyond the thread's control block.
 extern "C" {
 [[gnu::used,
   gnu::tls_model(
@@ -17,8 +17,8 @@ extern "C" {
     gort_thread_state = {};
 }
 
-// This ELF note marks each object that has a copy of `main_state`, for
-// process/single_copy.cc. A symbol would not do: a program exports none by
+// This ELF note marks each object that has a copy of `process_state`, for
+// CheckSingleCopy. A symbol would not do, since a program exports none by
 // default.
 asm(R"(
   .pushsection .note.gort, "a", %note
@@ -30,43 +30,29 @@ asm(R"(
 )");
 
 namespace gort::internal {
-namespace {
 
-constinit std::atomic<bool> forked = false;
-constinit std::atomic<bool> exiting = false;
+constinit ProcessState process_state;
 
-// The child's one thread alone uses it.
-constinit std::optional<int> child_exit_status;
+static constinit int no_owner = 0;
+constinit std::array<int*, 2> loader_lock_owners = {&no_owner, &no_owner};
 
-}  // namespace
-
-constinit std::atomic<MainState> main_state = MainState::kUnused;
+// Relaxed: it is set before the child has a second thread.
+bool ProcessIsForked() {
+  return process_state.forked.load(std::memory_order_relaxed);
+}
 
 void CheckNotForked() {
-  // Relaxed: set before the child has a second thread.
-  if (!forked.load(std::memory_order_relaxed)) return;
-  // glibc lets a handler call exit: that runs the handlers which are left.
-  if (child_exit_status.has_value()) std::exit(*child_exit_status);
+  if (!ProcessIsForked()) return;
+  // glibc lets a handler call exit, which then runs the handlers that are left.
+  if (process_state.child_status) std::exit(*process_state.child_status);
   Fatal(
       "gort cannot be used in the child of a fork: call exec there, or fork "
       "before the first use of gort");
 }
 
-void MarkChildExiting(int status) { child_exit_status = status; }
-
 bool ProcessIsExiting() {
   const RaceHidden hidden;
-  return exiting;
-}
-
-void MarkExiting() { exiting = true; }
-
-bool ProcessIsForked() { return forked; }
-
-void MarkForked() {
-  forked = true;
-  exiting = false;
-  ThisThread().attention |= kForked;
+  return process_state.exiting;
 }
 
 }  // namespace gort::internal

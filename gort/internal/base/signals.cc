@@ -46,7 +46,8 @@ constexpr auto EntryPoints(std::index_sequence<kIndex...> /*all*/) {
 constexpr auto kEntryPoints =
     EntryPoints(std::make_index_sequence<kMostInterceptions>());
 
-// The last is overwritten if there are too many.
+// Returns the index of the entry for this pair, which it makes if there is
+// none. When the table is full, its last entry is overwritten.
 size_t NewInterception(SignalHandler handler, const struct sigaction& outer) {
   size_t index = 0;
   for (; index < kMostInterceptions - 1; ++index) {
@@ -93,7 +94,9 @@ bool InterceptSignal(int signal, SignalHandler handler) {
   if (index == kMostInterceptions) {
     index = NewInterception(handler, current);
   } else if ((current.sa_flags & SA_SIGINFO) != 0) {
-    return true;  // Otherwise `signal` put it back, and lost the flags.
+    // It is in place. Without that flag, the program has put it back by calling
+    // `signal`, which loses the flags, so it is installed again below.
+    return true;
   }
   const struct sigaction& outer = interceptions[index].outer;
   struct sigaction action = {};
@@ -109,8 +112,9 @@ bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
                    void* context) {
   const struct sigaction action = outer;
   if (!HasHandler(action)) return false;
-  // The handler may pass the signal back to ours, which it replaced. The depth
-  // tells that from a new signal after the handler has left by longjmp.
+  // The program's handler may chain to ours, which it once replaced, and must
+  // not then be called again. Such a call comes from deeper in the stack. A new
+  // signal, after that handler has left by longjmp, does not.
   const Forwarding call = {
       info, action.sa_handler,
       reinterpret_cast<uintptr_t>(__builtin_frame_address(0))};
@@ -140,8 +144,9 @@ bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
   return true;
 }
 
-// Returning is not enough, since not every fault repeats. Queueing keeps the
-// faulting address for the core file.
+// Not every fault happens again when its handler returns, so the signal is
+// sent. Queueing it with its siginfo keeps the faulting address for the core
+// file.
 void RaiseWithDefaultAction(int signal, siginfo_t* info) {
   std::signal(signal, SIG_DFL);
   if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) != 0) {

@@ -1,4 +1,5 @@
-// Sharing a signal with the program.
+// Sharing a signal with the program. The runtime's handler takes the place of
+// the program's action, and passes on every signal that is not the runtime's.
 
 #ifndef GORT_INTERNAL_BASE_SIGNALS_H_
 #define GORT_INTERNAL_BASE_SIGNALS_H_
@@ -7,7 +8,7 @@
 
 namespace gort::internal {
 
-// At start-up, for `handle_signals = false`.
+// Called at start-up if the program has set `handle_signals = false`.
 void ForbidSignalHandlers();
 bool SignalHandlersAllowed();
 
@@ -24,8 +25,8 @@ bool InterceptSignal(int signal, SignalHandler handler);
 bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
                    void* context);
 
-// For a handler: when it returns, the signal comes again, to the default
-// action.
+// Called in a handler. When that returns, the signal comes again, and takes its
+// default action.
 void RaiseWithDefaultAction(int signal, siginfo_t* info);
 
 }  // namespace gort::internal

@@ -15,8 +15,9 @@
 
 namespace gort::internal {
 
-// A wait for another thread's short critical section: spins, then gives up the
-// core, in case that thread is waiting for it. Preserves errno.
+// Waits for another thread's short critical section. It spins at first, and
+// then gives up the core, in case the other thread is waiting for that.
+// Preserves errno.
 class Backoff {
  public:
   void Wait();
@@ -48,8 +49,9 @@ class SpinLock {
     return holder_.load(std::memory_order_relaxed) == &ThisThread();
   }
 
-  // Returns once a holder, if there is one, has made its last touch. This and
-  // locking are sequentially consistent, so no earlier holder is missed.
+  // Returns once the present holder, if there is one, will touch the lock no
+  // more, so that it can be freed. This and locking are sequentially
+  // consistent, so no earlier holder is missed.
   void AwaitUnlocked() {
     const RaceHidden hidden;
     if (IsLocked()) [[unlikely]] {
@@ -58,7 +60,8 @@ class SpinLock {
     }
   }
 
-  // The store is the last touch: the next holder may free the lock.
+  // Nothing touches the lock after the store, since the next holder may free
+  // it.
   [[gnu::always_inline]] void Unlock() {
     // Release: pairs with `TryAs` and `AwaitUnlocked`.
     holder_.store(nullptr, std::memory_order_release);

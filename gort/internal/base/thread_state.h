@@ -1,9 +1,11 @@
-// The runtime's per-thread words. Every thread has them, zeroed: a plain thread
-// is one whose `goroutine` is null.
+// What the runtime keeps for each thread. Every thread of the process has this
+// state, which starts as zeros. A *plain thread* is one that runs no goroutine,
+// so its `goroutine` is null.
 
 #ifndef GORT_INTERNAL_BASE_THREAD_STATE_H_
 #define GORT_INTERNAL_BASE_THREAD_STATE_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -28,39 +30,51 @@ enum Attention : uint32_t {
   kPointAtUnlock = 1 << 6,   // See RequestPointAtUnlock.
 };
 
-// Where the goroutines that this thread readies go; see wake.cc.
+// Where the goroutines that this thread readies go.
 enum class Delivery : uint8_t { kDirect, kFirstOfBatch, kRestOfBatch };
 
-// A nesting count with one writer: its own thread.
-class Depth {
+// A count that has one writer at a time, and so needs no atomic addition. Any
+// thread may read it.
+template <typename Number>
+class SingleWriterCount {
  public:
-  // Relaxed: the readers are this thread's signal handlers, which the signal
-  // fence orders, and sysmon, which issues a HeavyFence first.
-  void Enter() {
-    value_.store(get() + 1, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+  // Relaxed: for readers that only look for movement.
+  void Add(Number n = 1) { value_.store(get() + n, std::memory_order_relaxed); }
+  Number get() const { return value_.load(std::memory_order_relaxed); }
+
+  // The same, for a reader that relies on what the writer did before.
+  void Publish(Number n = 1) {
+    value_.store(get() + n, std::memory_order_release);
   }
-  // Release: pairs with `IsZeroFromAfar`.
-  void Leave() { value_.store(get() - 1, std::memory_order_release); }
-  uint32_t get() const { return value_.load(std::memory_order_relaxed); }
-  // Acquire: pairs with `Leave`, and so hands the P's state to sysmon.
-  bool IsZeroFromAfar() const {
-    return value_.load(std::memory_order_acquire) == 0;
-  }
+  Number Acquire() const { return value_.load(std::memory_order_acquire); }
 
  private:
-  std::atomic<uint32_t> value_;
+  std::atomic<Number> value_ = 0;
 };
 
-// What a lock has room for: the low half of a goroutine's id, or 0 for a plain
-// thread.
+using Tally = SingleWriterCount<int64_t>;
+
+// How many sections of some kind a thread is inside. Its own signal handlers
+// read it, which the signal fence orders; so does sysmon, after a HeavyFence.
+struct Depth : SingleWriterCount<int32_t> {
+  void Enter() {
+    Add();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  void Leave() { Publish(-1); }
+  // For another thread, which then sees all that was done inside.
+  bool IsZeroFromAfar() const { return Acquire() == 0; }
+};
+
+// Names the holder of a lock in the 32 bits that a lock has room for: the low
+// half of a goroutine's id, or 0 for a plain thread.
 using HolderTag = uint32_t;
 
 struct ThreadState {
   std::atomic<uint32_t> attention;  // `Attention` bits.
-  Depth pins;   // While positive, the P cannot be taken; see ownership.h.
+  Depth pins;   // While positive, the P cannot be taken; see pin.h.
   Depth locks;  // Runtime locks held. While positive, no signal pauses us.
-  // Locks held that belong to this thread; see thread_locks.h.
+  // Locks of libc's held, which belong to this thread; see libc/locks.cc.
   Depth os_locks;
   uint16_t race_depth;  // See race.h.
   Delivery delivery;
@@ -72,7 +86,7 @@ struct ThreadState {
   HazardSlot* hazard_hint;   // The shared slot to try first; see hazard.h.
   HazardSlot* light_hazard;  // A copy of its M's.
   uint64_t random;
-  uint32_t collisions;  // Runtime locks found held; see steal.h.
+  uint32_t collisions;  // Runtime locks found held, which steers stealing.
 };
 
 // The result is stale after anything that may park or yield.
@@ -84,6 +98,20 @@ struct ThreadState {
 [[gnu::always_inline]] inline bool NeedsAttention(const ThreadState& thread,
                                                   uint32_t mask) {
   return (thread.attention.load(std::memory_order_relaxed) & mask) != 0;
+}
+
+// Where the dynamic loader records which threads hold its two locks. Both point
+// to a zero, unless libc/locks.cc is linked and has found them.
+extern std::array<int*, 2> loader_lock_owners;
+
+// Whether a thread, whose id is `tid`, holds a lock that belongs to the thread
+// and not to its goroutine. Every switch asks. Relaxed: a thread acts only on
+// its own id, which it wrote itself.
+[[gnu::always_inline]] inline bool HoldsThreadLock(const ThreadState& thread,
+                                                   int tid) {
+  return thread.os_locks.get() != 0 ||
+         __atomic_load_n(loader_lock_owners[0], __ATOMIC_RELAXED) == tid ||
+         __atomic_load_n(loader_lock_owners[1], __ATOMIC_RELAXED) == tid;
 }
 
 }  // namespace gort::internal

@@ -19,10 +19,14 @@ void PassPointAtUnlock();
 // In process/. Starts the runtime, unless it has started.
 void EnsureStarted();
 
-// In process/. Round a plain thread's wait, once the process is exiting. If
-// that is the exiting thread, goroutines go on meanwhile, unless it only
-// sleeps.
-void BeginWaitAtExit(bool only_sleeps);
+// In libc/, and null where that is not linked. Called as the runtime starts.
+// The build gives the linker this name, to keep all of that library.
+[[gnu::weak]] void StartLibcLocks() asm("gort_libc_locks");
+
+// In process/. Called before and after a plain thread's wait, other than a
+// sleep, once the process is exiting. If that is the exiting thread, goroutines
+// run meanwhile.
+void BeginWaitAtExit();
 void EndWaitAtExit();
 
 // In process/. For the pause signal's handler, outside the runtime's code, once
@@ -49,9 +53,7 @@ void ReportPanic(Goroutine& goroutine);
 // dump wants it.
 void AnswerStackRequest(const ThreadState& thread);
 
-// The ways in which gort fails: a panic, and upcalls.h's `Fatal`.
-
-// Throws `Panic(text)`.
+// In gort/panic.cc. Throws `Panic(text)`.
 [[noreturn, gnu::cold]] void ThrowPanic(const char* text);
 
 // Throws what Go does at the use of a nil pointer.

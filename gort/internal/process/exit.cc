@@ -1,206 +1,199 @@
+// The end of the process. Exit handlers, which include the destructors of
+// statics, must not race with goroutines, and must not wait for ever for one
+// either. So goroutines stop first, and go on only while a handler needs them.
+//
+// 1. The destructor of a thread_local begins the exit. libc runs it before any
+//    handler, and since glibc 2.41 inside the lock that lets one thread exit,
+//    so the two agree on which thread that is. The main thread makes such a
+//    variable when gort is loaded, and libc/locks.cc makes one for any thread
+//    that calls `exit`. For other ways out, such as `err` on another thread, an
+//    atexit handler begins it, after the handlers that are newer than the
+//    runtime.
+//
+// 2. The first thread to begin is the *exiting thread*. It decides the status,
+//    and later ones sleep. The return of Main makes its caller the exiting
+//    thread too, but only until some thread really calls exit.
+//
+// 3. All Ps are taken away, so no goroutine is resumed. A goroutine that is
+//    still on a thread gets the pause signal, and waits in its handler. If it
+//    may hold a lock, such as malloc's, it declines the signal and gets
+//    another, unless it was blocked in a system call.
+//
+// 4. While the exiting thread waits in a gort call, goroutines run. They also
+//    run once it has been stuck in one handler for a second, since it may be
+//    polling or joining. A fresh atexit handler, which libc runs next, then
+//    stops them again.
+
 #include "gort/internal/process/exit.h"
 
 #include <stdio_ext.h>
-#include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdint>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
-#include <optional>
 #include <utility>
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/maxprocs.h"
-#include "gort/internal/process/stragglers.h"
 #include "gort/internal/report/report.h"
+#include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
-
-// glibc's list of open streams. It exports these, but has no header for them.
-extern "C" {
-void _IO_list_lock();
-void _IO_list_unlock();
-FILE* _IO_iter_begin();
-FILE* _IO_iter_next(FILE* stream);
-}
 
 namespace gort::internal {
 namespace {
 
-// The exiting thread is stuck after this long on a futex; or, where procfs does
-// not name the call, after this long in any.
-constexpr Nanos kLongestFutexWait = 10 * kMillisecond;
-constexpr Nanos kLongestUnknownWait = 100 * kMillisecond;
-// A handler is slow after this long off the CPU, or this long in all.
-constexpr Nanos kSlowIfIdle = kSecond;
-constexpr Nanos kSlowIfBusy = 5 * kSecond;
+// Step 3. For this long, a thread that holds one of libc's locks gets no
+// signal, since it would stop with the lock if it happened to be blocked.
+constexpr Nanos kTimeToUnlock = 10 * kMillisecond;
+// How many signals a thread may decline. A sanitizer's malloc is so slow that a
+// loop is seldom found outside it.
+constexpr int kMostRefusals = kSanitized ? 5000 : 500;
+// A thread that uses this much CPU time without taking the signal has blocked
+// it, or gort has no handler.
+constexpr Nanos kTimeToAnswer = 20 * kMillisecond;
+// The limit for a machine that is too busy to run the threads at all.
+constexpr Nanos kLongestWait = 5 * kSecond;
 
-// Under the scheduler's lock.
-struct Exit {
-  bool operator==(const Exit&) const = default;
+// Step 4. The exiting thread is stuck once a handler has spent this long off
+// the CPU, or this long in all.
+constexpr Nanos kStuckIfIdle = kSecond;
+constexpr Nanos kStuckIfBusy = 5 * kSecond;
+// When the fresh handler is registered. That is early, because its run is the
+// only sign that one slow handler has ended and another begun.
+constexpr Nanos kSlowHandler = 100 * kMillisecond;
 
-  pid_t thread = 0;
-  bool in_exit_call = false;  // As opposed to back in main, after Main.
-  int64_t handlers = 0;       // That it has begun.
-  // Counts its entries to and returns from this file's waits, so is odd during
-  // one. Those need no watching.
-  int64_t transitions = 0;
-  bool slow_handler = false;
-  Nanos stopped_at = 0;
-  bool settled = false;  // The wait for that stop's stragglers is over.
-};
-
-constinit Exit state;
-
-// The process in which the runtime runs, once it does.
+// The process in which the runtime has started, if any. A child has another id.
 constinit std::atomic<pid_t> runtime_process = 0;
 
-void Stop(SchedulerLock& lock) {
-  if (sched.stopped.exchange(true)) return;
-  state.stopped_at = RealNow();
-  state.settled = false;
-  UpdateProcessors(lock);
-  WakePausedStragglers(lock);
-  lock.WakeSysmon();
-}
+// Cleared once the exiting thread has gone on, and will send no more signals.
+constinit std::atomic<bool> may_decline = false;
 
-void Resume(SchedulerLock& lock) {
-  if (!sched.stopped.exchange(false)) return;
-  ReleaseStragglers(lock);
+// These are guarded by the scheduler's lock.
+constinit pid_t exiting_thread = 0;
+constinit bool exit_was_called = false;  // False if Main has only returned.
+constinit bool has_fresh_handler = false;
+// When the exiting thread last went on from step 3, and its CPU time then.
+// kNever until it has.
+constinit Nanos progress_at = kNever;
+constinit Nanos cpu_at_progress = 0;
+
+// Threads that are paused in mid-goroutine wake at a stop too, since they may
+// hold a lock, and must go by step 3.
+void SetStopped(SchedulerLock& lock, bool stopped) {
+  progress_at = kNever;
+  if (sched.stopped == stopped) return;
+  may_decline = stopped;
+  sched.stopped = stopped;
   UpdateProcessors(lock);
+  for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    m->at_exit.refusals = 0;
+    if (m->running != nullptr) lock.Wake(*m);
+  }
   EnsurePoller(lock, EarliestTimer());
+  lock.WakeSysmon();
   lock.WakeSpawner();
 }
 
-// On the exiting thread. Ends the wait that the caller has marked.
-void StopAndSettle() {
-  std::optional<Nanos> stopped_at;
-  if (SchedulerLock lock; state.thread == gettid() && !state.slow_handler) {
-    Stop(lock);
-    if (!state.settled) stopped_at = state.stopped_at;
-  }
-  if (stopped_at.has_value()) AwaitStragglers(*stopped_at);
-  RaceAcquire(&kEndOfMain);
+// Step 3, for one M. Returns true if it has a goroutine, and there is no need
+// to wait for that: it has stopped, or the signal cannot reach it. A pinned M
+// is in the runtime's code, which it soon leaves.
+bool SignalUnlessSettled(Machine& machine, Nanos waited) {
   const SchedulerLock lock;
-  // Only now, since a thread that takes over meanwhile must wait as well.
-  if (stopped_at == state.stopped_at) state.settled = true;
-  if (state.thread == gettid()) state.transitions += state.transitions % 2;
+  if (!sched.stopped || machine.running == nullptr) return false;
+  if (machine.at_exit.stopped_in != nullptr) return true;
+  if (!machine.thread->pins.IsZeroFromAfar()) return false;
+  const Nanos cpu = ThreadCpuTime(machine.tid);
+  if (machine.signalled) {
+    // A signal that a sleeping thread could take would have woken it.
+    return (cpu - machine.at_exit.cpu_at_signal >= kTimeToAnswer ||
+            ThreadIsAsleep(machine.tid)) &&
+           machine.signalled;
+  }
+  if (waited < kTimeToUnlock && HoldsThreadLock(*machine.thread)) return false;
+  machine.at_exit.cpu_at_signal = cpu;
+  machine.signalled = true;  // Also if there is no handler to clear it.
+  SendPauseSignal(machine);
+  return false;
 }
 
-// Makes the caller the exiting thread, about to run a handler. Two threads must
-// not run handlers at once, so the second waits. Yet the first may be waiting
-// for the second: if goroutines run and it makes no progress, the second takes
-// over.
-void Claim(bool in_exit_call) {
-  const pid_t self = gettid();
-  int64_t handlers = 0;
-  for (Nanos progress_at = RealNow();;
-       Note().SleepUntil(RealNow() + kLongestFutexWait)) {
-    const SchedulerLock lock;
-    if (std::exchange(handlers, state.handlers) != state.handlers ||
-        sched.stopped) {
-      progress_at = RealNow();
-    }
-    if (state.thread == self || !state.in_exit_call ||
-        RealNow() - progress_at >= kSlowIfBusy) {
-      state.thread = self;
-      state.in_exit_call |= in_exit_call;
-      ++state.handlers;
-      state.transitions |= 1;
-      state.slow_handler = false;
-      return;
-    }
+// Returns whether every M that is awake has settled. With no P left, one that
+// is not awake cannot come to run a goroutine, so the answer stays true.
+bool SignalAllUnlessSettled(Nanos waited) {
+  int left = 0;
+  Machine* all = nullptr;  // The list only grows, at its head.
+  if (const SchedulerLock lock; sched.stopped) {
+    left = sched.awake + sched.starting;
+    all = sched.all_machines;
+  }
+  for (Machine* m = all; m != nullptr; m = m->next_of_all) {
+    left -= int{SignalUnlessSettled(*m, waited)};
+  }
+  return left <= 0;
+}
+
+// Step 3. It does nothing but on the exiting thread.
+void StopGoroutines() {
+  const ErrnoSaver saver;
+  if (SchedulerLock lock; exiting_thread == gettid()) {
+    SetStopped(lock, true);
+  } else {
+    return;
+  }
+  for (Nanos began = RealNow(), waited = 0;
+       !SignalAllUnlessSettled(waited) && waited < kLongestWait;
+       waited = RealNow() - began) {
+    Note().SleepUntil(RealNow() + 20 * kMicrosecond);
+  }
+  RaceAcquire(&kEndOfMain);
+  if (const SchedulerLock lock; exiting_thread == gettid()) {
+    may_decline = false;
+    progress_at = RealNow();
+    cpu_at_progress = ThreadCpuTime(exiting_thread);
   }
 }
 
-void Advance(bool in_exit_call) {
-  const ErrnoSaver saver;
+// Step 2, and then step 3. The exiting thread may come here many times.
+void BecomeExitingThread(bool called_exit) {
   YieldToReport();
   const RaceHidden hidden;
   if (ThisThread().goroutine != nullptr) BecomePlainThread();
-  Claim(in_exit_call);
-  StopAndSettle();
+  for (;; pause()) {
+    const SchedulerLock lock;
+    if (exit_was_called && exiting_thread != gettid()) continue;
+    exiting_thread = gettid();
+    exit_was_called |= called_exit;
+    has_fresh_handler = false;
+    progress_at = kNever;
+    break;
+  }
+  StopGoroutines();
   StopIfDying();
 }
 
-// Sysmon's record of the exiting thread.
-class ExitWatcher {
- public:
-  void Look(Nanos now) {
-    Exit seen;
-    if (const SchedulerLock lock; true) seen = state;
-    if (seen.thread == 0) return;
-    const Nanos cpu = ThreadCpuTime(seen.thread);
-    const bool watched = seen.transitions % 2 == 0;
-    // The wait for stragglers is not the handler's time.
-    const bool settling =
-        seen.settled ? !last_.settled : !watched && sched.stopped;
-    if (seen.handlers != last_.handlers || settling)
-      handler_began_ = {now, cpu};
-    if (seen.transitions != last_.transitions) moved_ = {now, cpu};
-    last_ = seen;
-    const bool stuck = watched && IsStuck(seen.thread, {now, cpu});
-
-    if (SchedulerLock lock; state != seen) {
-      return;  // The thread has moved on, and the findings are stale.
-    } else if (stuck || IsSlow({now, cpu})) {
-      state.slow_handler = !stuck || IsSlow({now, cpu});
-      Resume(lock);
-    } else if (watched) {
-      Stop(lock);
-      seen = state;
-    }
-    if (watched) SignalStragglers(seen.stopped_at);
+// Step 1: the caller is inside exit.
+void BeginExit() {
+  const RaceHidden hidden;
+  if (!process_state.exiting.exchange(true) && ProcessIsForked()) {
+    // Only a handler can learn the status. This one runs next.
+    on_exit([](int status, void*) { process_state.child_status = status; },
+            nullptr);
   }
-
- private:
-  struct Clocks {
-    Nanos real = 0;
-    Nanos cpu = 0;
-  };
-
-  bool IsStuck(pid_t thread, Clocks now) {
-    const std::optional<SystemCall> call = BlockedCall(thread);
-    if (call.has_value() ? call->number != SYS_futex
-                         : now.cpu != moved_.cpu || !ThreadIsAsleep(thread)) {
-      moved_ = now;
-    }
-    return now.real - moved_.real >=
-           (call.has_value() ? kLongestFutexWait : kLongestUnknownWait);
+  // A signal handler that calls exit may have interrupted the runtime itself.
+  const ThreadState& thread = ThisThread();
+  if (runtime_process == getpid() && thread.locks.get() == 0 &&
+      (thread.machine == nullptr || thread.pins.get() == 0)) {
+    BecomeExitingThread(/*called_exit=*/true);
   }
-
-  bool IsSlow(Clocks now) const {
-    const Nanos real = now.real - handler_began_.real;
-    return last_.slow_handler || real >= kSlowIfBusy ||
-           real - (now.cpu - handler_began_.cpu) >= kSlowIfIdle;
-  }
-
-  Exit last_;
-  Clocks handler_began_;
-  Clocks moved_;  // When the thread was last seen not to be blocked.
-};
-
-// Since glibc 2.38 the last flush locks every stream, and so would wait for a
-// goroutine that is blocked in reading one. Such a stream has nothing to flush.
-void LetFlushPassReaders() {
-  _IO_list_lock();
-  for (FILE* f = _IO_iter_begin(); f != nullptr; f = _IO_iter_next(f)) {
-    if (ftrylockfile(f) == 0) {
-      funlockfile(f);
-    } else if (__freading(f) != 0) {
-      __fsetlocking(f, FSETLOCKING_BYCALLER);
-    }
-  }
-  _IO_list_unlock();
 }
 
-// The leak checker knows only the stacks that threads are on, and the registers
-// that are not saved on a signal stack.
+// The leak checker knows only the stacks that threads are on, and misses the
+// registers that are saved on a signal stack.
 void ShowGoroutinesToLeakChecker() {
-  const RaceHidden hidden;
   ForEachGoroutine([](Goroutine& goroutine) {
     const auto* sp = static_cast<const std::byte*>(goroutine.context.sp.load());
     const Stack* stack = goroutine.stack;
@@ -208,79 +201,86 @@ void ShowGoroutinesToLeakChecker() {
       AddLeakRoot(sp, static_cast<size_t>(stack->start - sp));
     }
   });
-  ForEachStragglerContext(
-      [](const ucontext_t& context) { AddLeakRoot(&context, sizeof context); });
+  for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    const ucontext_t* registers = m->at_exit.stopped_in;
+    if (registers != nullptr) AddLeakRoot(registers, sizeof *registers);
+  }
 }
 
 }  // namespace
 
-// Where exit_hooks.cc has no effect, this handler is what begins the exit.
+// pthread_exit on the main thread does not destroy its thread_locals.
+void WatchThreadForExit() {
+  struct Watch {
+    ~Watch() { BeginExit(); }
+  };
+  [[maybe_unused]] static thread_local const Watch watch;
+}
+
 void StopGoroutinesAtExit() {
   runtime_process = getpid();
   std::atexit([] {
-    BeforeExitHandler();
+    BeginExit();
     if (ProcessIsForked()) return;
-    LetFlushPassReaders();
+    // Since glibc 2.38 the last flush locks every stream, and so would wait for
+    // a goroutine that is blocked in reading standard input.
+    if (ftrylockfile(stdin) != 0)
+      __fsetlocking(stdin, FSETLOCKING_BYCALLER);
+    else
+      funlockfile(stdin);
     if (kAddressSanitizer) ShowGoroutinesToLeakChecker();
   });
 }
 
-bool RuntimeRunsHere() { return runtime_process == getpid(); }
-
-void BeforeExitHandler() {
-  const RaceHidden hidden;
-  const bool first = !ProcessIsExiting();
-  MarkExiting();
-  if (ProcessIsForked()) {
-    // Only a handler can learn what main returned. This one runs next.
-    if (first)
-      on_exit([](int status, void*) { MarkChildExiting(status); }, nullptr);
-    return;
-  }
-  // A signal handler that calls exit may have interrupted the runtime itself.
-  const ThreadState& thread = ThisThread();
-  const bool in_runtime = thread.locks.get() != 0 ||
-                          (thread.machine != nullptr && thread.pins.get() != 0);
-  if (RuntimeRunsHere() && !in_runtime) {
-    Advance(/*in_exit_call=*/true);
-  }
+void StopProcessorsAfterMain() {
+  SchedulerLock lock;
+  process_state.exiting = true;
+  if (exiting_thread == 0) SetStopped(lock, true);
 }
 
-bool IsExitingThread() {
-  if (!ProcessIsExiting() || ProcessIsForked() ||
-      ThisThread().locks.get() != 0) {
+void BeginExitAfterMain() { BecomeExitingThread(/*called_exit=*/false); }
+
+// Step 3, on a goroutine's thread. This clears `stopped_in` and then reads
+// `sched.stopped`, and a new stop does the reverse. So a thread that the
+// exiting thread has seen stopped does not go on.
+bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
+  Machine& machine = *thread.machine;
+  if (sched.stopped && may_decline && !WasInSystemCall(interrupted) &&
+      (MayHoldLock(thread, interrupted) ||
+       InVdso(ProgramCounterOf(interrupted))) &&
+      machine.at_exit.refusals++ < kMostRefusals) {
     return false;
   }
-  const SchedulerLock lock;
-  return state.thread == gettid();
+  RaceRelease(&kEndOfMain);
+  while (sched.stopped) {
+    machine.at_exit.stopped_in = &interrupted;
+    while (sched.stopped) machine.note.SleepUntil(kNever);
+    machine.at_exit.stopped_in = nullptr;
+  }
+  return true;
 }
 
-void EndMain() {
+// Step 4.
+void BeginWaitAtExit() {
   SchedulerLock lock;
-  MarkExiting();
-  main_state = MainState::kReturned;
-  if (state.thread == 0) Stop(lock);
+  if (exiting_thread == gettid()) SetStopped(lock, false);
 }
 
-void ExitFromMain() { Advance(/*in_exit_call=*/false); }
+void EndWaitAtExit() { StopGoroutines(); }
 
-void BeginWaitAtExit(bool only_sleeps) {
-  SchedulerLock lock;
-  if (state.thread != gettid()) return;
-  state.transitions |= 1;
-  if (!only_sleeps) Resume(lock);
-}
-
-void EndWaitAtExit() {
-  const ErrnoSaver saver;
-  StopAndSettle();
-}
-
-Nanos WatchExit(Nanos now) {
-  if (!ProcessIsExiting()) return kNever;
-  static constinit ExitWatcher watcher;
-  watcher.Look(now);
-  return now + kMillisecond;
+// Sysmon must not allocate. atexit does not here: the handler that is running
+// has left a free place in libc's list.
+void WatchForStuckExit(Nanos now) {
+  if (!sched.stopped) return;
+  if (SchedulerLock lock; now - progress_at < kSlowHandler) {
+    return;
+  } else if (!exit_was_called || std::exchange(has_fresh_handler, true)) {
+    const Nanos all = now - progress_at;
+    const Nanos idle = all - (ThreadCpuTime(exiting_thread) - cpu_at_progress);
+    if (idle >= kStuckIfIdle || all >= kStuckIfBusy) SetStopped(lock, false);
+    return;
+  }
+  std::atexit(&BeginExit);
 }
 
 }  // namespace gort::internal

@@ -13,7 +13,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <ctime>
 #include <fstream>
 #include <functional>
 #include <mutex>
@@ -22,6 +21,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
+#include "gort/internal/base/os.h"
 #include "gort/internal/process/test_program.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/context.h"
@@ -56,11 +56,11 @@ void StartCrowd(int run) {
       for (started.Done();; ++steps) step();
     });
   };
-  loop([] { std::printf("read %d", std::fgetc(fdopen(silent[0], "r"))); });
   loop([] {
-    // TSan runs a signal's handler later, when it can no longer restart a call.
-    if (poll(nullptr, 0, -1) < 0 && !kRaceDetector) std::printf("EINTR");
+    char byte = 0;
+    std::printf("read %zd", read(silent[0], &byte, 1));
   });
+  loop([] { poll(nullptr, 0, -1); });
   loop([] { usleep(50); });
   loop([] { time::Sleep(50us); });
   loop([] {
@@ -104,20 +104,13 @@ constexpr auto kWaysOut = std::to_array<int (*)(const std::function<void()>&)>({
         return 5;
       });
     },
-    // libc's own call, which does not pass through `exit`'s symbol.
-    [](const auto& body) {
-      body();
-      close(STDERR_FILENO);
-      OnGoroutine([] { kRaceDetector ? std::exit(5) : errx(5, "failed"); });
-      return 0;
-    },
 });
 
 // `body` follows the start of a crowd, and so of the runtime.
 void ExpectAtEveryExit(const std::function<void()>& body,
                        const std::string& output) {
   const char* wanted = std::getenv("GORT_EXIT_RUNS");
-  const int runs = wanted != nullptr ? std::stoi(wanted) : kSanitized ? 7 : 21;
+  const int runs = wanted != nullptr ? std::stoi(wanted) : kSanitized ? 6 : 18;
   for (int run = 0; run < runs; ++run) {
     ASSERT_EQ(RunProgram([&] {
                 return kWaysOut[static_cast<size_t>(run) % kWaysOut.size()](
@@ -155,34 +148,72 @@ TEST(ExitTest, DestructorThatWaitsInGortGetsItsAnswer) {
       "42 still ");
 }
 
-TEST(ExitTest, DestructorThatJoinsOrLocksGetsItsAnswer) {
-  ExpectAtEveryExit(
-      [] {
-        static std::mutex mutex;
-        static const auto locked = MakeChan<Unit>();
-        static const auto unlock = MakeChan<Unit>();
-        Go([] {
-          const std::lock_guard hold(mutex);
-          locked.Close();
-          unlock.Recv();
-        });
-        locked.Recv();
-        // Under TSan no hook stops goroutines again between two handlers.
-        if (!kRaceDetector) std::atexit(Witness);
-        std::atexit([] { std::thread([] { OnGoroutine([] {}); }).join(); });
-        std::atexit([] { unlock.Close(), mutex.lock(), mutex.unlock(); });
-      },
-      kRaceDetector ? "" : "still ");
+// libc's own call does not pass through the symbol `exit`.
+TEST(ExitTest, ErrOnAGoroutineStopsThemBeforeOlderHandlers) {
+  EXPECT_EQ(RunProgram([] {
+              std::atexit(Witness);
+              StartCrowd(0);
+              close(STDERR_FILENO);
+              OnGoroutine([] { errx(5, "failed"); });
+              return 0;
+            }),
+            "still [5]");
 }
 
-TEST(ExitTest, GoroutinesStopAgainWhenAJoinEnds) {
+TEST(ExitTest, DestructorThatJoinsGetsItsAnswerAndTheNextIsLeftAlone) {
+  EXPECT_EQ(
+      RunProgram([] {
+        StartCrowd(0);
+        std::atexit(Witness);
+        std::atexit([] { std::thread([] { OnGoroutine([] {}); }).join(); });
+        return 5;
+      }),
+      "still [5]");
+}
+
+// Together they take longer than one that is stuck may.
+TEST(ExitTest, SlowDestructorsResumeNobody) {
+  EXPECT_EQ(RunProgram([] {
+              return Main([] {
+                StartCrowd(0);
+                static int64_t before = 0;
+                std::atexit(
+                    [] { std::printf(steps == before ? "still" : "moving"); });
+                for (int i = 0; i < 5; ++i) {
+                  std::atexit([] { std::thread(usleep, 250'000).join(); });
+                }
+                std::atexit([] { before = steps; });
+                return 5;
+              });
+            }),
+            "still[5]");
+}
+
+// The main thread returns while the goroutine's exit is in its first handler.
+TEST(ExitTest, TheFirstToExitDecidesTheStatus) {
+  static std::atomic<bool> exiting = false;
+  static std::atomic<pid_t> returning = 0;
+  static constexpr auto kRace = [] {
+    Go(Spin);
+    std::atexit([] { std::printf("last"); });
+    std::atexit([] {
+      exiting = true;
+      while (returning == 0 || !internal::ThreadIsAsleep(returning))
+        usleep(100);
+      std::printf("first ");
+    });
+    Go([] { std::exit(3); });
+    while (!exiting) usleep(100);
+    returning = gettid();
+    return 0;
+  };
+  EXPECT_EQ(RunProgram(kRace), "first last[3]");
   EXPECT_EQ(RunProgram([] {
               Main([] {});
-              std::thread([] { OnGoroutine([] {}); }).join();
-              while (!internal::sched.stopped) usleep(100);
-              return 5;
+              std::thread([] { std::exit(3); }).join();
+              return 0;
             }),
-            "[5]");
+            "[3]");
 }
 
 TEST(ExitTest, DestructorThatPollsGetsItsAnswer) {
@@ -198,7 +229,7 @@ TEST(ExitTest, DestructorThatPollsGetsItsAnswer) {
             "[5]");
 }
 
-TEST(ExitTest, StragglerThatKeepsALockOrBlocksSignalsCannotHangIt) {
+TEST(ExitTest, GoroutineThatKeepsALockOrBlocksSignalsCannotHangIt) {
   EXPECT_EQ(RunProgram([] {
               static std::mutex mutex;
               static std::atomic<int> stage = 0;
@@ -221,28 +252,6 @@ TEST(ExitTest, StragglerThatKeepsALockOrBlocksSignalsCannotHangIt) {
             "[5]");
 }
 
-TEST(ExitTest, StragglerFinishesAChangeBeforeItsNextGortCall) {
-  EXPECT_EQ(RunProgram([] {
-              return Main([] {
-                static std::atomic<bool> changing = false;
-                Go([] {
-                  changing = true;
-                  while (!internal::sched.stopped) ++steps;
-                  for (const std::clock_t began = std::clock();
-                       std::clock() - began < CLOCKS_PER_SEC / 100;) {
-                    for (int i = 0; i < 10'000; ++i) ++steps;
-                  }
-                  changing = false;
-                  MakeChan<int>().Recv();
-                });
-                Await([] { return changing.load(); });
-                std::atexit([] { std::printf(changing ? "torn" : "whole"); });
-                return 5;
-              });
-            }),
-            "whole[5]");
-}
-
 TEST(ExitTest, ACrowdOfPausedGoroutinesStopsToo) {
   if (kRaceDetector) GTEST_SKIP() << "it pauses nothing";
   EXPECT_EQ(RunProgram([] {
@@ -259,9 +268,9 @@ TEST(ExitTest, ACrowdOfPausedGoroutinesStopsToo) {
             "still [5]");
 }
 
-// The lock makes the straggler slow to stop, so Main is still waiting for it
+// The lock makes the goroutine slow to stop, so Main is still waiting for it
 // when the other thread calls exit.
-TEST(ExitTest, ThreadThatTakesOverAlsoWaitsForStragglers) {
+TEST(ExitTest, ExitAfterMainAlsoWaitsForGoroutinesToStop) {
   EXPECT_EQ(RunProgram([] {
               return Main([] {
                 Go([] {
@@ -282,15 +291,15 @@ TEST(ExitTest, ThreadThatTakesOverAlsoWaitsForStragglers) {
 }
 
 // The handler does what newer versions of glibc do after the last one.
-TEST(ExitTest, FlushDoesNotWaitForABlockedReader) {
+TEST(ExitTest, FlushDoesNotWaitForAReaderOfStandardInput) {
   EXPECT_EQ(RunProgram([] {
               std::atexit([] { std::fflush(nullptr); });
               std::array<int, 2> ends{};
               if (pipe(ends.data()) != 0) std::abort();
-              FILE* const input = fdopen(ends[0], "r");
-              Go([=] { std::fgetc(input); });
-              Await([=] {
-                return ftrylockfile(input) != 0 || (funlockfile(input), false);
+              dup2(ends[0], STDIN_FILENO);
+              Go([] { std::getchar(); });
+              Await([] {
+                return ftrylockfile(stdin) != 0 || (funlockfile(stdin), false);
               });
               return 5;
             }),

@@ -3,18 +3,20 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <spawn.h>
-#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 #include <thread>
 
@@ -114,6 +116,34 @@ TEST(ForkTest, ChildrenOfGoroutinesGetTheProgramsSignalMask) {
     EXPECT_TRUE(Has(on_thread, {"SigBlk:"})) << i;
     EXPECT_EQ(run([](void (*start)()) { OnGoroutine(start); }), on_thread) << i;
   }
+}
+
+TEST(ForkTest, ChildInheritsASignalThatItsGoroutineHasBlocked) {
+  EXPECT_TRUE(
+      Has(RunProgram([] {
+            return Main([] {
+              const LockedOSThread locked;
+              sigset_t set;
+              sigemptyset(&set);
+              sigaddset(&set, SIGUSR1);
+              pthread_sigmask(SIG_SETMASK, &set, nullptr);
+              kStarters[2]();
+              std::thread(kStarters[2]).join();
+            });
+          }),
+          {"SigBlk:\t0000000000000200\nSigBlk:\t0000000000000200\n[0]"}));
+}
+
+// The oldest version of posix_spawn in libc would have /bin/sh run the file.
+TEST(ForkTest, SpawnRefusesAScriptWithoutAnInterpreter) {
+  const std::string path =
+      testing::TempDir() + "script_" + std::to_string(getpid());
+  std::ofstream(path) << "exit 0\n";
+  chmod(path.c_str(), S_IRWXU);
+  EXPECT_EQ(
+      posix_spawn(nullptr, path.c_str(), nullptr, nullptr, kPrintMask, environ),
+      ENOEXEC);
+  unlink(path.c_str());
 }
 
 TEST(ForkTest, SystemLeavesAnInterruptToItsCommand) {

@@ -1,43 +1,127 @@
+// The life of the process up to its exit: what happens when gort is loaded, the
+// runtime's start, Main, and the verdict of deadlock that ends it early.
+
 #include "gort/internal/process/lifecycle.h"
 
+#include <dlfcn.h>
+#include <elf.h>
 #include <pthread.h>
+#include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
-#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/exit.h"
 #include "gort/internal/process/maxprocs.h"
 #include "gort/internal/report/report.h"
+#include "gort/internal/sched/events.h"
 #include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/internal/sched/wait/poller.h"
 
 namespace gort::internal {
 namespace {
 
-// Whatever uses gort links this file, and so these.
-[[maybe_unused]] const bool loaded =
-    (CheckSingleCopy(), WatchMainThread(), true);
+enum class MainState { kUnused, kRunning, kGoexited };
+constinit std::atomic<MainState> main_state = MainState::kUnused;
 
-// Set before the handlers are installed, so that ResumeHandling misses no race.
+// Set before the handlers are installed, so that a ResumeHandling which races
+// with the start installs them too.
 constinit std::atomic<bool> handles_signals = false;
+
+// A process holds one copy of gort. Two would each take the other's goroutines
+// for plain threads, and wake waiters in the wrong tables. A later copy does no
+// harm if the loader has bound its symbols to the first, which is found by the
+// note in base/process_state.cc.
+void CheckSingleCopy() {
+  using std::string_view_literals::operator""sv;
+  const char* first = nullptr;
+  ForEachSegment([&](const LoadedSegment& segment) {
+    const std::string_view bytes(segment.begin, segment.size);
+    if (first == nullptr && segment.type == PT_NOTE &&
+        bytes.find("\1\0\0\0gort\0"sv) != bytes.npos) {
+      first = segment.object;
+    }
+  });
+  const char* const in_use = ObjectAt(&process_state);
+  if (first != nullptr && first != in_use) {
+    const auto name = [](std::string s) {
+      return s.empty() ? "the program" : s;
+    };
+    Fatal(("the process has two copies of gort, in " + name(first) +
+           " and in " + name(in_use) +
+           ": link both to the shared library (BUILD_SHARED_LIBS in CMake, "
+           "linkstatic = False in Bazel)")
+              .c_str());
+  }
+  // dlclose must not unmap the code that the runtime's threads run.
+  if (*in_use != '\0') dlopen(in_use, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+// Whatever uses gort links this file, and so runs this.
+[[gnu::constructor]] void OnLoad() {
+  CheckSingleCopy();
+  if (gettid() == getpid()) WatchThreadForExit();
+}
+
+// A moment at which no goroutine runs, is runnable, or waits for a timer or a
+// socket.
+struct Standstill {
+  uint64_t wake_ups;
+  int runtime_threads;
+  PlainThread::Census parked;
+  bool operator==(const Standstill&) const = default;
+};
+
+std::optional<Standstill> ObserveStandstill() {
+  const SchedulerLock lock;
+  if (sched.stopped || sched.awake > 0 || EarliestTimer() != kNever ||
+      sched.HasSharedWork() || AnyPollWaiters()) {
+    return std::nullopt;
+  }
+  return Standstill{sched.wake_ups, sched.threads + sched.service_threads,
+                    PlainThread::TakeCensus()};
+}
+
+// Any thread that is neither the runtime's nor parked in gort might yet wake a
+// goroutine. A thread that is starting or ending counts as such, which errs on
+// the safe side. The kernel's count cannot be taken under the lock, so it is
+// taken between two observations. If those are equal, no P was taken and no
+// thread parked or woke in between, so all three describe one state.
+bool IsDeadlocked() {
+  constexpr int kSanitizerThreads = kRaceDetector ? 1 : 0;
+  const std::optional<Standstill> before = ObserveStandstill();
+  return before.has_value() &&
+         ProcessThreadCount() == before->runtime_threads +
+                                     before->parked.count + kSanitizerThreads &&
+         ObserveStandstill() == before;
+}
 
 Nanos OnSysmonTick(Nanos now, bool quiet) {
   static SchedTrace schedtrace;
   schedtrace.PrintIfDue(now);
-  if (quiet) CheckForDeadlock();
-  return std::min(schedtrace.next(), WatchExit(now));
+  if (quiet && main_state != MainState::kUnused && IsDeadlocked()) {
+    ReportDeadlock(
+        main_state == MainState::kGoexited && CountGoroutines() == 0
+            ? "no goroutines (main called runtime.Goexit) - deadlock!"
+            : "all goroutines are asleep - deadlock!");
+  }
+  WatchForStuckExit(now);
+  return schedtrace.next();
 }
 
 void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
@@ -45,7 +129,8 @@ void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
   if (!handle_signals) ForbidSignalHandlers();
   if (!EnableMembarrier()) ResumptionBarrier::RequireFence();
   sched.coarse_now = RealNow();
-  InitThreadLocks();
+  FindSystemCode();
+  if (&StartLibcLocks != nullptr) StartLibcLocks();
   InitPoller();
   InitProcs();
   ChooseDefaultStackClass();
@@ -53,7 +138,11 @@ void Start(bool handle_signals, const std::function<void()>& on_thread_start) {
   CatchStackOverflows();
   ReportOnQuitSignal();
   PublishLayout();
-  pthread_atfork(nullptr, nullptr, &MarkForked);
+  pthread_atfork(nullptr, nullptr, [] {
+    process_state.forked = true;
+    process_state.exiting = false;
+    ThisThread().attention |= kForked;
+  });
   StartMachines(on_thread_start, /*each_second=*/&RefreshDefaultProcs);
   StartSysmon(&OnSysmonTick);
   StopGoroutinesAtExit();
@@ -88,7 +177,7 @@ int RunMain(absl::FunctionRef<int()> fn) {
   }
   EnsureStarted();
   int result = 0;
-  // With no reason, dumps leave this thread out.
+  // Dumps leave out a thread that waits with no reason.
   Waiter& caller = PrepareToPark(WaitReason::kNone, &result);
   const SpawnOptions options = {.main = true};
   Spawn(
@@ -101,13 +190,13 @@ int RunMain(absl::FunctionRef<int()> fn) {
         result = fn();
         Locals::Current().DestroyAll();
         const Pinned pinned;
-        EndMain();
+        StopProcessorsAfterMain();
         RaceRelease(&kEndOfMain);
         Ready(caller);
       },
       &options);
   Park([] { return false; });
-  ExitFromMain();
+  BeginExitAfterMain();
   return result;
 }
 

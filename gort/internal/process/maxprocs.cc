@@ -17,13 +17,15 @@ namespace {
 // Written under the scheduler's lock. An exit zeroes `sched.procs`, but not the
 // setting.
 constinit std::atomic<int> procs_setting = 0;
-constinit bool procs_chosen = false;
+constinit bool procs_chosen = false;  // By the program, or its environment.
 
-// A quota that cannot be read, as when no descriptor is free, still holds.
+// The quota as it was last read. It still holds while it cannot be read, as
+// when no descriptor is free.
 constinit std::atomic<int> last_cgroup_limit = 0;
 
-// The thread whose affinity stands for that of the runtime's. The spawner takes
-// over from the main thread, which the program may go on to pin.
+// The thread whose affinity decides the default. At first it is the main
+// thread, and then the spawner, since the program may go on to pin its main
+// thread.
 constinit std::atomic<pid_t> reference_thread = 0;
 
 int DefaultProcs() {

@@ -1,4 +1,5 @@
-// The number of Ps.
+// The number of Ps, which the program chooses, or else follows the CPUs that
+// the process may use.
 
 #ifndef GORT_INTERNAL_PROCESS_MAXPROCS_H_
 #define GORT_INTERNAL_PROCESS_MAXPROCS_H_
@@ -7,20 +8,22 @@ namespace gort::internal {
 
 class SchedulerLock;
 
-// At start-up: from GOMAXPROCS in the environment, or else the default.
+// At start-up, takes the number from GOMAXPROCS in the environment, or else the
+// default.
 void InitProcs();
 
 int CurrentProcs();
 
-// Makes the number of Ps the setting, or none while `sched.stopped`.
+// Makes as many Ps run as the setting says, or none while an exit has set
+// `sched.stopped`.
 void UpdateProcessors(SchedulerLock& lock);
 
 // Returns the previous number, once no more than `procs` Ps run.
 int SetProcs(int procs);
 void SetDefaultProcs();
 
-// For the spawner: follows the affinity mask and the cgroup, unless the program
-// has chosen.
+// The spawner calls this each second. It follows changes of the affinity mask
+// and of the cgroup's quota, unless the program has chosen a number.
 void RefreshDefaultProcs();
 
 }  // namespace gort::internal

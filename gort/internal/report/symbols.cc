@@ -23,7 +23,6 @@
 #include "absl/debugging/symbolize.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/stack/context.h"
@@ -117,7 +116,7 @@ constinit std::span<std::byte> reader_stack;
 // for a caller that is inside the loader.
 bool MayWaitForReader() {
   return !CallerIsDying() && !NeedsAttention(ThisThread(), kForked) &&
-         OwnerOf(loader_locks[0]) != gettid();
+         __atomic_load_n(loader_lock_owners[0], __ATOMIC_RELAXED) != gettid();
 }
 
 // Null if the file has no lines, or cannot be read now. It allocates only for
@@ -138,7 +137,7 @@ ObjectFile* FileOf(const Segment& segment) {
     return nullptr;
   }
   // Loading libdw would wait for an initializer, which may wait for us.
-  const int loader = OwnerOf(loader_locks[0]);
+  const int loader = __atomic_load_n(loader_lock_owners[0], __ATOMIC_RELAXED);
   if (loader != 0 && loader != gettid()) return nullptr;
   if (object_files == nullptr) object_files = new FilesByPath;
   ObjectFile& file = (*object_files)[path];

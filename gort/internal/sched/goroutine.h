@@ -44,6 +44,7 @@ enum class GoroutineStatus : uint8_t {
 struct GoroutineExtras {
   std::string name;
   Locals locals;
+  struct KeyValue* key_values = nullptr;  // See libc/keys.cc.
 };
 
 inline constexpr int64_t kMainGoroutineId = 1;

@@ -14,7 +14,6 @@
 
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/base/thread_locks.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/stack/context.h"
@@ -83,12 +82,11 @@ struct alignas(kCacheLine) Machine {
   // cannot: the kernel drops that when the user has too many signals queued.
   std::atomic<bool> signalled = false;
 
-  // Under the scheduler's lock. See process/stragglers.h.
+  // See step 3 in process/exit.cc.
   struct AtExit {
-    SystemCall blocked_in;     // When it was last signalled.
-    bool seen_asleep = false;  // Likewise.
-    int refusals = 0;
-    const ucontext_t* stopped_at = nullptr;
+    Nanos cpu_at_signal = 0;  // Under the scheduler's lock.
+    std::atomic<int> refusals = 0;
+    std::atomic<const ucontext_t*> stopped_in = nullptr;
   } at_exit;
 };
 

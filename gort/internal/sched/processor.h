@@ -19,18 +19,6 @@
 
 namespace gort::internal {
 
-// A count with one writer at a time. Relaxed: readers only look for movement.
-class Tally {
- public:
-  void Add(int64_t n = 1) {
-    value_.store(get() + n, std::memory_order_relaxed);
-  }
-  int64_t get() const { return value_.load(std::memory_order_relaxed); }
-
- private:
-  std::atomic<int64_t> value_ = 0;
-};
-
 enum class ProcessorStatus : uint8_t {
   kDead,     // _Pdead: beyond GOMAXPROCS. It may still hold timers.
   kIdle,     // _Pidle: no M, and an empty run queue. It may hold timers.

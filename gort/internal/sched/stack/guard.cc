@@ -109,7 +109,8 @@ class MappedGuards {
   }
 
   void Initialize() {
-    const auto limit = static_cast<size_t>(MappingLimit().value_or(65530));
+    const auto limit = static_cast<size_t>(
+        ReadKernelNumber("/proc/sys/vm/max_map_count").value_or(65530));
     const size_t most = std::min(limit / 2, kMost);
     holders_ = {reinterpret_cast<Stack**>(
                     MapPages(most * sizeof(Stack*), "stack guards")),

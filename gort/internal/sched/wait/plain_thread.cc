@@ -62,11 +62,12 @@ PlainThread& PlainThread::Prepare(WaitReason reason, const void* object) {
 }
 
 bool PlainThread::Sleep(Nanos deadline, Withdraw withdraw) {
-  if (ProcessIsExiting())
-    BeginWaitAtExit(this_thread.reason_ == WaitReason::kSleep);
+  const bool at_exit =
+      ProcessIsExiting() && this_thread.reason_ != WaitReason::kSleep;
+  if (at_exit) BeginWaitAtExit();
   bool woken = this_thread.AwaitWake(deadline);
   if (!woken && !withdraw()) woken = this_thread.AwaitWake(kNever);
-  if (ProcessIsExiting()) EndWaitAtExit();
+  if (at_exit) EndWaitAtExit();
   Unpin(ThisThread());
   return woken;
 }

@@ -1,4 +1,4 @@
-// A library for thread_locks_test.cc, which calls it back while it is loaded
+// A library for locks_test.cc, which calls it back while it is loaded
 // and unloaded.
 
 extern "C" void GortTestInsideLoader();

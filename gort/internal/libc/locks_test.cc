@@ -3,22 +3,19 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <threads.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csetjmp>
-#include <cstdint>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <mutex>
 #include <shared_mutex>
 #include <thread>
-#include <vector>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
@@ -191,6 +188,26 @@ TEST(ThreadLockTest, AStaticsInitializerMayParkOrThrow) {
   EXPECT_EQ(sum, 35);
 }
 
+TEST(ThreadLockTest, AStaticsInitializerTiesIt) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "TSan has its own guards";
+  ExpectTiedOnlyDuring([] {
+    [[maybe_unused]] static const bool done = (ExpectThreadIsKept(), true);
+  });
+}
+
+[[gnu::noinline]] int InitializeRecursively(int depth) {
+  static const int value = depth > 0 ? InitializeRecursively(depth - 1) : 0;
+  return value;
+}
+
+TEST(ThreadLockDeathTest, AnInitializerThatReentersItsStaticAborts) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "TSan has its own guards";
+  EXPECT_EXIT(InitializeRecursively(1), testing::KilledBySignal(SIGABRT),
+              "recursive initialization");
+  EXPECT_EXIT(OnGoroutine([] { InitializeRecursively(1); }),
+              testing::KilledBySignal(SIGABRT), "recursive initialization");
+}
+
 TEST(ThreadLockTest, AGoroutineThatEndsWithALockTakesItsThreadAlong) {
   if (internal::kRaceDetector) GTEST_SKIP() << "TSan reports the lock";
   pthread_mutexattr_t robust;
@@ -210,47 +227,6 @@ void LoadAndUnload() {
   void* plugin = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
   ASSERT_NE(plugin, nullptr) << dlerror();
   dlclose(plugin);
-}
-
-// Parks for good, and gives a page of its stack that it no longer needs.
-void ParkAfterGoingDeep(const Chan<void*>& dead_pages) {
-  void* page = nullptr;
-  UseStack(128 << 10, [&] {
-    auto* const frame = static_cast<char*>(__builtin_frame_address(0));
-    page = frame - reinterpret_cast<uintptr_t>(frame) %
-                       static_cast<uintptr_t>(getpagesize());
-  });
-  dead_pages.Send(page);
-  MakeChan<int>().Recv();
-}
-
-void ExitAfterATrimBesideAnUnloadedFrame() {
-  static const auto dead_pages = MakeChan<void*>(1);
-  inside_loader = [] {};
-  void* plugin = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
-  Go(
-      reinterpret_cast<int (*)(int (*)())>(dlsym(plugin, "GortTestCallBack")),
-      +[] { return ParkAfterGoingDeep(dead_pages), 0; });
-  dead_pages.Recv();
-  dlclose(plugin);
-  const auto is_gone = [](void* page) {
-    unsigned char resident = 1;
-    return mincore(page, 1, &resident) == 0 && resident == 0;
-  };
-  for (std::vector<void*> pages; std::ranges::none_of(pages, is_gone);) {
-    for (int i = 0; i < 200; ++i) Go([] {});  // Uses up the ids that Ps hold.
-    Go(ParkAfterGoingDeep, dead_pages);
-    pages.push_back(dead_pages.Recv());
-    time::Sleep(50ms);
-  }
-  std::_Exit(5);
-}
-
-TEST(LoaderDeathTest, AGoroutineMayStayParkedInAnUnloadedLibrary) {
-  if (internal::kRaceDetector || internal::kAddressSanitizer)
-    GTEST_SKIP() << "sanitizers keep memory of their own";
-  EXPECT_EXIT(ExitAfterATrimBesideAnUnloadedFrame(), testing::ExitedWithCode(5),
-              "");
 }
 
 TEST(LoaderTest, AnInitializerOnAGoroutineMayPark) {
