@@ -15,7 +15,6 @@
 #include "gort/debug/internal/trace_json.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
-#include "gort/internal/report/lock_waits.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/events.h"
 #include "gort/panic.h"

@@ -3,6 +3,8 @@
 //
 // All of these may be called at any time, from goroutines and plain threads,
 // but not from signal handlers.
+//
+// No call here can wait. (A stream that you pass to one may, as it is written.)
 
 #ifndef GORT_DEBUG_DEBUG_H_
 #define GORT_DEBUG_DEBUG_H_
@@ -24,7 +26,7 @@ namespace gort::debug {
 //   created by Serve() in goroutine 1
 //           server/serve.cc:80
 //
-// Lines need debug information, and elfutils' libdw.so.1 on the machine.
+// Lines need debug information, and a gort that was built with libbacktrace.
 // Without them a place is a file and an address, such as /srv/app+0x4a1f2.
 std::string Stack();
 
@@ -37,7 +39,9 @@ void PrintStack();
 // locks.
 //
 // The program goes on running, so they are not all of one instant. Of a
-// goroutine that is blocked in a system call, only the innermost frame shows.
+// goroutine that is blocked in a system call, only the innermost frame shows. A
+// stack ends early at a frame that cannot be unwound, as in a library that has
+// been unloaded.
 std::string AllStacks();
 
 // Sets what a crash prints, as GOTRACEBACK does, but never to less than that

@@ -13,6 +13,7 @@
 #include <sstream>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "gort/context/context.h"
 #include "gort/debug/internal/contention.h"
@@ -171,6 +172,28 @@ TEST_F(DebugTest, AWaitNamesTheHolderEvenIfThatHasEnded) {
   EXPECT_TRUE(Has(dump, "has ended|cycle"));
   std::unique_lock(mu, std::adopt_lock).unlock();
   wg.Wait();
+}
+
+std::string CyclesOf(std::vector<internal::LockWait> waits) {
+  std::string text;
+  internal::FindLockCycles(waits, [&](const internal::LockWait& first) {
+    const internal::LockWait* wait = &first;
+    do {
+      text += std::to_string(wait->waiter);
+    } while ((wait = wait->next) != &first);
+    text += ";";
+  });
+  return text;
+}
+
+TEST(LockCycleTest, EachIsFoundOnceWhateverLeadsToIt) {
+  EXPECT_EQ(CyclesOf({{1, 2}, {2, 3}, {4, 2}}), "");
+  EXPECT_EQ(CyclesOf({{5, 5}, {1, 5}}), "5;");
+  EXPECT_EQ(CyclesOf({{9, 3}, {4, 2}, {3, 4}, {2, 3}, {1, 3}, {7, 8}, {8, 7}}),
+            "342;78;");
+  // A writer waits for two readers, and only the second leads back to it.
+  EXPECT_EQ(CyclesOf({{1, 2}, {1, 3}, {2, 9}, {3, 4}, {4, 1}}), "134;");
+  EXPECT_EQ(CyclesOf({{1, 2}, {1, 3}, {2, 4}, {3, 4}, {4, 9}}), "");
 }
 
 double CountAt(const debug::internal::Contentions& samples,

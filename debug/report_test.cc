@@ -1,5 +1,6 @@
 // What a failing process prints, and how it ends.
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -8,15 +9,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "gort/debug/debug.h"
 #include "gort/debug/test_support.h"
@@ -27,6 +31,8 @@
 #include "gort/testing/support/helpers.h"
 #include "gort/time/time.h"
 #include "gtest/gtest.h"
+
+extern "C" void __register_frame(void* table);  // The unwinder's, for JITs.
 
 namespace gort {
 namespace {
@@ -483,6 +489,147 @@ TEST(QuitTest, IsLeftToAProgramThatHandlesIt) {
         OnGoroutine([] { std::raise(SIGQUIT); });
       },
       ExitedWithCode(7), "^$");
+}
+
+// Calls `fn` from a frame whose return address is a dummy, like the first frame
+// of a hand-made fiber.
+[[gnu::noinline]] void UnderDummyFrame(uintptr_t dummy, void (*fn)()) {
+  auto* record = static_cast<volatile uintptr_t*>(__builtin_frame_address(0));
+  const uintptr_t real = record[1];
+  record[1] = dummy;
+  fn();
+  record[1] = real;
+}
+
+void ReceiveForever() { subject::Receive(MakeChan<int>()); }
+
+// One address that no process can have, and one that this process does not.
+void ParkUnderDummyFrames() {
+  Go(UnderDummyFrame, 0xdead'dead'dead'dead, ReceiveForever);
+  Go(UnderDummyFrame, 64, ReceiveForever);
+  AwaitAllBlocked();
+}
+
+[[noreturn]] void DumpAndExit() {
+  std::fputs(debug::AllStacks().c_str(), stderr);
+  syscall(SYS_exit_group, 0);
+  std::abort();
+}
+
+std::string CutShort(const std::string& state, const std::string& function) {
+  return Block(state, function) + "\tthe next frame cannot be unwound[^\n]*\n" +
+         kFrames;
+}
+
+const std::string kTwoCutShort = CutShort("chan receive", "subject::Receive") +
+                                 CutShort("chan receive", "subject::Receive");
+
+TEST(OddFramesTest, ADumpCutsThoseStacksShort) {
+  ExpectExit(0, kTwoCutShort, [] { ParkUnderDummyFrames(), DumpAndExit(); });
+  ExpectExit(0, CutShort("running", "").substr(1),
+             [] { UnderDummyFrame(64, DumpAndExit); });
+}
+
+TEST(OddFramesTest, ADumpNeedsNoHelpFromTheProgramsHandlerOrMask) {
+  ExpectExit(0, kTwoCutShort, [] {
+    ParkUnderDummyFrames();
+    std::signal(SIGSEGV, [](int) { _exit(9); });
+    std::thread([] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      DumpAndExit();
+    }).join();
+  });
+  ExpectExit(9, "", [] {
+    ParkUnderDummyFrames();
+    std::signal(SIGSEGV, [](int) { syscall(SYS_exit_group, 9); });
+    debug::AllStacks();
+    *static_cast<volatile char*>(
+        mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) = 1;
+  });
+}
+
+TEST(OddFramesTest, AReportGoesOnPastThem) {
+  const WithVariable level("GOTRACEBACK", "system");
+  ExpectExit(2, "^" + kMisuse + CutShort("running", "Misuser") + kTwoCutShort,
+             [] { ParkUnderDummyFrames(), UnderDummyFrame(64, Misuser); });
+  ExpectExit(2, "stack overflow\n" + CutShort("running", "Recurse"), [] {
+    WithStack(64 << 10, [] { UnderDummyFrame(64, Overflower); });
+  });
+}
+
+TEST(OddFramesTest, ARunningGoroutineSurvivesItsOwnWalk) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "TSan holds back the signal";
+  static std::atomic<int> inside = 0;
+  const auto start = [] {
+    Go(UnderDummyFrame, 64, [] { subject::Spin(&inside); });
+    while (inside == 0) Gosched();
+  };
+  const std::string block = CutShort("runn(ing|able)", "subject::Spin");
+  ExpectExit(0, block, [&] { start(), DumpAndExit(); });
+  ExpectExit(2, block, [&] { start(), std::raise(SIGQUIT); });
+}
+
+TEST(OddFramesTest, ALibraryMayComeAndGoUnderAParkedGoroutine) {
+  ExpectExit(0, "test_plugin.*" + CutShort("chan receive", "::Receive"), [] {
+    debug::Stack();  // The library comes after the first lookup.
+    void* library = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
+    Go(reinterpret_cast<void (*)(void (*)())>(dlsym(library, "CallFromPlugin")),
+       ReceiveForever);
+    AwaitAllBlocked();
+    const std::string loaded = debug::AllStacks();
+    dlclose(library);
+    const std::string unloaded = debug::AllStacks();
+    std::fputs((loaded + unloaded).c_str(), stderr);
+    syscall(SYS_exit_group, 0);
+  });
+}
+
+// Registers unwind tables as a JIT does, and starts goroutines that throw
+// without end. libgcc searches all the tables under one lock, so that is where
+// those goroutines nearly always are when they are paused.
+void ThrowBesideAJit() {
+  struct Table {
+    // A common entry with no rules, and then an entry for one function.
+    std::array<uint8_t, 16> common = {12, 0, 0, 0, 0,    0, 0,
+                                      0,  1, 0, 1, 0x78, 16};
+    uint32_t length = 20;
+    uint32_t distance_to_common = 20;
+    const void* code;
+    uint64_t code_size = 1;
+    uint32_t end = 0;
+  };
+  // They lie above the program's code, so that no search ends early.
+  constexpr size_t kFunctions = 2000;
+  const auto* code = static_cast<const char*>(
+      mmap(nullptr, kFunctions, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  for (size_t i = 0; i < kFunctions; ++i) {
+    __register_frame(new Table{.code = code + i});
+  }
+  for (int i = 0; i < 2; ++i) {
+    Go([] {
+      for (;;) PanicOf([] { throw Panic("again"); });
+    });
+  }
+}
+
+TEST(JitTest, DumpsAndReportsDoNotWaitForAPausedThrower) {
+  if (internal::kSanitized) GTEST_SKIP() << "its allocator unwinds too";
+  const WithVariable procs("GOMAXPROCS", "1");
+  const WithVariable level("GOTRACEBACK", "all");
+  ExpectExit(2, "Misuser.*" + Block("chan receive", "subject::Receive"), [] {
+    for (int i = 0; i < 100; ++i) subject::StartReceiver(MakeChan<int>());
+    AwaitAllBlocked();
+    ThrowBesideAJit();
+    for (int i = 0; i < 10; ++i) {
+      while (debug::ReadSchedulerStats().paused_threads == 0) Gosched();
+      if (debug::AllStacks().find("subject::Receive") == std::string::npos) {
+        _exit(1);
+      }
+    }
+    Misuser();
+  });
 }
 
 // Copies standard error through until it has shown `text`.

@@ -1,5 +1,6 @@
 // A program to point the tools at. Its argument says what it does.
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -191,6 +192,15 @@ int Crash() {
   return 0;
 }
 
+// Loads ./plugin.so, which is test_plugin.cc, after a first look at a stack.
+int Plugin() {
+  debug::Stack();
+  void* const call = dlsym(dlopen("./plugin.so", RTLD_NOW), "CallFromPlugin");
+  if (call != nullptr)
+    reinterpret_cast<void (*)(void (*)())>(call)(debug::PrintStack);
+  return call == nullptr ? 1 : 0;
+}
+
 // Deep and shallow calls, and exceptions, on stacks that are reused.
 int Churn() {
   for (int round = 0; round < 5; ++round) {
@@ -235,6 +245,7 @@ int main(int argc, char** argv) {
       {"inspect", Inspect},
       {"overflow", Overflow},
       {"panic", CloseTwice},
+      {"plugin", Plugin},
       {"profile", Profile},
       {"race", Race},
       {"trace", Trace},

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Points the real pprof, libdw, gdb and Valgrind at debug/specimen.cc.
+# Points the real pprof, libbacktrace, gdb and Valgrind at debug/specimen.cc.
 #
 #   debug/tools_test.sh [BAZEL_OPTION...]    such as -c opt
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 
-"$root/tools/ensure" debian gdb valgrind python3 libdw1
+"$root/tools/ensure" debian gdb valgrind python3
 go=$("$root/tools/ensure" go)/go
 (cd "$root" && ./bazelw build --strip=never "$@" //debug:specimen)
 work=$(mktemp -d)
@@ -70,17 +70,29 @@ run "the dumps in the manual" bash -c 'for mode in dump cycle panic deadlock ove
 grep -P '^\tdebug/specimen' "$root/docs/debugging.md" | while IFS= read -r place; do
   grep -qxF "$place" output || fail "docs/debugging.md has $place"
 done
-for fault in '' '*(volatile int*)0 = 0' 'for (;;) pause()'; do
-  cc -shared -xc -include unistd.h -o libdw.so.1 - <<<"__attribute__((constructor)) static void f() { $fault; }"
-  run "a report with a libdw that is empty, or does: $fault" \
-    bash -c 'LD_LIBRARY_PATH=. ./with-lines overflow; (($? == 2))'
-  expect '^Descend\(\)\n\t/.*with-lines\+0x' '^created by '
-done
-rm libdw.so.1
-run "a report that has no lines to read, and so loads nothing" \
-  bash -c 'LD_DEBUG=files ./specimen overflow; (($? == 2))'
-expect 'file=libc\.so' '^Descend\(\)$'
-refuse libdw
+loader=$(readelf -l with-lines | sed -n 's/.*interpreter: \(.*\)]/\1/p')
+run "lines in a program that the loader was asked to run" "$loader" ./with-lines dump
+expect "^Flusher\(\)\n\tdebug/specimen.cc:$(line_of 'Log::Flush(mu)')$"
+objcopy --only-keep-debug with-lines lines.debug
+objcopy --add-gnu-debuglink=lines.debug specimen split
+run "lines from a separate file" ./split dump
+expect "^Flusher\(\)\n\tdebug/specimen.cc:$(line_of 'Log::Flush(mu)')$"
+c++ -g -shared -fPIC -o plugin.so "$root/debug/test_plugin.cc"
+run "lines in a library that is loaded after the first dump" ./specimen plugin
+expect '^CallFromPlugin\n\t.*debug/test_plugin.cc:4$'
+cc -shared -fPIC -xc -include stdlib.h -o no-heap.so - <<'C'
+#include <signal.h>
+void* __libc_malloc(size_t size);
+// Fails once a report has begun, which is when SIGABRT gets a handler.
+void* malloc(size_t size) {
+  struct sigaction action;
+  sigaction(SIGABRT, 0, &action);
+  if (action.sa_handler != SIG_DFL) _Exit(9);
+  return __libc_malloc(size);
+}
+C
+run "a report calls no malloc" bash -c 'LD_PRELOAD=./no-heap.so ./with-lines deadlock; (($? == 2))'
+expect "^Log::Flush\(\)\n\tdebug/specimen.cc:$(line_of 'mu->Lock()')$"
 
 ./with-lines contention
 run "the block profile" env CGO_ENABLED=0 "$go" tool pprof -top -lines -sample_index=contentions block.pprof

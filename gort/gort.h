@@ -179,6 +179,15 @@ inline std::span<std::byte> StackBounds() {
   return internal::CurrentStackBounds();
 }
 
+// Gives the stack's memory below the caller's frame back to the kernel. Like a
+// thread, a goroutine otherwise keeps every page that it has ever touched. So
+// call this after deep work, before a long wait. It costs a system call, and
+// the pages fault again when they are next used.
+//
+// Do not call it from a fiber of your own whose stack is a local array, since
+// there are live frames below that.
+inline void TrimStack() { internal::TrimCurrentStack(); }
+
 // Sets the stack size of goroutines that are created from now on, and returns
 // the previous one. Limits as for WithStack.
 //

@@ -15,7 +15,7 @@
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/report/dump.h"
-#include "gort/internal/report/symbols.h"
+#include "gort/internal/report/traceback.h"
 
 namespace gort::debug::internal {
 namespace {
@@ -147,15 +147,16 @@ class ProfileBuilder {
   uint64_t MappingId(uintptr_t pc) {
     uint64_t found = 0;
     gort::internal::FindSegment(pc, [&](const Segment& segment) {
-      const auto [id, added] = Enter<uint64_t>(mappings_, segment.begin);
+      const uint64_t begin = segment.bias + segment.header.p_vaddr;
+      const auto [id, added] = Enter(mappings_, begin);
       found = id;
       if (!added) return;
       profile_.Add(/*mapping*/ 3,
                    Message()
                        .Add(/*id*/ 1, id)
-                       .Add(/*memory_start*/ 2, segment.begin)
-                       .Add(/*memory_limit*/ 3, segment.end)
-                       .Add(/*file_offset*/ 4, segment.file_offset)
+                       .Add(/*memory_start*/ 2, begin)
+                       .Add(/*memory_limit*/ 3, begin + segment.header.p_memsz)
+                       .Add(/*file_offset*/ 4, segment.header.p_offset)
                        .Add(/*filename*/ 5, StringIndex(segment.path))
                        .Add(/*has_functions*/ 7, 1));
     });

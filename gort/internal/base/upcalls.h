@@ -46,9 +46,6 @@ void RecordThrow(const Goroutine& goroutine);
 // in a bubble.
 void ReportPanic(Goroutine& goroutine);
 
-// In report/. Perhaps from a signal handler.
-[[noreturn]] void ReportStackOverflow(const Goroutine& goroutine);
-
 // In report/. For an M's signal handlers: walks the interrupted stack, if a
 // dump wants it.
 void AnswerStackRequest(const ThreadState& thread);

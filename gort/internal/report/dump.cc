@@ -1,33 +1,26 @@
 #include "gort/internal/report/dump.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
-#include <cstdint>
-#include <functional>
-#include <span>
 #include <utility>
 
-#include "gort/internal/report/symbols.h"
-#include "gort/internal/report/traceback.h"
+#include "gort/internal/base/os.h"
+#include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 namespace {
 
 void PrintHeader(Printer& out, const Snapshot& snapshot) {
-  if (snapshot.id == 0) {
-    out << "thread " << snapshot.thread;
-  } else {
-    out << "goroutine " << snapshot.id;
-  }
+  snapshot.id == 0 ? out << "thread " << snapshot.thread
+                   : out << "goroutine " << snapshot.id;
   out << " [" << StateText(snapshot.status, snapshot.wait_reason);
   if (snapshot.status == GoroutineStatus::kWaiting && snapshot.bubble != 0 &&
       snapshot.durable && snapshot.wait_reason != WaitReason::kSynctestTurn) {
     out << " (durable)";
   }
-  if (snapshot.holder == 0) {
-    out << ", held by a plain thread";
-  } else if (snapshot.holder.has_value()) {
-    out << ", held by goroutine " << *snapshot.holder;
-  }
+  if (snapshot.holder == 0) out << ", held by a plain thread";
+  if (snapshot.holder > 0) out << ", held by goroutine " << *snapshot.holder;
   if (const int64_t minutes = snapshot.waited / (60 * kSecond); minutes > 0) {
     out << ", " << minutes << " minutes";
   }
@@ -39,9 +32,10 @@ void PrintHeader(Printer& out, const Snapshot& snapshot) {
   out << "]:\n";
 }
 
-// With no line, the file and address that addr2line takes.
+// Ends the function's line, and prints the source line below it. If that is not
+// known, prints the file and the address that addr2line takes.
 void PrintPlace(Printer& out, const Frame& frame) {
-  out << "\t";
+  out << "\n\t";
   if (frame.line != 0) {
     out << frame.file << ":" << frame.line << "\n";
     return;
@@ -57,46 +51,100 @@ void PrintPlace(Printer& out, const Frame& frame) {
 void PrintFrames(Printer& out, const Snapshot& snapshot, bool verbose) {
   const auto print = [&](std::span<const uintptr_t> pcs) {
     NameFrames(pcs, snapshot.created_by, verbose, [&](const Frame& frame) {
-      out << frame.function << "\n";
-      PrintPlace(out, frame);
+      PrintPlace(out << frame.function, frame);
     });
   };
   const Traceback& traceback = snapshot.traceback;
-  if (traceback.elided() == 0) return print(traceback.pcs());
-  print(traceback.pcs().first(Traceback::kEnd));
-  if (traceback.cut_short()) {
+  print(traceback.unbroken_pcs());
+  if (traceback.endless()) {
     out << "...additional frames elided...\n";
-    return;
+  } else if (const auto gap = static_cast<int64_t>(traceback.elided())) {
+    out << "..." << gap << " frames elided...\n";
+    print(traceback.pcs().subspan(Traceback::kFramesAtEachEnd));
   }
-  out << "..." << static_cast<int64_t>(traceback.elided())
-      << " frames elided...\n";
-  print(traceback.pcs().subspan(Traceback::kEnd));
+  if (traceback.cut_short()) {
+    out << "\tthe next frame cannot be unwound; callers unavailable\n";
+  } else if (snapshot.extent == Snapshot::Extent::kInnermostFrame) {
+    out << "\tgoroutine blocked in the kernel; callers unavailable\n";
+  } else if (snapshot.extent == Snapshot::Extent::kNone) {
+    out << (snapshot.status == GoroutineStatus::kSyscall
+                ? "\tgoroutine blocked in the kernel; stack unavailable\n"
+                : "\tgoroutine running on other thread; stack unavailable\n");
+  }
 }
 
+// A hash of all that a block shows, but for the ids and the length of the wait.
 uint64_t HashOfKind(const Snapshot& snapshot) {
   uint64_t hash = std::hash<std::string_view>()(snapshot.name.view());
-  const auto mix = [&](auto value) {
-    hash = (hash ^ static_cast<uint64_t>(value)) * 0x9e37'79b9'7f4a'7c15;
-    hash ^= hash >> 32;
+  const auto mix = [&](auto... values) {
+    for (const uint64_t value : {static_cast<uint64_t>(values)...}) {
+      hash = (hash ^ value) * 0x9e37'79b9'7f4a'7c15;
+      hash ^= hash >> 32;
+    }
   };
   for (const uintptr_t pc : snapshot.traceback.pcs()) mix(pc);
-  mix(snapshot.traceback.elided());
-  mix(snapshot.created_by);
-  mix(snapshot.status);
   if (snapshot.status == GoroutineStatus::kWaiting) mix(snapshot.wait_reason);
-  mix(snapshot.holder.value_or(-1));
-  mix(snapshot.bubble);
-  mix(snapshot.locked_to_thread);
+  mix(snapshot.traceback.elided(), snapshot.created_by, snapshot.status,
+      snapshot.holder.value_or(-1), snapshot.bubble, snapshot.locked_to_thread);
   return hash;
+}
+
+// The id of the goroutine whose lock this one waits for, or 0.
+int64_t HolderFor(const Goroutine& goroutine) {
+  if (goroutine.status() != GoroutineStatus::kWaiting) return 0;
+  return HolderAwaitedBy(goroutine).value_or(0);
+}
+
+// The program may be running, so a finding is checked before it is printed.
+bool StillWaits(const LockWait& wait) {
+  return HolderFor(*wait.goroutine) == wait.holder &&
+         wait.goroutine->id == wait.waiter;
+}
+
+void PrintFindings(std::span<LockWait> waits, Printer& out) {
+  std::string_view blank_line = "\n";
+  FindLockCycles(waits, [&](const LockWait& first) {
+    const LockWait* wait = &first;
+    do {
+      if (!StillWaits(*wait)) return;
+    } while ((wait = wait->next) != &first);
+    out << std::exchange(blank_line, "") << "lock cycle: goroutine "
+        << first.waiter;
+    do {
+      out << " -> goroutine " << wait->holder;
+    } while ((wait = wait->next) != &first);
+    out << "\n";
+  });
+  // Each holder had started before this search of the living begins, so one
+  // that it does not find has ended.
+  std::ranges::sort(waits, {}, &LockWait::holder);
+  ForEachGoroutine([&](const Goroutine& living) {
+    for (LockWait& wait : std::ranges::equal_range(waits, int64_t{living.id},
+                                                   {}, &LockWait::holder)) {
+      wait.goroutine = nullptr;
+    }
+  });
+  int64_t last = 0;
+  for (const LockWait& wait : waits) {
+    if (wait.goroutine != nullptr && wait.holder != last && StillWaits(wait)) {
+      last = wait.holder;
+      out << std::exchange(blank_line, "") << "goroutine " << last
+          << " has ended, and still holds a lock\n";
+    }
+  }
 }
 
 }  // namespace
 
-std::string DescribeGoroutine(Goroutine& goroutine) {
-  std::string text;
-  VisitSnapshot(goroutine,
-                [&](const Snapshot& seen) { text = Describe(seen); });
-  return text;
+void PrintSnapshot(Printer& out, const Snapshot& snapshot, bool verbose) {
+  PrintHeader(out, snapshot);
+  PrintFrames(out, snapshot, verbose);
+  if (snapshot.created_by == 0) return;
+  NameFrame(snapshot.created_by, [&](const Frame& frame) {
+    out << "created by " << frame.function;
+    if (snapshot.parent_id != 0) out << " in goroutine " << snapshot.parent_id;
+    PrintPlace(out, frame);
+  });
 }
 
 std::string Describe(const Snapshot& snapshot) {
@@ -104,70 +152,93 @@ std::string Describe(const Snapshot& snapshot) {
       [&](Printer& out) { PrintSnapshot(out, snapshot, /*verbose=*/false); });
 }
 
-std::string_view StateText(GoroutineStatus status, WaitReason reason) {
-  switch (status) {
-    case GoroutineStatus::kDead:
-      return "dead";
-    case GoroutineStatus::kIdle:
-      return "idle";
-    case GoroutineStatus::kRunnable:
-      return "runnable";
-    case GoroutineStatus::kRunning:
-      return "running";
-    case GoroutineStatus::kSyscall:
-      return "syscall";
-    case GoroutineStatus::kWaiting:
-      break;
-  }
-  return WaitReasonText(reason);
+std::string DescribeGoroutine(Goroutine& goroutine) {
+  std::string text;
+  VisitSnapshot(goroutine, [&](const auto& seen) { text = Describe(seen); });
+  return text;
 }
 
-void PrintSnapshot(Printer& out, const Snapshot& snapshot, bool verbose) {
-  PrintHeader(out, snapshot);
-  PrintFrames(out, snapshot, verbose);
-  if (snapshot.extent == Snapshot::Extent::kNone) {
-    out << (snapshot.status == GoroutineStatus::kSyscall
-                ? "\tgoroutine blocked in the kernel; stack unavailable\n"
-                : "\tgoroutine running on other thread; stack unavailable\n");
-  } else if (snapshot.extent == Snapshot::Extent::kInnermostFrame) {
-    out << "\tgoroutine blocked in the kernel; callers unavailable\n";
-  }
-  if (snapshot.created_by == 0) return;
-  NameFrame(snapshot.created_by, [&](const Frame& frame) {
-    out << "created by " << frame.function;
-    if (snapshot.parent_id != 0) out << " in goroutine " << snapshot.parent_id;
-    PrintPlace(out << "\n", frame);
-  });
+std::string_view StateText(GoroutineStatus status, WaitReason reason) {
+  constexpr std::array kNames = {"dead", "idle", "runnable", "running",
+                                 "syscall"};
+  static_assert(kNames.size() == size_t(GoroutineStatus::kWaiting));
+  return status == GoroutineStatus::kWaiting
+             ? WaitReasonText(reason)
+             : kNames[static_cast<size_t>(status)];
 }
 
 bool Folder::Add(const Snapshot& snapshot) {
   if (snapshot.id == 0) return true;
   const uint64_t hash = HashOfKind(snapshot);
-  const std::span<Kind> known = std::span(kinds_).first(size_);
-  const auto index = static_cast<size_t>(
-      std::ranges::find(known, hash, &Kind::hash) - known.begin());
-  if (index == kinds_.size()) return true;
-  size_ = std::max(size_, index + 1);
-  Kind& kind = kinds_[index];
-  kind.hash = hash;
-  if (kind.count < std::ssize(kind.ids)) {
-    kind.ids[static_cast<size_t>(kind.count)] = snapshot.id;
+  for (Kind& kind : kinds_) {
+    if (kind.count != 0 && kind.hash != hash) continue;
+    kind.hash = hash;
+    if (kind.count < kind.ids.size()) kind.ids[kind.count] = snapshot.id;
+    return ++kind.count == 1;
   }
-  return ++kind.count == 1;
+  return true;
 }
 
 void Folder::PrintCounts(Printer& out) const {
   std::string_view blank_line = "\n";
-  for (const Kind& kind : kinds_) {
-    if (kind.count < 2) continue;
-    out << std::exchange(blank_line, "") << kind.count - 1 << " more goroutine"
-        << (kind.count == 2 ? "" : "s") << " like goroutine " << kind.ids[0];
-    std::string_view separator = ": ";
-    for (const int64_t id : std::span(kind.ids).subspan(1)) {
-      if (id != 0) out << std::exchange(separator, ", ") << id;
+  for (const auto& [hash, count, ids] : kinds_) {
+    if (count < 2) continue;
+    out << std::exchange(blank_line, "") << static_cast<int64_t>(count - 1)
+        << " more goroutine" << (count == 2 ? "" : "s") << " like goroutine "
+        << ids[0];
+    for (size_t i = 1; i < std::min(count, ids.size()); ++i) {
+      out << (i == 1 ? ": " : ", ") << ids[i];
     }
-    out << (kind.count > std::ssize(kind.ids) ? ", ...\n" : "\n");
+    out << (count > ids.size() ? ", ...\n" : "\n");
   }
+}
+
+// A depth-first search, which keeps its path in the waits themselves: a dying
+// thread has no heap, and little stack. A cycle is closed where a wait's holder
+// has a wait that is on the path.
+void FindLockCycles(std::span<LockWait> waits,
+                    absl::FunctionRef<void(const LockWait& first)> visit) {
+  std::ranges::sort(waits, {}, [](const LockWait& wait) {
+    return std::pair(wait.waiter, wait.holder);
+  });
+  const auto find = [&](int64_t waiter, LockWait::Mark mark) -> LockWait* {
+    auto own = std::ranges::equal_range(waits, waiter, {}, &LockWait::waiter);
+    const auto found = std::ranges::find(own, mark, &LockWait::mark);
+    return found == own.end() ? nullptr : &*found;
+  };
+  for (LockWait& root : waits) {
+    if (root.mark != LockWait::kUnseen) continue;
+    for (LockWait* last = &root; last != nullptr;) {
+      last->mark = LockWait::kOnPath;
+      if ((last->next = find(last->holder, LockWait::kOnPath)) != nullptr) {
+        visit(*last->next);
+      } else if (LockWait* deeper = find(last->holder, LockWait::kUnseen)) {
+        deeper->previous = last;
+        last = last->next = deeper;
+        continue;
+      }
+      last->mark = LockWait::kDone;
+      last = last->previous;
+    }
+  }
+}
+
+void PrintLockFindings(Printer& out) {
+  const ErrnoSaver saver;
+  const RaceHidden hidden;
+  size_t room = 0;  // Twice what is needed now, since more may begin to wait.
+  ForEachGoroutine([&](const auto& g) { room += HolderFor(g) != 0 ? 2 : 0; });
+  const auto memory = ReserveAddressSpace(room * sizeof(LockWait));
+  if (memory.empty()) return;
+  auto* const waits = reinterpret_cast<LockWait*>(memory.data());
+  size_t count = 0;
+  ForEachGoroutine([&](const Goroutine& goroutine) {
+    if (const int64_t holder = HolderFor(goroutine); holder && count < room) {
+      waits[count++] = {goroutine.id, holder, &goroutine};
+    }
+  });
+  PrintFindings({waits, count}, out);
+  munmap(memory.data(), memory.size());
 }
 
 }  // namespace gort::internal

@@ -1,27 +1,42 @@
+// How the process dies. The thread that reports a failure, the *dying* thread,
+// may be pinned, hold any lock, be in a signal handler or a forked child, or
+// have no memory left. So it takes no lock of the runtime's and does not call
+// malloc. Die has the steps:
+//
+//  1. Claim the report. Any other thread that fails from now on just stops.
+//  2. Start a watchdog, and take over the signals that a report can raise. If
+//     the report faults, or writes nothing for five seconds, the Attempt that
+//     it is in is abandoned (see traceback.h). Outside one, the process ends.
+//  3. Flush standard output, and keep every goroutine from being resumed.
+//  4. Print the message, and then the stacks.
+//  5. End the process, without running any exit handler.
+//
+// In a bubble, most failures end only the bubble's run: see Fail.
+
 #include "gort/internal/report/report.h"
 
 #include <cxxabi.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <charconv>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <exception>
-#include <optional>
-#include <string>
-#include <typeinfo>
+#include <memory>
+#include <utility>
 
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/os.h"
-#include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/caught_exception.h"
 #include "gort/internal/report/dump.h"
-#include "gort/internal/report/lock_waits.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
 namespace {
@@ -29,7 +44,18 @@ namespace {
 // GOTRACEBACK's values. Each includes those before it.
 enum class Level : uint8_t { kNone, kSingle, kAll, kSystem, kCrash };
 
-constinit std::atomic<Level> program_level = Level::kNone;
+constinit std::atomic<Level> program_level = Level::kNone;  // SetTraceback's.
+constinit std::atomic<int> crash_output = -1;
+
+// The process is recorded too, because the child of a fork may find its
+// parent's claim.
+constinit std::atomic<pid_t> dying_process = 0;
+constinit std::atomic<pid_t> dying_thread = 0;
+
+// Only the dying thread uses these.
+constinit Level dying_level = Level::kNone;
+constinit int watchdog = -1;
+constinit struct sigaction program_abort_action = {};
 
 std::optional<Level> ParseLevel(std::string_view text) {
   constexpr std::array<std::string_view, 5> kNames = {"none", "single", "all",
@@ -38,29 +64,131 @@ std::optional<Level> ParseLevel(std::string_view text) {
   if (const auto name = std::ranges::find(kNames, text); name != kNames.end()) {
     return static_cast<Level>(name - kNames.begin());
   }
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
+  const int number = ParseNumber(text).value_or(-1);
+  if (number < 0) return std::nullopt;
   if (number == 0) return Level::kNone;
   return number == 1 ? Level::kAll : Level::kSystem;
 }
 
-// As in Go, a value that means nothing shows nothing.
-Level CurrentLevel() {
-  const RaceHidden hidden;
-  const char* text = std::getenv("GOTRACEBACK");
-  return std::max(
-      program_level.load(),
-      ParseLevel(text == nullptr ? "" : text).value_or(Level::kNone));
+[[noreturn]] void StopForGood() {
+  for (;;) pause();
+}
+
+void SetActionAndUnblock(int signal, const struct sigaction& action) {
+  sigaction(signal, &action, nullptr);
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+// For a core file it does as abort does: it runs the program's handler, and
+// then the default action. If that handler fails or stalls we come here again,
+// and find the default.
+[[noreturn]] void EndProcess() {
+  for (int round = 0; dying_level == Level::kCrash && round < 2; ++round) {
+    SetActionAndUnblock(SIGABRT, std::exchange(program_abort_action, {}));
+    std::raise(SIGABRT);
+  }
+  for (;;) syscall(SYS_exit_group, 2);
+}
+
+void FeedWatchdog() { StartSignalTimer(watchdog, 5 * kSecond); }
+
+// Handles a fault, an abort, the watchdog, and a request for the stack. A
+// thread other than the dying one stays here for good, so its system call never
+// fails with EINTR. But one that is asked for its stack goes on if it is in the
+// runtime's code, where it may be in mid-switch and would hide two goroutines'
+// stacks, or if it may hold the unwinder's lock.
+void OnSignalWhileDying(int signal, siginfo_t* info, void* context) {
+  RecoverFromFault(*info, context);
+  if (CallerIsDying()) {
+    FeedWatchdog();
+    AbandonAttempt(context);
+    EndProcess();
+  }
+  RaceHideInHandler();
+  if (const ErrnoSaver saver; true) {
+    const ThreadState& thread = ThisThread();
+    AnswerStackRequest(thread);
+    const bool goes_on = thread.pins.get() != 0 || MayBeInUnwinder(thread);
+    if (signal != kLastSignal || !goes_on) StopForGood();
+  }
+  RaceShowInHandler();
+}
+
+void StartWatchdog() {
+  sigaction(SIGABRT, nullptr, &program_abort_action);
+  const bool handled = SignalHandlersAllowed();
+  struct sigaction action = {};
+  action.sa_sigaction = &OnSignalWhileDying;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE, kLastSignal}) {
+    if (handled) SetActionAndUnblock(signal, action);
+  }
+  watchdog = CreateSignalTimer(CLOCK_MONOTONIC, handled ? kLastSignal : SIGKILL,
+                               nullptr);
+  FeedWatchdog();
+}
+
+// Go's standard output has no buffer, so there what was printed comes before
+// the report. A stream that is in use or full is left alone.
+void FlushStandardOutput() {
+  pollfd room = {.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
+  if (poll(&room, 1, 0) == 1 && room.revents == POLLOUT &&
+      ftrylockfile(stdout) == 0) {
+    fflush_unlocked(stdout);
+    funlockfile(stdout);
+  }
+}
+
+// The symbolizer maps its memory, and address space may be what ran out. So
+// this gives up some that was set aside for the purpose.
+void ReleaseReserve() {
+  constexpr size_t kLargestPage = 64 << 10;
+  constexpr size_t kSize = 512 << 10;
+  static constinit std::array<std::byte, kSize + kLargestPage> reserve = {};
+  void* begin = reserve.data();
+  size_t space = reserve.size();
+  munmap(std::align(kLargestPage, kSize, begin, space), kSize);
+}
+
+// Steps 1 to 3. It returns on one thread only, and once.
+void BeginDying() {
+  RaceHide();
+  ThreadState& thread = ThisThread();
+  thread.locks.Enter();  // The holder of a runtime lock is never paused.
+  if (dying_process.exchange(getpid()) == getpid()) {
+    CallerIsDying() ? EndProcess() : StopForGood();
+  }
+  dying_thread = gettid();
+  // As in Go, a value that means nothing shows nothing.
+  dying_level =
+      std::max(program_level.load(),
+               ParseLevel(Environment("GOTRACEBACK")).value_or(Level::kNone));
+  StartWatchdog();
+  if (!NeedsAttention(thread, kForked)) FlushStandardOutput();
+  ReleaseReserve();
+  if (dying_level != Level::kNone) BeginWalking();
+  ResumptionBarrier::RaiseForGood();
+}
+
+// The crash output comes first, since it is often there because nobody reads
+// standard error.
+void WriteCrashText(std::string_view text) {
+  if (const int fd = crash_output; fd >= 0) WriteFully(fd, text);
+  WriteToStderr(text);
+  FeedWatchdog();
 }
 
 struct Failure {
-  std::string_view kind;
+  std::string_view kind;  // Such as "panic".
   std::string_view text;
-  const Snapshot* culprit = nullptr;
-  bool shows_all = false;
-  bool folds = true;
-  std::string_view preface = {};
+  std::string_view preface = {};  // Whole lines, which come before those two.
+  bool shows_caller = true;
+  bool shows_all = false;  // Every goroutine, at any level but kNone.
+  bool folds = true;       // Of goroutines that look alike, only the first.
+  bool thrown = false;     // The caller's stack is shown as of its last throw.
 };
 
 // Later lines are indented, so that no text can pass for a goroutine's block.
@@ -72,40 +200,41 @@ void PrintMessage(Printer& out, const Failure& failure) {
   out << "\n";
 }
 
+Snapshot CulpritOf(const Failure& failure) {
+  Snapshot culprit = SnapshotOfCaller();
+  if (failure.thrown) RecallThrow(culprit.id, culprit.traceback);
+  return culprit;
+}
+
 [[noreturn]] void Die(const Failure& failure) {
-  const Level level = CurrentLevel();
-  BeginDying(/*dump_core=*/level == Level::kCrash);
+  BeginDying();
   Printer out(WriteCrashText);
   PrintMessage(out, failure);
   out.Flush();
-  if (level == Level::kNone) FinishDying();
-  const bool verbose = level >= Level::kSystem;
+  if (dying_level == Level::kNone) EndProcess();
+  const bool verbose = dying_level >= Level::kSystem;
   const auto print = [&](const Snapshot& snapshot) {
-    out << "\n";
-    PrintSnapshot(out, snapshot, verbose);
+    PrintSnapshot(out << "\n", snapshot, verbose);
     out.Flush();
   };
-  if (failure.culprit != nullptr) print(*failure.culprit);
+  if (failure.shows_caller) print(CulpritOf(failure));
   // A forked child has no other goroutines, whatever its memory says.
-  if ((failure.shows_all || level >= Level::kAll) &&
+  if ((failure.shows_all || dying_level >= Level::kAll) &&
       !NeedsAttention(ThisThread(), kForked)) {
     PrintLockFindings(out);
     static constinit Folder folder;
     VisitLastSnapshots(/*with_system=*/verbose, [&](const Snapshot& snapshot) {
-      if (verbose || !failure.folds || folder.Add(snapshot)) {
-        print(snapshot);
-      } else {
-        WriteCrashText("");  // That too is progress.
-      }
+      FeedWatchdog();
+      if (verbose || !failure.folds || folder.Add(snapshot)) print(snapshot);
     });
     folder.PrintCounts(out);
     out.Flush();
   }
-  FinishDying();
+  EndProcess();
 }
 
-// Returns if the caller has a bubble, whose run then ends in the process's
-// place.
+// If the caller is in a bubble, and in a state from which it can go on, fails
+// the bubble's run and returns. Otherwise ends the process.
 void Fail(const Failure& failure) {
   const ThreadState& thread = ThisThread();
   if (thread.bubble == nullptr || thread.goroutine == nullptr ||
@@ -113,87 +242,13 @@ void Fail(const Failure& failure) {
       NeedsAttention(thread, kForked)) {
     Die(failure);
   }
-  thread.bubble->OnFailure(*thread.goroutine, PrintToString([&](Printer& out) {
-    PrintMessage(out, failure);
-  }),
-                           *failure.culprit);
+  const std::string message =
+      PrintToString([&](Printer& out) { PrintMessage(out, failure); });
+  thread.bubble->OnFailure(*thread.goroutine, message, CulpritOf(failure));
 }
 
-// The stacks at the latest throws that will leave their goroutines, kept while
-// destructors run. Those may block, and the exception may be bad_alloc.
-class Throws {
- public:
-  void Record(const Goroutine& goroutine) {
-    Traceback traceback;
-    traceback.WalkOwn();
-    const SpinLockHolder hold(lock_);
-    Entry& entry = entries_[count_++ % entries_.size()];
-    entry.goroutine = goroutine.id;
-    entry.traceback = traceback;
-    entry.fatal_at = goroutine.bubble == nullptr ? RealNow() : 0;
-  }
-
-  // Leaves `snapshot` alone if too many throws have come since.
-  void Recall(Snapshot& snapshot) {
-    const SpinLockHolder hold(lock_);
-    if (const Entry* entry = Find(snapshot.id, 0)) {
-      snapshot.traceback = entry->traceback;
-    }
-  }
-
-  bool Take(int64_t goroutine, Traceback& traceback) {
-    const SpinLockHolder hold(lock_);
-    Entry* const entry = Find(goroutine, 0);
-    if (entry == nullptr) return false;
-    traceback = entry->traceback;
-    entry->goroutine = 0;
-    entry->fatal_at = 0;
-    return true;
-  }
-
-  void Amend(int64_t goroutine, uint64_t mark, const Traceback& traceback) {
-    const SpinLockHolder hold(lock_);
-    if (Entry* entry = Find(goroutine, mark)) entry->traceback = traceback;
-  }
-
-  uint64_t count() {
-    const SpinLockHolder hold(lock_);
-    return count_;
-  }
-
-  // When one was last thrown outside a bubble, or 0. It takes no lock, since
-  // the caller may be a forked child.
-  Nanos latest_fatal() const {
-    Nanos latest = 0;
-    for (const Entry& entry : entries_)
-      latest = std::max(latest, entry.fatal_at.load());
-    return latest;
-  }
-
- private:
-  struct Entry {
-    int64_t goroutine = 0;
-    std::atomic<Nanos> fatal_at = 0;
-    Traceback traceback;
-  };
-
-  // The latest entry of `goroutine`, not counting the first `mark` throws.
-  Entry* Find(int64_t goroutine, uint64_t mark) {
-    for (uint64_t n = count_; n > mark && count_ - n < entries_.size(); --n) {
-      Entry& entry = entries_[(n - 1) % entries_.size()];
-      if (entry.goroutine == goroutine) return &entry;
-    }
-    return nullptr;
-  }
-
-  SpinLock lock_;  // Guards what follows.
-  std::array<Entry, 64> entries_;
-  uint64_t count_ = 0;
-};
-
-constinit Throws throws;
-
-// From a handler. Null if it has none; else it lives as long as the exception.
+// For a catch block. Null if the exception has no text; otherwise that lives as
+// long as the exception does.
 const char* CurrentExceptionText() {
   try {
     throw;
@@ -208,13 +263,58 @@ const char* CurrentExceptionText() {
   }
 }
 
+// Either the access hit the guard, or a large frame has jumped it: the stack
+// pointer is beyond the stack, and the access is near that.
+bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
+  constexpr uintptr_t kFarthest = uintptr_t{1} << 32;
+  const auto base = reinterpret_cast<uintptr_t>(stack.base);
+  return address < base &&
+         (address >= base - kGuardSize ||
+          (sp < base && base - sp < kFarthest && address + kGuardSize >= sp));
+}
+
+[[noreturn]] void DieOfOverflow(const Goroutine& goroutine) {
+  const size_t size = SizeOf(goroutine.stack->size_class);
+  std::array<char, 256> preface;
+  std::snprintf(preface.data(), preface.size(),
+                "runtime: goroutine %ld exceeds its %zu-byte stack%s\n",
+                goroutine.id, size,
+                size == SizeOf(StackClass::kLargest)
+                    ? ", the largest that GoOptions::stack_size allows"
+                    : ": raise it with GoOptions::stack_size, WithStack or "
+                      "SetDefaultStackSize");
+  Die({"fatal error", "stack overflow", preface.data()});
+}
+
+// A fault that is not a walk's goes where it would have gone without gort.
+void PassFaultOn(int signal, siginfo_t* info, void* context,
+                 struct sigaction& outer) {
+  RecoverFromFault(*info, context);
+  if (ForwardSignal(outer, signal, info, context)) return;
+  if (info->si_code <= 0 && outer.sa_handler == SIG_IGN) return;
+  RaiseWithDefaultAction(signal, info);
+}
+
+void OnFault(int signal, siginfo_t* info, void* context,
+             struct sigaction& outer) {
+  RecoverFromFault(*info, context);
+  const Goroutine* goroutine = ThisThread().goroutine;
+  if (info->si_code > 0 && goroutine != nullptr &&
+      goroutine->stack != nullptr &&
+      IsOverflow(*goroutine->stack, reinterpret_cast<uintptr_t>(info->si_addr),
+                 StackPointerOf(*static_cast<ucontext_t*>(context)))) {
+    RaceHideInHandler();
+    DieOfOverflow(*goroutine);
+  }
+  PassFaultOn(signal, info, context, outer);
+}
+
 void OnQuit(int /*signal*/, siginfo_t* /*info*/, void* /*context*/,
             struct sigaction& /*outer*/) {
   RaceHideInHandler();
-  const Snapshot self = SnapshotOfCaller();
   Die({.kind = "SIGQUIT",
        .text = "quit",
-       .culprit = self.id == 0 ? nullptr : &self,
+       .shows_caller = ThisThread().goroutine != nullptr,
        .shows_all = true,
        .folds = false});
 }
@@ -225,68 +325,47 @@ bool QuitActionIs(void (*handler)(int)) {
   return action.sa_handler == handler;
 }
 
-// A shell does that to a background job; it is not the program's choice.
+// A shell starts a background job that way, so it is not the program's choice.
 const bool began_ignoring_quit = QuitActionIs(SIG_IGN);
 
 }  // namespace
 
 void Fatal(const char* text) {
-  const Snapshot self = SnapshotOfCaller();
-  Fail({.kind = "fatal error", .text = text, .culprit = &self});
+  Fail({"fatal error", text});
   ParkForever(WaitReason::kSynctestRun);
 }
 
-void RecordThrow(const Goroutine& goroutine) { throws.Record(goroutine); }
-
-bool TakeThrow(const Goroutine& goroutine, Traceback& traceback) {
-  return throws.Take(goroutine.id, traceback);
-}
-
-uint64_t CountThrows() { return throws.count(); }
-
-void AmendThrow(const Goroutine& goroutine, uint64_t mark,
-                const Traceback& traceback) {
-  throws.Amend(goroutine.id, mark, traceback);
-}
-
 void ReportPanic(Goroutine& /*goroutine*/) {
-  Snapshot self = SnapshotOfCaller();
-  throws.Recall(self);
   const char* text = CurrentExceptionText();
   std::array<char, 256> description;
   if (text == nullptr) {
     const std::type_info* type = abi::__cxa_current_exception_type();
-    char* name = type == nullptr ? nullptr
-                                 : abi::__cxa_demangle(type->name(), nullptr,
-                                                       nullptr, nullptr);
+    char* name = abi::__cxa_demangle(type == nullptr ? "" : type->name(),
+                                     nullptr, nullptr, nullptr);
     std::snprintf(description.data(), description.size(),
                   "an exception of type %s",
                   name == nullptr ? "unknown" : name);
     std::free(name);
     text = description.data();
   }
-  Fail({.kind = "panic", .text = text, .culprit = &self});
-}
-
-void ReportStackOverflow(const Goroutine& goroutine) {
-  const Snapshot self = SnapshotOfCaller();
-  const size_t size = SizeOf(goroutine.stack->size_class);
-  std::array<char, 256> preface;
-  std::snprintf(preface.data(), preface.size(),
-                "runtime: goroutine %lld exceeds its %zu-byte stack%s\n",
-                static_cast<long long>(goroutine.id), size,
-                size == SizeOf(StackClass::kLargest)
-                    ? ", the largest that GoOptions::stack_size allows"
-                    : ": raise it with GoOptions::stack_size, WithStack or "
-                      "SetDefaultStackSize");
-  Die({.kind = "fatal error",
-       .text = "stack overflow",
-       .culprit = &self,
-       .preface = preface.data()});
+  Fail({.kind = "panic", .text = text, .thrown = true});
 }
 
 void ReportDeadlock(const char* text) {
-  Die({.kind = "fatal error", .text = text, .shows_all = true});
+  Die({.kind = "fatal error",
+       .text = text,
+       .shows_caller = false,
+       .shows_all = true});
+}
+
+void CatchStackOverflows() { InterceptSignal(SIGSEGV, &OnFault); }
+
+// An address that no process can have raises either signal on x86-64, depending
+// on the register that holds it.
+void CatchFaultsInWalks() {
+  for (const int signal : {SIGSEGV, SIGBUS}) {
+    InterceptSignal(signal, &PassFaultOn);
+  }
 }
 
 void ReportOnQuitSignal() {
@@ -295,14 +374,39 @@ void ReportOnQuitSignal() {
   }
 }
 
-// A panicking goroutine's destructors may be what let the program finish.
+// A panicking goroutine's destructors may be what let the program finish, as
+// when one calls WaitGroup::Done. It gets a second to reach its report.
 void YieldToReport() {
-  constexpr Nanos kTimeToUnwind = kSecond;
   const RaceHidden hidden;
-  if (const Nanos thrown = throws.latest_fatal(); thrown != 0) {
-    Note().SleepUntil(thrown + kTimeToUnwind);
+  if (const Nanos thrown = LatestFatalThrow(); thrown != 0) {
+    Note().SleepUntil(thrown + kSecond);
   }
   StopIfDying();
+}
+
+void StopIfDying() {
+  const RaceHidden hidden;
+  if (dying_process == getpid() && !CallerIsDying()) StopForGood();
+}
+
+bool CallerIsDying() { return dying_thread != 0 && dying_thread == gettid(); }
+
+// CLOSE_RANGE_UNSHARE first gives the thread a descriptor table of its own, so
+// the other threads, which may still be running, lose nothing.
+bool FreeDescriptorsIfDying() {
+  constexpr long kCloseRange = 436;  // Linux 5.9.
+  constexpr unsigned kUnshare = 2;
+  int freed = 0;
+  if (!CallerIsDying()) return false;
+  for (int fd = getdtablesize() - 1; fd > STDERR_FILENO && freed < 8; --fd) {
+    struct stat file = {};
+    const bool spare = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ||
+                       (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode));
+    if (spare && fd != crash_output) {
+      freed += syscall(kCloseRange, fd, fd, kUnshare) == 0 ? 1 : 0;
+    }
+  }
+  return freed >= 2;
 }
 
 bool SetTracebackLevel(std::string_view level) {
@@ -310,6 +414,15 @@ bool SetTracebackLevel(std::string_view level) {
   const std::optional<Level> parsed = ParseLevel(level);
   if (parsed.has_value()) program_level = *parsed;
   return parsed.has_value();
+}
+
+// A report that has begun may have read the old number, which must then stay
+// open. A report sets `dying_process` before it reads the number, and we read
+// `dying_process` after changing the number, so one of us sees the other.
+void ReplaceCrashOutput(int fd) {
+  const RaceHidden hidden;
+  const int old = crash_output.exchange(fd);
+  if (old >= 0 && dying_process != getpid()) close(old);
 }
 
 }  // namespace gort::internal

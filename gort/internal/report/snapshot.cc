@@ -1,33 +1,44 @@
+// A stack can be walked only while it stands still. How that is brought about
+// depends on where its goroutine is:
+//
+//  - Suspended. It is walked from outside, behind a ResumptionBarrier. That
+//    holds up every switch, so stacks are taken a small batch at a time.
+//  - Computing, or paused. Its thread is asked to walk the stack itself, in the
+//    handler of the pause signal, which interrupts no system call.
+//  - Blocked in the kernel. Any signal might make the call fail with EINTR, so
+//    only the innermost frame is taken, from procfs.
+//
+// A goroutine can pass from one of these to another at any time, so Follow
+// keeps trying. A dying process has it easier: nothing is resumed any more,
+// EINTR does not matter, and so every thread is simply sent a signal.
+
 #include "gort/internal/report/snapshot.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <optional>
-#include <span>
-#include <utility>
 #include <vector>
 
-#include "gort/internal/base/os.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/report.h"
 #include "gort/internal/sched/bubble.h"
-#include "gort/internal/sched/machine.h"
+#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
-#include "gort/internal/sched/stack/unwind.h"
 #include "gort/internal/sched/wait/plain_thread.h"
 #include "gort/internal/sched/wait/sema.h"
 
 namespace gort::internal {
 
-// Whoever takes it out of `Machine::stack_request` sets `answered`, last.
+// The search for the stack of a goroutine that was on a thread. The asker puts
+// it in `Machine::stack_request`. If that thread takes it out, the asker must
+// wait for `answered`, which is the thread's last touch.
 struct StackRequest {
   const Goroutine& goroutine;
   Snapshot& snapshot;
-  bool missed = false;  // It was entering or leaving the thread, or had left.
+  std::atomic<Nanos> deadline = RealNow() + 3 * kSecond;
   std::atomic<bool> answered = false;
 };
 
@@ -35,144 +46,143 @@ namespace {
 
 using Extent = Snapshot::Extent;
 
-// How long a goroutine that is on a thread gets to show its stack.
-constexpr Nanos kPatience = 3 * kSecond;
-// How many stacks are walked in one stop of the scheduler.
-constexpr size_t kBatchSize = 32;
-
-// A G may be reused at any time, so it is known by its id.
+// A goroutine whose snapshot is wanted. Its G may be reused at any time, so the
+// id is what identifies it.
 struct Target {
-  bool Ended() const {
-    return goroutine->id != id || goroutine->status() <= GoroutineStatus::kIdle;
-  }
-  bool operator<(const Target& other) const { return id < other.id; }
-
   int64_t id;
-  Goroutine* goroutine;
+  const Goroutine* goroutine;
+  Machine* machine = nullptr;  // Where it was running, if that is known.
 };
 
-// Behind the barrier, which keeps the name alive, or by the goroutine itself.
+// While one lives, a fault in a walk on this thread is recovered from. Before
+// the runtime has started gort may install no handler, and a dying thread has
+// installed its own.
+class [[nodiscard]] FaultsCaught {
+ public:
+  FaultsCaught() {
+    const RaceHidden hidden;
+    sigset_t faults;
+    sigemptyset(&faults);
+    if (goroutine_slabs != nullptr && !CallerIsDying()) {
+      CatchFaultsInWalks();
+      for (const int signal : {SIGSEGV, SIGBUS}) sigaddset(&faults, signal);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &faults, &mask_);
+  }
+  ~FaultsCaught() { pthread_sigmask(SIG_SETMASK, &mask_, nullptr); }
+
+ private:
+  sigset_t mask_;
+};
+
+// The loader's lock is recursive, and keeps libraries from being unloaded.
+void WithLoaderLock(absl::FunctionRef<void()> fn) {
+  SearchObjects([&](const dl_phdr_info&) { return fn(), true; });
+}
+
+// Calls `walk` while no goroutine can be resumed. A paused thread then gets no
+// P either, so it must not hold a lock that the unwinder takes: the loader's,
+// or the unwinder's own.
+void WhileNothingResumes(absl::FunctionRef<void()> walk) {
+  if (CallerIsDying()) return walk();
+  WithLoaderLock([&] {
+    BeginWalking();
+    if (const ResumptionBarrier barrier; true) walk();
+    --stack_walkers;
+  });
+}
+
+// The caller is the goroutine itself, or holds the barrier, which keeps the
+// name from being freed.
 void CopyState(const Goroutine& goroutine, Snapshot& snapshot) {
   snapshot.id = goroutine.id;
   snapshot.parent_id = goroutine.parent_id;
-  snapshot.created_by =
-      goroutine.id == kMainGoroutineId
-          ? 0
-          : reinterpret_cast<uintptr_t>(goroutine.created_by) - 1;
+  if (goroutine.id != kMainGoroutineId) {
+    snapshot.created_by = reinterpret_cast<uintptr_t>(goroutine.created_by) - 1;
+  }
   snapshot.status = goroutine.status();
   snapshot.wait_reason = goroutine.wait_reason;
   snapshot.durable = goroutine.durable;
-  snapshot.waited = snapshot.status == GoroutineStatus::kWaiting
-                        ? RealNow() - goroutine.waiting_since
-                        : 0;
   if (snapshot.status == GoroutineStatus::kWaiting) {
+    snapshot.waited = RealNow() - goroutine.waiting_since;
     snapshot.holder = HolderAwaitedBy(goroutine);
   }
   snapshot.locked_to_thread = goroutine.bound != nullptr;
-  const GoroutineExtras* extras = goroutine.extras;
-  snapshot.name = extras == nullptr ? ShortName() : ShortName(extras->name);
-}
-
-// Only a goroutine that cannot end meanwhile keeps its bubble alive.
-uint32_t BubbleOf(const Goroutine& goroutine) {
-  return goroutine.bubble == nullptr ? 0 : goroutine.bubble->id();
-}
-
-// Behind the barrier. Gets the stack too, unless it is on a thread.
-void CopyFromOutside(const Goroutine& goroutine, Snapshot& snapshot) {
-  const void* sp = goroutine.context.sp;
-  CopyState(goroutine, snapshot);
-  snapshot.extent = Extent::kWholeStack;
-  if (sp != nullptr) {
-    snapshot.bubble = BubbleOf(goroutine);
-    snapshot.traceback.WalkSuspended(sp);
-  } else if (goroutine.stack == nullptr) {
-    snapshot.traceback.SetInnermost(
-        reinterpret_cast<uintptr_t>(goroutine.task.act));
-  } else {
-    snapshot.extent = Extent::kNone;
+  if (const GoroutineExtras* extras = goroutine.extras) {
+    snapshot.name = ShortName(extras->name);
   }
 }
 
-// Fills one snapshot for each target. One that has ended gets the id 0.
-void CopyBatch(std::span<const Target> targets, std::span<Snapshot> snapshots) {
-  WithLoaderLock([&] {
-    const ResumptionBarrier barrier;
-    for (size_t i = 0; i < targets.size(); ++i) {
-      snapshots[i] = {};
-      CopyFromOutside(*targets[i].goroutine, snapshots[i]);
-      if (targets[i].Ended()) snapshots[i].id = 0;
+// `sp` is null for the caller's own stack. The goroutine cannot end during the
+// walk, so this is also when its bubble is sure to be alive.
+void CopyStack(const Goroutine* goroutine, const void* sp, Snapshot& snapshot) {
+  if (goroutine != nullptr && goroutine->bubble != nullptr) {
+    snapshot.bubble = goroutine->bubble->id();
+  }
+  snapshot.traceback.Walk(sp);
+  snapshot.extent = Extent::kWholeStack;
+}
+
+// Fills a snapshot for each target, but for the stack of one that is on a
+// thread. One that has ended gets the id 0.
+void CopyFromOutside(std::span<const Target> targets, Snapshot* snapshots) {
+  WhileNothingResumes([&] {
+    for (const Target& target : targets) {
+      const Goroutine& goroutine = *target.goroutine;
+      Snapshot& snapshot = *snapshots++ = {};
+      const void* sp = goroutine.context.sp;
+      CopyState(goroutine, snapshot);
+      if (sp != nullptr) {
+        CopyStack(&goroutine, sp, snapshot);
+      } else if (goroutine.stack == nullptr) {  // It has not started.
+        snapshot.traceback.SetInnermost(
+            reinterpret_cast<uintptr_t>(goroutine.task.act));
+        snapshot.extent = Extent::kWholeStack;
+      }
+      if (goroutine.id != target.id ||
+          goroutine.status() <= GoroutineStatus::kIdle) {
+        snapshot.id = 0;
+      }
     }
   });
 }
 
-// Finds a goroutine's M. With thousands of goroutines in system calls, a search
-// for each would take quadratic time, so it first asks where they were.
-class MachineFinder {
- public:
-  using Entry = std::pair<const Goroutine*, Machine*>;
-
-  // Remembers as many as fit in `storage`. The list only grows, at its head.
-  MachineFinder(Machine* all, std::span<Entry> storage) {
-    size_t size = 0;
-    for (; all != nullptr && size < storage.size(); all = all->next_of_all) {
-      storage[size++] = {all->running, all};
-    }
-    seen_ = storage.first(size);
-    std::ranges::sort(seen_, {}, &Entry::first);
-  }
-
-  Machine* Find(const Goroutine& goroutine, Machine* all) const {
-    const auto seen =
-        std::ranges::lower_bound(seen_, &goroutine, {}, &Entry::first);
-    if (seen != seen_.end() && seen->second->running == &goroutine) {
-      return seen->second;
-    }
-    while (all != nullptr && all->running != &goroutine) all = all->next_of_all;
-    return all;
-  }
-
- private:
-  std::span<Entry> seen_;
-};
-
-Machine* AllMachines() {
+// The list only grows, at its head, so the rest can be read without the lock.
+Machine* FirstMachine() {
+  if (CallerIsDying()) return sched.all_machines;
   const SchedulerLock lock;
   return sched.all_machines;
 }
 
-// Has `machine` walk its own stack: `prod` gets it into a signal handler, and
-// it is given time for as long as `hopeful` says. Returns true if the request
-// missed the goroutine.
-bool Ask(Machine& machine, const Goroutine& goroutine, Snapshot& snapshot,
+// Has `machine` walk its own stack. `prod` gets its thread into a signal
+// handler, and the request stands for as long as `hopeful` returns true.
+void Ask(Machine& machine, StackRequest& request,
          absl::FunctionRef<void()> prod, absl::FunctionRef<bool()> hopeful) {
-  StackRequest request = {goroutine, snapshot};
+  request.answered = false;
   StackRequest* expected = nullptr;
   if (!machine.stack_request.compare_exchange_strong(expected, &request))
-    return false;
+    return;
   prod();
   for (Backoff backoff; !request.answered; backoff.Wait()) {
     expected = &request;
-    if (!hopeful() &&
+    if ((!hopeful() || RealNow() >= request.deadline.load()) &&
         machine.stack_request.compare_exchange_strong(expected, nullptr)) {
-      return false;
+      return;
     }
   }
-  return request.missed;
 }
 
-// As opposed to the runtime's, where a paused goroutine is. The lock keeps the
-// thread alive.
+// As opposed to the runtime's code, which is where a paused goroutine waits.
 bool InProgramCode(const Machine& machine, const Goroutine& goroutine) {
-  const SchedulerLock lock;
+  const SchedulerLock lock;  // It keeps the thread alive.
   return machine.running == &goroutine && machine.thread->pins.IsZeroFromAfar();
 }
 
-// For a goroutine in the program's code: the call that it is blocked in, if it
-// is. Where procfs cannot say, sysmon may have found it blocked; if it has not,
-// it will, or else the goroutine gets a CPU and answers.
+// The system call that the goroutine is blocked in, if it is. Where procfs
+// cannot say, the answer is an unknown call once sysmon has found it blocked.
 std::optional<SystemCall> FindBlockedCall(const Machine& machine,
                                           const Goroutine& goroutine) {
+  if (!InProgramCode(machine, goroutine)) return std::nullopt;
   const std::optional<SystemCall> call = BlockedCall(machine.tid);
   if (call.has_value()) return call->number < 0 ? std::nullopt : call;
   if (goroutine.status() == GoroutineStatus::kSyscall &&
@@ -182,146 +192,105 @@ std::optional<SystemCall> FindBlockedCall(const Machine& machine,
   return std::nullopt;
 }
 
-// Returns false if asking again would not help.
-bool AskGently(Machine* machine, const Goroutine& goroutine, Snapshot& snapshot,
-               Nanos deadline) {
-  if (machine == nullptr) return true;
-  std::optional<SystemCall> blocked_at;
+// Asks without disturbing the program. Returns false if asking again would not
+// help.
+bool AskGently(Machine& machine, StackRequest& request) {
+  const Goroutine& goroutine = request.goroutine;
+  Snapshot& snapshot = request.snapshot;
+  std::optional<SystemCall> call;
   bool has_timer = true;
   const auto prod = [&] {
     SchedulerLock lock;
-    if (machine->running != &goroutine) return;
-    has_timer = machine->pause_timer >= 0;
-    ArmPauseTimer(*machine);
-    if (goroutine.status() == GoroutineStatus::kRunnable) lock.Wake(*machine);
+    if (machine.running != &goroutine) return;
+    has_timer = machine.pause_timer >= 0;
+    ArmPauseTimer(machine);
+    if (goroutine.status() == GoroutineStatus::kRunnable) lock.Wake(machine);
   };
-  Ask(*machine, goroutine, snapshot, prod, [&] {
-    if (InProgramCode(*machine, goroutine)) {
-      blocked_at = FindBlockedCall(*machine, goroutine);
-    }
-    return !blocked_at.has_value() && has_timer &&
-           machine->running == &goroutine && RealNow() < deadline;
+  Ask(machine, request, prod, [&] {
+    call = FindBlockedCall(machine, goroutine);
+    return !call.has_value() && has_timer && machine.running == &goroutine;
   });
-  if (snapshot.extent != Extent::kNone || machine->running != &goroutine) {
+  if (snapshot.extent != Extent::kNone || machine.running != &goroutine) {
     return true;
   }
-  if (!blocked_at.has_value()) {
-    // Without a timer, the hope is that it is leaving its thread.
+  if (!call.has_value()) {
+    // Without a timer, the only hope is that it is leaving its thread.
     return has_timer || snapshot.status == GoroutineStatus::kWaiting ||
-           !InProgramCode(*machine, goroutine);
+           !InProgramCode(machine, goroutine);
   }
   snapshot.status = GoroutineStatus::kSyscall;
-  if (blocked_at->pc == 0) return false;
-  snapshot.traceback.SetInnermost(blocked_at->pc - 1);
-  snapshot.extent = Extent::kInnermostFrame;
+  if (call->pc != 0) {
+    snapshot.traceback.SetInnermost(call->pc - 1);
+    snapshot.extent = Extent::kInnermostFrame;
+  }
   return false;
 }
 
-// Follows a goroutine that was on a thread, and may leave it at any time.
-void Follow(const Target& target, const MachineFinder& machines,
-            Snapshot& snapshot) {
-  const RaceHidden hidden;
-  const Nanos deadline = RealNow() + kPatience;
-  for (Backoff backoff; snapshot.id != 0 && snapshot.extent == Extent::kNone &&
-                        RealNow() < deadline;
-       backoff.Wait()) {
-    const Goroutine& goroutine = *target.goroutine;
-    if (!AskGently(machines.Find(goroutine, AllMachines()), goroutine, snapshot,
-                   deadline)) {
-      return;
-    }
-    if (snapshot.extent == Extent::kNone)
-      CopyBatch({&target, 1}, {&snapshot, 1});
-  }
-}
-
-void VisitTargets(std::span<const Target> targets, SnapshotVisitor visit) {
-  std::vector<Snapshot> snapshots(std::min(targets.size(), kBatchSize));
-  std::vector<MachineFinder::Entry> storage;
-  if (const RaceHidden hidden; targets.size() > 1) {
-    for (Machine* m = AllMachines(); m != nullptr; m = m->next_of_all) {
-      storage.emplace_back();
-    }
-  }
-  const MachineFinder machines = [&] {
-    const RaceHidden hidden;
-    return MachineFinder(AllMachines(), storage);
-  }();
-  while (!targets.empty()) {
-    const auto batch = targets.first(std::min(targets.size(), kBatchSize));
-    targets = targets.subspan(batch.size());
-    CopyBatch(batch, snapshots);
-    for (size_t i = 0; i < batch.size(); ++i) {
-      Follow(batch[i], machines, snapshots[i]);
-      if (snapshots[i].id != 0) visit(snapshots[i]);
-    }
-  }
-}
-
-// The thread may never leave the handler, so it must not have the loader's
-// lock. Returns false if asking again would not help.
-bool AskForGood(Machine& machine, const Goroutine& goroutine,
-                Snapshot& snapshot, Nanos deadline) {
-  if (&machine == ThisThread().machine) return false;  // It died in mid-switch.
-  if (!SignalHandlersAllowed()) return false;
+// The same for the dying thread. The other may never leave the handler, so it
+// must not be signalled while it holds the loader's lock.
+bool AskForGood(Machine& machine, StackRequest& request) {
+  // The caller's own M has another goroutine if it died in mid-switch.
+  if (&machine == ThisThread().machine || !SignalHandlersAllowed())
+    return false;
   const auto signal = [&] { tgkill(getpid(), machine.tid, kLastSignal); };
   machine.stack_request = nullptr;
-  return Ask(
-      machine, goroutine, snapshot, [&] { WithLoaderLock(signal); },
-      [&] { return RealNow() < deadline; });
+  Ask(machine, request, [&] { WithLoaderLock(signal); }, [] { return true; });
+  return true;
 }
 
-// A goroutine in mid-switch is soon on a thread, or stopped at the barrier.
-void VisitLastSnapshot(const Target& target, const MachineFinder& machines,
-                       SnapshotVisitor visit) {
-  const Goroutine& goroutine = *target.goroutine;
-  const Nanos deadline = RealNow() + kPatience;
-  Snapshot snapshot;
-  for (Backoff backoff;; backoff.Wait()) {
-    CopyFromOutside(goroutine, snapshot);
-    if (snapshot.extent != Extent::kNone || target.Ended() ||
-        RealNow() >= deadline) {
-      break;
+// Completes the snapshot of a goroutine that was on a thread, if it can.
+void Follow(const Target& target, Snapshot& snapshot) {
+  const RaceHidden hidden;
+  StackRequest request = {*target.goroutine, snapshot};
+  const auto ask = CallerIsDying() ? &AskForGood : &AskGently;
+  for (Backoff backoff; snapshot.id != 0 && snapshot.extent == Extent::kNone &&
+                        RealNow() < request.deadline.load();
+       backoff.Wait()) {
+    Machine* machine = target.machine;
+    if (machine == nullptr || machine->running != target.goroutine) {
+      machine = FirstMachine();
     }
-    Machine* machine = machines.Find(goroutine, sched.all_machines);
-    if (machine != nullptr &&
-        !AskForGood(*machine, goroutine, snapshot, deadline)) {
-      break;
+    while (machine != nullptr && machine->running != target.goroutine) {
+      machine = machine->next_of_all;
+    }
+    if (machine != nullptr && !ask(*machine, request)) return;
+    if (snapshot.extent == Extent::kNone) {
+      CopyFromOutside({&target, 1}, &snapshot);
     }
   }
-  if (!target.Ended()) visit(snapshot);
 }
 
-void CopyBlockedThread(size_t slot, Snapshot& snapshot) {
-  WithBlockedThread(slot, [&](const BlockedThread& thread) {
-    snapshot.thread = thread.tid;
-    snapshot.status = GoroutineStatus::kWaiting;
-    snapshot.wait_reason = thread.reason;
-    snapshot.holder = HolderAwaitedBy(thread.waiter, thread.object);
-    snapshot.traceback.WalkSuspended(thread.sp);
-    snapshot.extent = Extent::kWholeStack;
-  });
-}
-
-void VisitBlockedThreads(bool dying, SnapshotVisitor visit) {
-  for (size_t slot = 0; slot < kBlockedThreadSlots; ++slot) {
-    if (const RaceHidden hidden; !HoldsBlockedThread(slot)) continue;
-    Snapshot snapshot;
-    if (dying) {
-      CopyBlockedThread(slot, snapshot);
-    } else {
-      WithLoaderLock([&] {
-        const Pinned pinned;
-        CopyBlockedThread(slot, snapshot);
-      });
+// Visits the targets by id. `batch` is room for as many snapshots as are taken
+// behind one barrier.
+void VisitTargets(std::span<Target> targets, std::span<Snapshot> batch,
+                  SnapshotVisitor visit) {
+  const FaultsCaught caught;
+  std::ranges::sort(targets, {}, &Target::id);
+  // With thousands of goroutines in system calls, a search of the Ms for each
+  // would take quadratic time.
+  if (const RaceHidden hidden; targets.size() > 1) {
+    for (Machine* m = FirstMachine(); m != nullptr; m = m->next_of_all) {
+      const Goroutine* running = m->running;
+      const int64_t id = running == nullptr ? 0 : running->id;
+      for (Target& t : std::ranges::equal_range(targets, id, {}, &Target::id)) {
+        t.machine = m;
+      }
     }
-    if (snapshot.thread != 0) visit(snapshot);
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (i % batch.size() == 0) {
+      const size_t count = std::min(batch.size(), targets.size() - i);
+      CopyFromOutside(targets.subspan(i, count), batch.data());
+    }
+    Snapshot& snapshot = batch[i % batch.size()];
+    Follow(targets[i], snapshot);
+    if (snapshot.id != 0) visit(snapshot);
   }
 }
 
 void ForEachOther(bool with_system, absl::FunctionRef<void(Target)> visit) {
   const Goroutine* self = ThisThread().goroutine;
-  ForEachGoroutine([&](Goroutine& goroutine) {
+  ForEachGoroutine([&](const Goroutine& goroutine) {
     if (&goroutine != self && (with_system || !goroutine.system)) {
       visit({goroutine.id, &goroutine});
     }
@@ -337,16 +306,13 @@ ShortName::ShortName(std::string_view name)
 
 Snapshot SnapshotOfCaller() {
   const RaceHidden hidden;
+  const FaultsCaught caught;
+  const Goroutine* self = ThisThread().goroutine;
   Snapshot snapshot;
-  if (const Goroutine* self = ThisThread().goroutine) {
-    CopyState(*self, snapshot);
-    snapshot.status = GoroutineStatus::kRunning;
-    snapshot.bubble = BubbleOf(*self);
-  } else {
-    snapshot.thread = gettid();
-  }
-  snapshot.traceback.WalkOwn();
-  snapshot.extent = Extent::kWholeStack;
+  if (self != nullptr) CopyState(*self, snapshot);
+  if (self == nullptr) snapshot.thread = gettid();
+  snapshot.status = GoroutineStatus::kRunning;
+  CopyStack(self, nullptr, snapshot);
   return snapshot;
 }
 
@@ -354,39 +320,55 @@ void VisitSnapshot(Goroutine& goroutine, SnapshotVisitor visit) {
   if (&goroutine == ThisThread().goroutine) return visit(SnapshotOfCaller());
   Target target = {0, &goroutine};
   if (const RaceHidden hidden; true) target.id = goroutine.id;
-  VisitTargets({&target, 1}, visit);
+  Snapshot snapshot;
+  VisitTargets({&target, 1}, {&snapshot, 1}, visit);
 }
 
 void VisitSnapshots(SnapshotVisitor visit) {
   if (ThisThread().goroutine != nullptr) visit(SnapshotOfCaller());
   std::vector<Target> targets;
   ForEachOther(/*with_system=*/false, [&](Target t) { targets.push_back(t); });
-  std::sort(targets.begin(), targets.end());
-  VisitTargets(targets, visit);
+  std::vector<Snapshot> batch(32);
+  VisitTargets(targets, batch, visit);
 }
 
 void VisitThreadSnapshots(SnapshotVisitor visit) {
-  VisitBlockedThreads(/*dying=*/false, visit);
+  const FaultsCaught caught;
+  for (size_t slot = 0; slot < kBlockedThreadSlots; ++slot) {
+    if (const RaceHidden hidden; !HoldsBlockedThread(slot)) continue;
+    Snapshot snapshot;
+    const auto copy = [&](const BlockedThread& thread) {
+      snapshot.thread = thread.tid;
+      snapshot.status = GoroutineStatus::kWaiting;
+      snapshot.wait_reason = thread.reason;
+      snapshot.holder = HolderAwaitedBy(thread.waiter, thread.object);
+      CopyStack(nullptr, thread.sp, snapshot);
+    };
+    WhileNothingResumes([&] { WithBlockedThread(slot, copy); });
+    if (snapshot.thread != 0) visit(snapshot);
+  }
 }
 
+// More goroutines than the array holds come in several sorted runs.
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit) {
-  // More goroutines than this come in several sorted runs.
   static constinit std::array<Target, 1 << 14> targets = {};
-  static constinit std::array<MachineFinder::Entry, 1 << 14> storage = {};
-  const MachineFinder machines(sched.all_machines, storage);
-  auto end = targets.begin();
+  size_t count = 0;
+  Snapshot snapshot;
   const auto visit_run = [&] {
-    std::sort(targets.begin(), end);
-    for (const Target& t : std::span(targets.begin(), end))
-      VisitLastSnapshot(t, machines, visit);
-    end = targets.begin();
+    VisitTargets({targets.data(), count}, {&snapshot, 1}, visit);
+    count = 0;
   };
   ForEachOther(with_system, [&](Target target) {
-    *end++ = target;
-    if (end == targets.end()) visit_run();
+    targets[count++] = target;
+    if (count == targets.size()) visit_run();
   });
   visit_run();
-  VisitBlockedThreads(/*dying=*/true, visit);
+  VisitThreadSnapshots(visit);
+}
+
+bool MayBeInUnwinder(const ThreadState& thread) {
+  return InAttempt() || (thread.machine != nullptr &&
+                         thread.machine->exceptions->uncaught != 0);
 }
 
 void AnswerStackRequest(const ThreadState& thread) {
@@ -396,15 +378,17 @@ void AnswerStackRequest(const ThreadState& thread) {
   StackRequest* request = machine->stack_request.exchange(nullptr);
   if (request == nullptr) return;
   const Goroutine& goroutine = request->goroutine;
-  // The first three disagree during a switch.
-  request->missed =
-      thread.goroutine != &goroutine || machine->running != &goroutine ||
-      goroutine.context.sp != nullptr || goroutine.id != request->snapshot.id;
-  // While the unwinder installs a landing pad, its own frame cannot be unwound.
-  if (!request->missed && machine->exceptions->uncaught == 0) {
-    request->snapshot.bubble = BubbleOf(goroutine);
-    request->snapshot.traceback.WalkOwn();
-    request->snapshot.extent = Extent::kWholeStack;
+  // The first three disagree during a switch. The asker then tries again.
+  const bool is_here =
+      thread.goroutine == &goroutine && machine->running == &goroutine &&
+      goroutine.context.sp == nullptr && goroutine.id == request->snapshot.id;
+  if (is_here && MayBeInUnwinder(thread)) {
+    // A walk might wait for this very thread, or meet a frame that is half
+    // unwound. The goroutine may be paused there, so the asker soon gives up.
+    request->deadline =
+        std::min(request->deadline.load(), RealNow() + 20 * kMillisecond);
+  } else if (is_here) {
+    CopyStack(&goroutine, nullptr, request->snapshot);
   }
   request->answered = true;
 }

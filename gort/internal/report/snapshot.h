@@ -1,31 +1,17 @@
 // Copies of goroutines' states and stacks, taken while the program runs.
-//
-// A suspended stack is walked from outside, behind a ResumptionBarrier. A
-// goroutine that is on a thread is asked to walk its own: by the pause timer if
-// it computes, which interrupts no system call. One that is blocked in the
-// kernel cannot be asked without risking EINTR, so that is done only once the
-// process is dying.
+// snapshot.cc explains how.
 
 #ifndef GORT_INTERNAL_REPORT_SNAPSHOT_H_
 #define GORT_INTERNAL_REPORT_SNAPSHOT_H_
 
-#include <sys/types.h>
-
-#include <array>
-#include <csignal>
-#include <cstddef>
-#include <cstdint>
 #include <optional>
-#include <string_view>
 
-#include "absl/functional/function_ref.h"
-#include "gort/internal/base/clock.h"
 #include "gort/internal/report/traceback.h"
 #include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {
 
-// A goroutine's name, or its beginning and "...".
+// A copy of a goroutine's name, or of its beginning and then "...".
 class ShortName {
  public:
   ShortName() = default;
@@ -38,15 +24,17 @@ class ShortName {
   uint8_t size_ = 0;
 };
 
+// A goroutine, or a plain thread, at one moment.
 struct Snapshot {
+  // How much of the stack is in `traceback`.
   enum class Extent : uint8_t { kNone, kInnermostFrame, kWholeStack };
 
   int64_t id = 0;    // 0 for a plain thread.
-  pid_t thread = 0;  // Only for a plain thread.
+  pid_t thread = 0;  // The kernel's id, for a plain thread only.
   int64_t parent_id = 0;
-  // Of the lock that it waits for; 0 for a plain thread. See holder.h.
+  // Who holds the lock that it waits for, as HolderAwaitedBy gives it.
   std::optional<int64_t> holder;
-  uintptr_t created_by = 0;  // Inside the call; 0 for goroutine 1.
+  uintptr_t created_by = 0;  // An address in the call of Go; 0 for goroutine 1.
   Nanos waited = 0;
   uint32_t bubble = 0;
   GoroutineStatus status = GoroutineStatus::kRunning;
@@ -58,27 +46,31 @@ struct Snapshot {
   Traceback traceback;
 };
 
-// Safe anywhere.
 Snapshot SnapshotOfCaller();
 
-// These allocate, and may wait for other threads, but never park. They leave
-// out a goroutine that has ended.
+// These three allocate, and may wait for other threads, but never park. They
+// leave out a goroutine that ends meanwhile.
 using SnapshotVisitor = absl::FunctionRef<void(const Snapshot&)>;
 void VisitSnapshot(Goroutine& goroutine, SnapshotVisitor visit);
-// The caller, if it is a goroutine, and then the others by id. The runtime's
-// own are left out.
+// Visits the caller, if it is a goroutine, and then the others by id. The
+// runtime's own goroutines are left out.
 void VisitSnapshots(SnapshotVisitor visit);
-// The plain threads that are blocked in gort.
+// Visits the plain threads that are blocked in gort.
 void VisitThreadSnapshots(SnapshotVisitor visit);
 
-// Ms never block this signal, not even while paused.
+// The signal by which a dying thread asks another for its stack. Ms never block
+// it, not even while they are paused.
 inline constexpr int kLastSignal = SIGBUS;
 
-// For the thread that ends the process, once no goroutine can be resumed and
-// the handler of `kLastSignal` calls `AnswerStackRequest`. Takes no lock of the
-// runtime's, and does not allocate. The goroutines but for the caller, and
-// then the plain threads that are blocked in gort.
+// For the dying thread, once no goroutine can be resumed and the handler of
+// kLastSignal calls AnswerStackRequest. Visits every goroutine but the caller,
+// and then the plain threads that are blocked in gort. It takes no lock of the
+// runtime's, and does not allocate.
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit);
+
+// For a signal handler: whether the code that it interrupted may be unwinding
+// or walking a stack, and so may hold the unwinder's lock.
+bool MayBeInUnwinder(const ThreadState& thread);
 
 }  // namespace gort::internal
 

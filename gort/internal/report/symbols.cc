@@ -1,232 +1,481 @@
-#include "gort/internal/report/symbols.h"
+// Turning a code address into frames that a person can read.
+//
+// Abseil gives the function's name, from the symbol table. libbacktrace, if the
+// build has it, gives the file and line and the calls that were inlined, from
+// the debug information. Both get their memory from mmap, and neither takes a
+// lock that it might wait for. The last part of this file decides which frames
+// are gort's or the standard library's plumbing, and so are not shown.
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <cerrno>
-#include <functional>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <new>
-#include <optional>
-#include <string>
-#include <vector>
+#include <charconv>
+#include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/debugging/symbolize.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
-#include "gort/internal/base/thread_state.h"
 #include "gort/internal/report/report.h"
-#include "gort/internal/sched/stack/context.h"
-#include "gort/internal/sched/stack/stack.h"
-#include "gort/internal/sched/stack/unwind.h"
+#include "gort/internal/report/traceback.h"
+
+#ifndef GORT_NO_LIBBACKTRACE
+#include <backtrace.h>
+#endif
+
+struct backtrace_state;
 
 namespace gort::internal {
 namespace {
 
-// Unlike the program's path, this still leads to it once it has been replaced.
-constexpr const char* kProgramFile = "/proc/self/exe";
+// A string that needs no heap. It is cut off where there is no more room.
+class Text {
+ public:
+  Text& operator<<(std::string_view part) {
+    size_ += part.copy(text_.data() + size_, text_.size() - size_);
+    return *this;
+  }
+  std::string_view view() const { return {text_.data(), size_}; }
 
-// Whether a file can be opened while another is open, as Abseil's symbolizer
-// and the loader need. Both remember a failure for good.
-bool DescriptorsAreFree() {
+ private:
+  std::array<char, 512> text_;
+  size_t size_ = 0;
+};
+
+bool Has(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+
+// Each of the next few functions removes something from the start of `rest`,
+// which is part of a name that is mangled by the rules of the Itanium C++ ABI.
+
+bool Take(std::string_view& rest, std::string_view prefix) {
+  const bool found = rest.starts_with(prefix);
+  if (found) rest.remove_prefix(prefix.size());
+  return found;
+}
+
+void SkipPast(std::string_view& rest, char last) {
+  rest.remove_prefix(std::min(rest.size() - 1, rest.find(last)) + 1);
+}
+
+// An identifier follows its length. Returns it, or nothing if there is none.
+std::string_view TakeIdentifier(std::string_view& rest) {
+  size_t size = 0;
+  const char* first = std::from_chars(rest.begin(), rest.end(), size).ptr;
+  const auto identifier = std::string_view(first, rest.end()).substr(0, size);
+  rest = {identifier.end(), rest.end()};
+  return identifier;
+}
+
+// Skips a list of types or of template arguments, and the E that ends it.
+// Lower-case letters are built-in types, or complete a two-letter code.
+void SkipList(std::string_view& rest) {
+  for (int depth = 1; depth > 0 && !rest.empty();) {
+    if (!TakeIdentifier(rest).empty() || rest.empty()) continue;
+    const char code = rest.front();
+    rest.remove_prefix(1);
+    const bool lower = !rest.empty() && rest.front() >= 'a';
+    if (code == 'L' && lower) {
+      SkipPast(rest, 'E');  // A number.
+    } else if (code == 'U') {
+      if (Take(rest, "l")) SkipList(rest);  // A lambda's parameters.
+      SkipPast(rest, '_');
+    } else if (Has("STA", {&code, 1}) && !lower) {
+      SkipPast(rest, '_');  // A reference to an earlier part, or an array.
+    } else if (code == 'E') {
+      --depth;
+    } else if (Has("INXJFZ", {&code, 1}) || (code == 'L' && Take(rest, "_Z"))) {
+      ++depth;
+    }
+  }
+}
+
+// Appends a function's qualified name. Stops at anything that it does not know.
+void TakeFunctionName(std::string_view& rest, Text& out) {
+  if (Take(rest, "Z")) {  // It is local to another function.
+    TakeFunctionName(rest, out);
+    SkipList(rest);
+  }
+  const bool nested = Take(rest, "N");
+  while (Take(rest, "K") || Take(rest, "R") || Take(rest, "O")) {
+  }
+  std::string_view last;
+  for (int parts = nested ? 100 : 1; !(nested && Take(rest, "E"));) {
+    const auto add = [&]() -> Text& {
+      --parts;
+      return out << (out.view().empty() ? "" : "::");
+    };
+    if (Take(rest, "B")) {
+      TakeIdentifier(rest);  // An ABI tag.
+    } else if (Take(rest, "I")) {
+      SkipList(rest), out << "<>";
+    } else if (parts == 0) {
+      break;
+    } else if (Take(rest, "St")) {
+      add() << "std", ++parts;
+    } else if (Take(rest, "Ul")) {
+      SkipList(rest), SkipPast(rest, '_'), add() << "{lambda}";
+    } else if (Take(rest, "cl")) {
+      add() << "operator()";
+    } else if (Take(rest, "C1") || Take(rest, "C2") || Take(rest, "C4")) {
+      add() << last;
+    } else if (Take(rest, "D1") || Take(rest, "D2") || Take(rest, "D4")) {
+      add() << "~" << last;
+    } else if (Take(rest, "L"); !(last = TakeIdentifier(rest)).empty()) {
+      add() << (last == "_GLOBAL__N_1" ? "(anonymous namespace)" : last);
+    } else {
+      add() << (!rest.empty() && rest.front() >= 'a' ? "operator?" : "?");
+      break;
+    }
+  }
+  out << "()";
+}
+
+// A function's name as Abseil prints one: without its parameters, or the
+// arguments of its templates. Abseil demangles only what it has looked up
+// itself, and gives up on some of that. The C++ runtime's demangler calls
+// malloc, and may need more stack than a small goroutine has.
+Text Outline(std::string_view name) {
+  Text out;
+  if (Take(name, "_Z")) {
+    TakeFunctionName(name, out);
+    return out;
+  }
+  const size_t arguments =
+      name.starts_with("operator<") ? name.npos : name.find('<');
+  return out << name.substr(0, arguments)
+             << (arguments == name.npos ? "()" : "<>()");
+}
+
+// Drops what Bazel puts before the path of a source file.
+std::string_view Shorten(const char* given) {
+  std::string_view path = given == nullptr ? "" : given;
+  Take(path, "/proc/self/cwd/");
+  Take(path, "./");
+  constexpr std::string_view kLinks = "/_virtual_includes/";
+  if (const size_t at = path.find(kLinks); at != path.npos) {
+    path.remove_prefix(path.find('/', at + kLinks.size()) + 1);
+  }
+  return path;
+}
+
+// A path that opens `object`. The loader has none for the program itself.
+const char* FileOf(const dl_phdr_info& object) {
+  if (*object.dlpi_name != '\0') return object.dlpi_name;
+  // After `ld.so ./program`, it is the loader that the kernel has started.
+  const bool started_by_loader =
+      getauxval(AT_BASE) == 0 &&
+      std::ranges::count(std::span(object.dlpi_phdr, object.dlpi_phnum),
+                         PT_INTERP, &ElfW(Phdr)::p_type) > 0;
+  return started_by_loader ? program_invocation_name : "/proc/self/exe";
+}
+
+// Calls `visit`, under the loader's lock, if an object's segment holds `pc`.
+void WithObjectAt(
+    uintptr_t pc,
+    absl::FunctionRef<void(const dl_phdr_info&, const ElfW(Phdr) &)> visit) {
+  SearchObjects([&](const dl_phdr_info& object) {
+    for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+      if (header.p_type == PT_LOAD &&
+          pc - object.dlpi_addr - header.p_vaddr < header.p_memsz) {
+        return visit(object, header), true;
+      }
+    }
+    return false;
+  });
+}
+
+// Whether a file can be opened while another is open. Abseil and libbacktrace
+// both need that, and both remember a failure for good.
+bool CanOpenFiles() {
   const auto open_one = [] { return open("/", O_PATH | O_CLOEXEC); };
   const std::array fds = {open_one(), open_one()};
   const bool spent = fds[1] < 0 && (errno == EMFILE || errno == ENFILE);
   for (const int fd : fds) {
     if (fd >= 0) close(fd);
   }
-  return !spent;
+  return !spent || FreeDescriptorsIfDying();
 }
 
-bool CanOpenFiles() {
-  if (DescriptorsAreFree()) return true;
-  if (!CallerIsDying()) return false;
-  FreeSomeDescriptors();
-  return DescriptorsAreFree();
-}
-
-using PathBuffer = std::array<char, 1024>;
-
-// Its path is the loader's, which is empty for the program itself. A null
-// character follows it.
-std::optional<Segment> SegmentAt(uintptr_t pc, PathBuffer& path) {
-  std::optional<Segment> found;
-  SearchObjects([&](const dl_phdr_info& object) {
-    for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-      const uintptr_t begin = object.dlpi_addr + header.p_vaddr;
-      if (header.p_type != PT_LOAD || pc - begin >= header.p_memsz) continue;
-      const size_t size =
-          std::string_view(object.dlpi_name).copy(path.data(), path.size() - 1);
-      path[size] = '\0';
-      found = {.path = {path.data(), size},
-               .bias = object.dlpi_addr,
-               .begin = begin,
-               .end = begin + header.p_memsz,
-               .file_offset = header.p_offset};
-      return true;
-    }
-    return false;
-  });
-  return found;
-}
-
-// The latest few that were added. It needs no lock and no memory.
-class SegmentSet {
- public:
-  bool Contains(const Segment& segment) const {
-    return std::find(begins_.begin(), begins_.end(), segment.begin) !=
-           begins_.end();
-  }
-  void Add(const Segment& segment) {
-    begins_[count_++ % begins_.size()] = segment.begin;
-  }
-
- private:
-  std::array<std::atomic<uintptr_t>, 64> begins_ = {};
-  std::atomic<size_t> count_ = 0;
-};
-
-// Abseil has given a name in these, and so keeps their files open.
-constinit SegmentSet named_before;
-constinit SegmentSet without_lines;
-
-struct ObjectFile {
-  std::unique_ptr<DebugInfo> info;
-  std::map<uintptr_t, std::vector<SourceFrame>> frames;  // By address.
-};
-
-using FilesByPath = std::map<std::string, ObjectFile, std::less<>>;
-
-// Guards what follows. Its holder may be slow, so it is no spin lock.
-constinit std::mutex reader_lock;
-constinit FilesByPath* object_files = nullptr;
-constinit std::span<std::byte> reader_stack;
-
-// The lock's holder may be the dying caller, or a thread that it has stopped,
-// or one that a fork left behind. Or it may be loading libdw, and so be waiting
-// for a caller that is inside the loader.
-bool MayWaitForReader() {
-  return !CallerIsDying() && !NeedsAttention(ThisThread(), kForked) &&
-         __atomic_load_n(loader_lock_owners[0], __ATOMIC_RELAXED) != gettid();
-}
-
-// Null if the file has no lines, or cannot be read now. It allocates only for
-// one that has, so the crash of a program with none never enters malloc.
-ObjectFile* FileOf(const Segment& segment) {
-  const char* path = segment.path.empty() ? kProgramFile : segment.path.data();
-  if (object_files != nullptr) {
-    const auto known = object_files->find(path);
-    if (known != object_files->end()) return &known->second;
-  }
-  if (!CanOpenFiles()) return nullptr;
-  const int fd = open(path, O_RDONLY | O_CLOEXEC);
-  const absl::Cleanup closer = [fd] {
-    if (fd >= 0) close(fd);
+// Visits the calls that are active at `pc`, innermost first. All but the last
+// were inlined. Their names are as the debug information has them.
+void VisitCalls([[maybe_unused]] backtrace_state* lines,
+                [[maybe_unused]] uintptr_t pc,
+                [[maybe_unused]] FrameVisitor visit) {
+#ifndef GORT_NO_LIBBACKTRACE
+  if (lines == nullptr) return;
+  const auto call = [](void* visitor, uintptr_t at, const char* file, int line,
+                       const char* function) {
+    (*static_cast<FrameVisitor*>(visitor))(
+        {at, function == nullptr ? "" : function, Shorten(file), line});
+    return 0;
   };
-  if (!HasLineTable(fd)) {
-    without_lines.Add(segment);
-    return nullptr;
+  backtrace_pcinfo(lines, pc, call, [](void*, const char*, int) {}, &visit);
+#endif
+}
+
+// Has libbacktrace index every object that is loaded now. Null if it cannot.
+// It can neither add an object to a state later nor free a state, so one that
+// is loaded late needs a whole new state, and their number is limited.
+backtrace_state* ReadLoadedObjects() {
+  backtrace_state* lines = nullptr;
+#ifndef GORT_NO_LIBBACKTRACE
+  static constinit int states_left = 16;
+  if (states_left == 0) return nullptr;
+  --states_left;
+  SearchObjects([&](const dl_phdr_info& program) {
+    lines = backtrace_create_state(
+        FileOf(program), /*threaded=*/1, [](void*, const char*, int) {},
+        nullptr);
+    return true;
+  });
+#endif
+  VisitCalls(lines, 0, [](const Frame&) {});  // The first lookup does the work.
+  return lines;
+}
+
+// What is remembered of the program, or of a shared library. The loader's lock
+// guards it.
+struct KnownObject {
+  size_t fingerprint = 0;  // 0 for an unused entry.
+  bool named = false;      // Abseil has opened its file, and keeps it open.
+  bool read = false;       // `lines` is final.
+  backtrace_state* lines = nullptr;
+};
+
+// A library that is unloaded may be followed by another at the same address, so
+// an object is known by its path and its layout too. Null if the table is full.
+KnownObject* Remember(const dl_phdr_info& object) {
+  static constinit std::array<KnownObject, 4096> known_objects = {};
+  const std::hash<std::string_view> hash;
+  const size_t fingerprint =
+      (object.dlpi_addr + hash(object.dlpi_name) +
+       hash({reinterpret_cast<const char*>(object.dlpi_phdr),
+             object.dlpi_phnum * sizeof *object.dlpi_phdr})) |
+      1;
+  for (KnownObject& known : known_objects) {
+    if (known.fingerprint == 0) known.fingerprint = fingerprint;
+    if (known.fingerprint == fingerprint) return &known;
   }
-  // Loading libdw would wait for an initializer, which may wait for us.
-  const int loader = __atomic_load_n(loader_lock_owners[0], __ATOMIC_RELAXED);
-  if (loader != 0 && loader != gettid()) return nullptr;
-  if (object_files == nullptr) object_files = new FilesByPath;
-  ObjectFile& file = (*object_files)[path];
-  file.info = DebugInfo::Read(fd);
-  return &file;
+  return nullptr;
 }
 
-std::span<const SourceFrame> Read(const Segment& segment, uintptr_t pc) {
-  ObjectFile* file = FileOf(segment);
-  if (file == nullptr || file->info == nullptr) return {};
-  const auto [entry, added] = file->frames.try_emplace(pc - segment.bias);
-  if (added) entry->second = file->info->FramesAt(entry->first);
-  return entry->second;
+// Calls `read`, which uses libbacktrace. If that faults or stalls in a crash
+// report, the rest of the report does without lines.
+void ReadLines(absl::FunctionRef<void()> read) {
+  static constinit bool failed = false;  // The dying thread's alone.
+  if (!CallerIsDying()) return read();
+  failed = failed || !Attempt(read);
 }
 
-// libdw needs more than a small goroutine or a signal handler may have left.
-void OnReaderStack(absl::FunctionRef<void()> fn) {
-  constexpr size_t kSize = 2 << 20;
-  if (reader_stack.empty()) {
-    const std::span<std::byte> memory = ReserveAddressSpace(kSize);
-    if (memory.empty()) return;
-    if (mprotect(memory.data(), kGuardSize, PROT_NONE) != 0) {
-      munmap(memory.data(), kSize);
-      return;
+// Makes the object at `pc` ready for lookups, as far as it can be.
+KnownObject PrepareObjectAt(uintptr_t pc) {
+  KnownObject result;
+  WithObjectAt(pc, [&](const dl_phdr_info& object, const ElfW(Phdr)&) {
+    KnownObject unlisted = {.read = true};
+    KnownObject* known = Remember(object);
+    if (known == nullptr) known = &unlisted;
+    known->named = known->named || CanOpenFiles();
+    if (known->named && !known->read) {
+      backtrace_state* lines = nullptr;
+      ReadLines([&] { lines = ReadLoadedObjects(); });
+      SearchObjects([&](const dl_phdr_info& each) {
+        KnownObject* other = Remember(each);
+        if (other != nullptr && !std::exchange(other->read, true)) {
+          other->lines = lines;
+        }
+        return false;
+      });
     }
-    reader_stack = memory.subspan(kGuardSize);
-    AnnounceStack(reader_stack.data(), reader_stack.size());
-  }
-  gort_call_on_stack(
-      std::to_address(reader_stack.end()),
-      [](void* call) { (*static_cast<decltype(fn)*>(call))(); }, &fn);
+    result = *known;
+  });
+  return result;
 }
+
+// Visits the calls that were inlined at `pc`, innermost first, and last the
+// function that has them. `host` is that function, or null for itself.
+void ExpandFrame(
+    uintptr_t pc,
+    absl::FunctionRef<void(const Frame&, const Frame* host)> visit) {
+  const ErrnoSaver saver;
+  Text function;
+  Text file;
+  Frame host = {pc, "?"};
+  int inlined = -1;
+  KnownObject object;
+  if (const RaceHidden hidden; true) {
+    object = PrepareObjectAt(pc);
+    ReadLines([&] {
+      VisitCalls(object.lines, pc, [&](const Frame& call) {
+        function = Outline(call.function);
+        file = Text() << call.file;
+        host = {pc, call.function.empty() ? "?" : function.view(), file.view(),
+                call.line};
+        ++inlined;
+      });
+    });
+    // The symbol table's name is the better: the other may have no scope.
+    std::array<char, 512> buffer;
+    if (object.named && absl::Symbolize(reinterpret_cast<const void*>(pc),
+                                        buffer.data(), buffer.size())) {
+      const std::string_view symbol = buffer.data();
+      function = symbol.starts_with("_Z") ? Outline(symbol) : Text() << symbol;
+      host.function = function.view();
+    }
+  }
+  if (inlined > 0) {
+    VisitCalls(object.lines, pc, [&](const Frame& call) {
+      if (inlined-- <= 0) return;
+      visit({pc, Outline(call.function).view(), call.file, call.line}, &host);
+    });
+  }
+  visit(host, nullptr);
+}
+
+// What a function is to the reader of a dump, who sees only the program's.
+enum class Role {
+  kProgram,
+  kRuntime,
+  kRelay,  // It only passes a call on, as std::invoke does.
+  kHost,   // A relay into which an optimizer may have inlined a lambda.
+};
+
+bool StartsWithAny(std::string_view name,
+                   std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+    return name.starts_with(prefix);
+  });
+}
+
+// The function that calls a goroutine's closure.
+constexpr std::string_view kGoroutineHost = "gort::internal::ActOnTask<";
+
+Role RoleOf(std::string_view name) {
+  if (StartsWithAny(name, {kGoroutineHost, "std::_Function_handler<"}) ||
+      (name.starts_with("absl::") && Has(name, "::InvokeObject<"))) {
+    return Role::kHost;
+  }
+  if (StartsWithAny(
+          name, {"std::__invoke", "std::invoke<", "std::__apply", "std::apply<",
+                 "std::function<", "gort::internal::BoundCall<"}) ||
+      (name.starts_with("absl::") && Has(name, "::FunctionRef<")) ||
+      (name.starts_with("gort::") && Has(name, "::operator()"))) {
+    return Role::kRelay;
+  }
+  if (StartsWithAny(name, {"gort_", "_Unwind_", "__cxa_throw", "__cxa_rethrow",
+                           "__interceptor_"}) ||
+      (name.starts_with("gort::") && Has(name, "::internal::"))) {
+    return Role::kRuntime;
+  }
+  return Role::kProgram;
+}
+
+// An inlined function may have only its bare name, so this goes by its file.
+bool InGortHeader(const Frame& frame) {
+  return frame.file.ends_with(".h") &&
+         (frame.file.starts_with("gort/") || Has(frame.file, "/gort/")) &&
+         (frame.function.starts_with("gort::") || !Has(frame.function, "::"));
+}
+
+// Whether a call that was inlined into `host` is the runtime's, or only passes
+// a call on.
+bool IsPlumbing(const Frame& call, const Frame& host) {
+  for (const std::string_view folder :
+       {"include/c++/", "absl/functional/", "absl/base/internal/",
+        "gort/internal/"}) {
+    if (Has(call.file, folder)) return true;
+  }
+  const bool in_runtime = RoleOf(host.function) == Role::kRuntime;
+  if (InGortHeader(call)) {
+    return in_runtime || Has(call.file, "/internal/") ||
+           Has(call.function, "operator()");
+  }
+  return RoleOf(call.function) == Role::kRuntime ||
+         (in_runtime && call.file == host.file);
+}
+
+// As Go does, names a goroutine's lambda after the function that it is in.
+void NameInlinedLambda(const Frame& host, uintptr_t created_by,
+                       FrameVisitor visit) {
+  if (created_by == 0 || !host.function.starts_with(kGoroutineHost)) {
+    return visit({host.pc, "{lambda}"});
+  }
+  NameFrame(created_by, [&](const Frame& creator) {
+    visit({host.pc, (Text() << creator.function << "::{lambda}").view()});
+  });
+}
+
+#ifdef __OPTIMIZE__
+constexpr bool kOptimized = true;
+#else
+constexpr bool kOptimized = false;
+#endif
 
 }  // namespace
 
+void SearchObjects(absl::FunctionRef<bool(const dl_phdr_info&)> visit) {
+  const RaceHidden hidden;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* visitor) -> int {
+        return (*static_cast<decltype(visit)*>(visitor))(*object);
+      },
+      &visit);
+}
+
+// The visitor may block, so it is called with copies, after the loader's lock.
 void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit) {
-  PathBuffer path;
-  std::optional<Segment> segment = SegmentAt(pc, path);
-  if (!segment.has_value()) return;
-  if (segment->path.empty()) {
-    const ErrnoSaver saver;
-    const ssize_t size = readlink(kProgramFile, path.data(), path.size());
-    segment->path = {path.data(),
-                     static_cast<size_t>(std::max<ssize_t>(size, 0))};
-  }
-  visit(*segment);
-}
-
-std::string_view SymbolAt(uintptr_t pc, std::span<char> buffer) {
   const ErrnoSaver saver;
-  const RaceHidden hidden;
-  PathBuffer path;
-  const std::optional<Segment> segment = SegmentAt(pc, path);
-  if (!segment.has_value()) return "?";
-  const bool is_open = named_before.Contains(*segment);
-  if (!(is_open || CanOpenFiles()) ||
-      !absl::Symbolize(reinterpret_cast<const void*>(pc), buffer.data(),
-                       static_cast<int>(buffer.size()))) {
-    return "?";
-  }
-  if (!is_open) named_before.Add(*segment);
-  return buffer.data();
-}
-
-std::span<const SourceFrame> SourceFramesAt(uintptr_t pc) {
-  const ErrnoSaver saver;
-  // With no interpreter, the program is static and cannot load libdw safely, or
-  // `kProgramFile` is the loader itself.
-  if (getauxval(AT_BASE) == 0) return {};
-  const RaceHidden hidden;
-  PathBuffer path;
-  const std::optional<Segment> segment = SegmentAt(pc, path);
-  if (!segment.has_value() || without_lines.Contains(*segment)) return {};
-  std::unique_lock hold(reader_lock, std::try_to_lock);
-  if (!hold.owns_lock()) {
-    if (!MayWaitForReader()) return {};
-    hold.lock();
-  }
-  std::span<const SourceFrame> frames;
-  OnReaderStack([&] {
-    TryEvenIfDying([&] {
-      try {
-        frames = Read(*segment, pc);
-      } catch (const std::bad_alloc&) {
-        frames = {};
-      }
-    });
+  std::array<char, 1024> path;
+  ssize_t size = -1;
+  uintptr_t bias = 0;
+  ElfW(Phdr) header = {};
+  WithObjectAt(pc, [&](const dl_phdr_info& object, const ElfW(Phdr) & found) {
+    const std::string_view file = FileOf(object);
+    if (file.starts_with("/proc/")) {
+      size = readlink(file.data(), path.data(), path.size());
+    }
+    if (size < 0)
+      size = static_cast<ssize_t>(file.copy(path.data(), path.size()));
+    bias = object.dlpi_addr;
+    header = found;
   });
-  return frames;
+  if (size >= 0) visit({{path.data(), path.data() + size}, bias, header});
+}
+
+void NameFrame(uintptr_t pc, FrameVisitor visit) {
+  bool done = false;
+  ExpandFrame(pc, [&](const Frame& frame, const Frame* host) {
+    const bool hidden =
+        host != nullptr && (InGortHeader(frame) || IsPlumbing(frame, *host));
+    if (!hidden && !std::exchange(done, true)) visit(frame);
+  });
+}
+
+// Without debug information, a lambda that was inlined into its host has no
+// frame, so one is made up for it. A host that called a lambda or a relay has
+// inlined none. A goroutine that has not started has only its host to show.
+void NameFrames(std::span<const uintptr_t> pcs, uintptr_t created_by,
+                bool verbose, FrameVisitor visit) {
+  bool relayed = false;
+  for (const uintptr_t pc : pcs) {
+    ExpandFrame(pc, [&](const Frame& frame, const Frame* host) {
+      if (host != nullptr) {
+        if (verbose || !IsPlumbing(frame, *host)) visit(frame);
+        return;
+      }
+      const Role role = verbose ? Role::kProgram : RoleOf(frame.function);
+      if (role == Role::kProgram) visit(frame);
+      if (role == Role::kHost && !relayed &&
+          ((kOptimized && frame.file.empty()) || pcs.size() == 1)) {
+        NameInlinedLambda(frame, created_by, visit);
+      }
+      relayed = role == Role::kRelay || role == Role::kHost ||
+                Has(frame.function, "::operator()");
+    });
+  }
 }
 
 }  // namespace gort::internal

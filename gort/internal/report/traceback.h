@@ -1,13 +1,14 @@
-// Walking a stack, by the unwind tables, and naming its frames. Walking does
-// not call malloc; for naming, see symbols.h.
+// Walking a stack by the unwind tables (traceback.cc), and naming its frames
+// (symbols.cc). Neither calls malloc, so a dying thread may do both.
 
 #ifndef GORT_INTERNAL_REPORT_TRACEBACK_H_
 #define GORT_INTERNAL_REPORT_TRACEBACK_H_
 
+#include <link.h>
 #include <unwind.h>
 
 #include <array>
-#include <cstddef>
+#include <csignal>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -17,39 +18,74 @@
 namespace gort::internal {
 
 // For each frame, innermost first, an address inside its current instruction.
-// Of a deep stack it keeps both ends.
+// Of a deep stack it keeps kFramesAtEachEnd frames at both ends.
 class Traceback {
  public:
-  static constexpr size_t kEnd = 64;
+  static constexpr size_t kFramesAtEachEnd = 64;
 
-  // The caller's stack. In a signal handler, that of the interrupted code.
-  void WalkOwn();
-  // A stack that gort_switch left at `sp`, and that stays suspended meanwhile.
-  void WalkSuspended(const void* sp);
-  // For a stack of which only this is known.
+  // Walks the caller's stack. In a signal handler, it is that of the
+  // interrupted code.
+  void WalkOwn() { Walk(nullptr); }
+  // Walks a stack that gort_switch left at `sp`, and that stays suspended
+  // meanwhile; or the caller's, if `sp` is null.
+  void Walk(const void* sp);
+  // For a stack of which only the innermost frame is known.
   void SetInnermost(uintptr_t pc);
 
   std::span<const uintptr_t> pcs() const;
-  // Those before the gap, if there is one.
+  // The frames before the gap, if there is one.
   std::span<const uintptr_t> unbroken_pcs() const {
-    return elided() == 0 ? pcs() : pcs().first(kEnd);
+    return elided() == 0 ? pcs() : pcs().first(kFramesAtEachEnd);
   }
-  // How many frames are missing after the first `kEnd`.
+  // How many frames are missing in the middle.
   size_t elided() const { return depth_ - pcs().size(); }
-  // Whether the walk gave up before the outermost frame.
-  bool cut_short() const { return depth_ == kDeepest; }
+  // Whether the walk gave up because the stack seemed to have no end.
+  bool endless() const { return depth_ == kDeepest; }
+  // Whether the walk ended at a frame that the unwinder could not get past.
+  bool cut_short() const { return cut_short_; }
 
  private:
   static constexpr size_t kDeepest = 100'000;
 
-  static _Unwind_Reason_Code Step(_Unwind_Context* context, void* traceback);
-  void Finish();
+  _Unwind_Reason_Code Add(_Unwind_Context* frame);
 
-  std::array<uintptr_t, 2 * kEnd> pcs_ = {};
+  std::array<uintptr_t, 2 * kFramesAtEachEnd> pcs_ = {};
   size_t depth_ = 0;
-  bool skip_next_ = false;
+  bool cut_short_ = false;
 };
 
+// Calls `fn`, and returns whether it finished. A signal handler can abandon it
+// by the functions below, so it must hold no lock where that may happen, unless
+// the process is dying.
+bool Attempt(absl::FunctionRef<void()> fn);
+// Whether the calling thread, or the code that its handler has interrupted, is
+// inside Attempt.
+bool InAttempt();
+// For a signal handler, with its arguments. If the thread is inside Attempt,
+// these leave the handler, and that call returns false. RecoverFromFault does
+// so only for a bad memory access.
+void AbandonAttempt(const void* context);
+void RecoverFromFault(const siginfo_t& info, const void* context);
+
+// For a thread that is going to walk stacks while no P can change hands: makes
+// sure that no paused thread holds the unwinder's lock, until a matching
+// `--stack_walkers`. It may block, so the caller should not be pinned.
+void BeginWalking();
+
+// Calls `visit` for the program and each shared library, until it returns true.
+void SearchObjects(absl::FunctionRef<bool(const dl_phdr_info&)> visit);
+
+// A part of the program's file, or of a shared library's, as it lies in memory.
+struct Segment {
+  std::string_view path;
+  uintptr_t bias;  // An address in memory, less the same one in the ELF file.
+  const ElfW(Phdr) & header;
+};
+
+// Calls `visit` if a segment holds `pc`.
+void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit);
+
+// The strings live only as long as the call that is given the frame.
 struct Frame {
   uintptr_t pc;
   std::string_view function;  // Demangled, or "?".
@@ -57,16 +93,17 @@ struct Frame {
   std::string_view file = {};
   int line = 0;
 };
+using FrameVisitor = absl::FunctionRef<void(const Frame&)>;
 
 // Calls `visit` once, with the frame at `pc`. Of inlined calls, that is the
 // innermost that is not gort's or the standard library's.
-void NameFrame(uintptr_t pc, absl::FunctionRef<void(const Frame&)> visit);
+void NameFrame(uintptr_t pc, FrameVisitor visit);
 
 // Visits the frames that are the program's own, or with `verbose` all. An
 // inlined call is a frame too, with the same `pc` as its caller.
 // `created_by` is an address in the function that started the goroutine, or 0.
 void NameFrames(std::span<const uintptr_t> pcs, uintptr_t created_by,
-                bool verbose, absl::FunctionRef<void(const Frame&)> visit);
+                bool verbose, FrameVisitor visit);
 
 }  // namespace gort::internal
 

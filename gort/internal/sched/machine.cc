@@ -197,6 +197,7 @@ Machine& NewMachine() {
   if (const SchedulerLock lock; !sched.unused_machines.empty()) {
     return *sched.unused_machines.PopFront();
   }
+  LeaveMappingsForThread();
   std::byte* pages = MapPages(kSignalStackSize + sizeof(Machine), "a thread");
   auto* machine = new (pages + kSignalStackSize) Machine;
   machine->signal_stack = pages;
@@ -225,6 +226,7 @@ int AddMachine(void* (*run)(void*)) {
   for (Nanos task_due = RealNow() + kSecond;;) {
     if (RealNow() >= task_due) {
       spawner_task();
+      MarkUnusedStacks();
       task_due = RealNow() + kSecond;
     }
     bool wanted = false;
@@ -256,7 +258,7 @@ int AddMachine(void* (*run)(void*)) {
     }
     if (error != 0) {
       Note().SleepUntil(RealNow() + kRefusalDelay);
-    } else if (!wanted) {
+    } else if (!wanted && !CoolOneSlab()) {
       sched.spawner_note.SleepUntil(task_due);
     }
   }

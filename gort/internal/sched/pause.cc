@@ -97,6 +97,8 @@ void OnSignal(int signal, siginfo_t* info, void* context,
     if (ProcessIsExiting() && !StopForExit(thread, interrupted)) {
       return StartTimer(machine);
     }
+    // A dump must not have to wait for this thread; see `stack_walkers`.
+    if (stack_walkers != 0 && ShouldPause(thread)) return StartTimer(machine);
     if (!again && ShouldPause(thread) && MayHoldLock(thread, interrupted) &&
         machine.pauses_deferred++ < kMostDeferrals) {
       return StartTimer(machine);

@@ -355,7 +355,6 @@ class Sysmon {
       const SchedulerLock lock;
       if (processor.machine == nullptr) processor.stacks.Flush();
     }
-    WakeScavenger();
     if (BackgroundTask::AnyScheduled()) BackgroundTask::SpawnScheduled();
   }
 
@@ -396,7 +395,6 @@ class Sysmon {
 
 void StartSysmon(SysmonHook hook) {
   sysmon_hook = hook;
-  StartScavenger();
   StartServiceThread([] { Sysmon().Run(); }, "gort-sysmon");
 }
 

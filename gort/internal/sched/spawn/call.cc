@@ -1,12 +1,15 @@
 #include "gort/internal/sched/spawn/call.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
 
+#include "gort/internal/base/os.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/preempt.h"
@@ -74,7 +77,14 @@ class CallOnStack {
   std::span<const std::byte> outer_bytes_;
 };
 
-// Asking is slow for the first thread: libc reads /proc/self/maps.
+// Null if the caller is on a plain thread's own stack.
+const Stack* CurrentStack() {
+  const RaceHidden hidden;
+  const Goroutine* self = ThisThread().goroutine;
+  return self == nullptr ? plain_thread.stack : self->stack;
+}
+
+// The answer is kept, since for the main thread libc reads /proc/self/maps.
 std::span<std::byte> ThreadStackBounds() {
   static constinit thread_local std::span<std::byte> bounds;
   if (!bounds.empty()) return bounds;
@@ -114,12 +124,33 @@ void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn) {
 }
 
 std::span<std::byte> CurrentStackBounds() {
-  if (const RaceHidden hidden; true) {
-    const Goroutine* self = ThisThread().goroutine;
-    const Stack* stack = self == nullptr ? plain_thread.stack : self->stack;
-    if (stack != nullptr) return stack->bytes();
+  const Stack* stack = CurrentStack();
+  return stack != nullptr ? stack->bytes() : ThreadStackBounds();
+}
+
+// The kernel grows the main thread's stack on demand, and may put other
+// mappings in the range that libc reports for it. So on a thread's own stack
+// this goes down in steps, each of which msync shows to have no hole.
+void TrimCurrentStack() {
+  const ErrnoSaver saver;
+  const auto page = static_cast<size_t>(getpagesize());
+  const std::span<std::byte> stack = CurrentStackBounds();
+  const auto bottom = reinterpret_cast<uintptr_t>(stack.data());
+  const auto frame = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  if (frame - bottom >= stack.size()) return;  // It is on some other stack.
+  // A page is left for this function's locals, and for the calls that it makes.
+  uintptr_t end = frame / page - 1;
+  const uintptr_t first = (bottom + page - 1) / page;
+  for (size_t step = end; end > first && step > 0;) {
+    step = std::min(step, end - first);
+    std::byte* const from = stack.data() + ((end - step) * page - bottom);
+    if (CurrentStack() != nullptr || msync(from, step * page, MS_ASYNC) == 0) {
+      madvise(from, step * page, MADV_DONTNEED);
+      end -= step;
+    } else {
+      step /= 2;
+    }
   }
-  return ThreadStackBounds();
 }
 
 }  // namespace gort::internal

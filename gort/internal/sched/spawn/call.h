@@ -140,6 +140,7 @@ class [[nodiscard]] BlockingScope {
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);
 std::span<std::byte> CurrentStackBounds();
+void TrimCurrentStack();
 
 // Carries a result of any type, even void or a reference, out of a callback.
 template <typename Result>

@@ -1,109 +1,67 @@
-// Where a GoroutineLocal's value lies. It has two owners, its GoroutineLocal
-// and its goroutine or plain thread, and whichever ends first destroys it.
-//
-// Both hold the slot, and take the value out of it by an exchange, so neither
-// needs the other to be alive. The empty slot stays with the other owner until
-// its list has doubled.
+// The untyped core of GoroutineLocal. A value belongs both to a *key*, which is
+// its GoroutineLocal, and to an *owner*, which is the goroutine or plain thread
+// that made it. Whichever of the two ends first destroys it. locals.cc has the
+// protocol.
 
 #ifndef GORT_INTERNAL_SCHED_SPAWN_LOCALS_H_
 #define GORT_INTERNAL_SCHED_SPAWN_LOCALS_H_
 
-#include <algorithm>
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <utility>
-#include <vector>
 
-#include "gort/internal/base/arch.h"
+#include "gort/internal/base/list.h"
 
 namespace gort::internal {
 
-class Locals;
+struct LocalTable;
+struct Waiter;
 
-struct LocalValue {
-  virtual ~LocalValue() = default;
-};
-
-struct LocalSlot {
-  uint64_t key = 0;
-  std::atomic<LocalValue*> value = nullptr;
-  // The goroutine's side, from before its exchange until the value is gone.
-  std::atomic<const Locals*> destroyer = nullptr;
-  bool awaited = false;  // Guarded by the slot's SemaQueue.
-};
-
-// Oldest first.
-struct LocalSlotList {
-  static constexpr size_t kFewSlots = 8;
-
-  // Returns whether it dropped the empty ones, which takes amortized constant
-  // time.
-  bool Add(std::shared_ptr<LocalSlot> slot) {
-    const bool sweep = slots.size() >= sweep_at;
-    if (sweep) {
-      std::erase_if(slots, [](const auto& s) {
-        return s->value == nullptr && s->destroyer == nullptr;
-      });
-      sweep_at = std::max(kFewSlots, 2 * slots.size());
-    }
-    slots.push_back(std::move(slot));
-    return sweep;
-  }
-
-  std::vector<std::shared_ptr<LocalSlot>> slots;
-  size_t sweep_at = kFewSlots;
-};
-
-// A goroutine's or a plain thread's side of its GoroutineLocal values; see
-// local_slot.h.
-
-class Locals {
- public:
-  // The caller's.
+// An owner's values.
+struct Locals {
+  // Those of the calling goroutine or plain thread.
   static Locals& Current();
 
-  // Null if there is none.
-  LocalValue* Find(uint64_t key) const;
-  void Add(const std::shared_ptr<LocalSlot>& slot);
-
-  // Newest first. Destructors may block, and may add more.
+  // For the owner, at its end. The newest value goes first. A destructor may
+  // block, and may make more values.
   void DestroyAll();
 
- private:
-  class Table;
-
-  Table* table_ = nullptr;
+  LocalTable* table = nullptr;  // Null while it has had none.
 };
-
-// A GoroutineLocal's side of its values; see local_slot.h.
 
 class LocalKey {
  public:
-  struct Value : LocalValue {
-    // After the user's value, so it ends the wait in ~LocalKey.
-    ~Value() override;
-
-    LocalSlot* slot = nullptr;  // Whoever destroys this holds it.
+  struct Value {
+    virtual ~Value() = default;
+  };
+  // A value's place in its key's list.
+  struct Link {
+    ListLinks<Link> links;
   };
 
   constexpr LocalKey() = default;
   LocalKey(const LocalKey&) = delete;
   LocalKey& operator=(const LocalKey&) = delete;
-  // Waits for the values that their goroutines are destroying, which may use
-  // the object that this is in.
+  // Destroys the key's values, unless the process is exiting. Waits for those
+  // that their owners are destroying, since their destructors may use the
+  // object that this key is in.
   ~LocalKey();
 
-  // The caller's value, or null.
+  // The caller's value, or null. It does not allocate.
   Value* Find() const;
-  // Takes ownership.
+  // Gives the caller a value, and takes ownership of it.
   void Add(Value* value) const;
 
  private:
-  struct State;
+  friend struct Locals;
 
-  mutable std::atomic<State*> state_ = nullptr;  // Made by the first Add.
+  // Under the lock. Leaves all of the key's values to their owners.
+  void Disown();
+
+  // Given by the first Add. Unlike an address, it is never reused.
+  mutable std::atomic<uint64_t> id_ = 0;
+  // Under the lock.
+  mutable List<Link> values_;
+  mutable Waiter* destructor_ = nullptr;  // Set while ~LocalKey is parked.
 };
 
 }  // namespace gort::internal

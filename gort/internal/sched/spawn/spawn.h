@@ -3,7 +3,6 @@
 #ifndef GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
 #define GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
 
-#include "gort/internal/base/race.h"
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +10,8 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+
+#include "gort/internal/base/race.h"
 
 namespace gort::internal {
 
@@ -118,7 +119,6 @@ template <typename Fn>
 bool InGoexit();
 
 // Housekeeping that runs user code, such as trimming caches.
-
 
 // A global. It belongs to no bubble, and does not hold back a deadlock report.
 class BackgroundTask {

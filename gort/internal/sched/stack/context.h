@@ -1,15 +1,19 @@
-// A place where execution can be suspended and resumed: a goroutine, or an M's
-// scheduling stack (g0).
+// Switching between stacks, and what sanitizers, Valgrind and unwinders must be
+// told about it. A *context* is something that can be suspended and resumed: a
+// goroutine, or the scheduler on an M's own stack (g0).
 
 #ifndef GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
 #define GORT_INTERNAL_SCHED_STACK_CONTEXT_H_
 
-#include "gort/internal/base/race.h"
-#include "gort/internal/sched/spawn/spawn.h"
+#include <unwind.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+
+#include "gort/internal/base/race.h"
+#include "gort/internal/sched/spawn/spawn.h"
 
 namespace gort::internal {
 // The floating-point rounding, flush-to-zero and trap settings.
@@ -32,13 +36,27 @@ void gort_call_on_stack(void* top, void (*fn)(void*), void* argument);
 void gort_call_task(gort::internal::Task& task,
                     gort::internal::Task::Action action,
                     gort::internal::Task::Act act);
+// Calls _Unwind_Backtrace from a frame whose unwind rules say that its caller
+// is the stack that is suspended at `sp`. The first step is for that frame
+// itself.
+void gort_unwind_suspended(_Unwind_Trace_Fn step, void* argument,
+                           const void* sp);
+// Calls `fn(argument, sp)`. Meanwhile the caller's stack looks suspended at
+// `sp`, so that another thread can walk it.
+void gort_call_suspended(void* argument, void (*fn)(void*, const void*));
 }
 
 namespace gort::internal {
 
 inline constexpr bool kSanitized = kRaceDetector || kAddressSanitizer;
 
-// What the sanitizers know about a context. Empty without them.
+// How many threads are walking stacks while they hold up every P. No goroutine
+// is paused while there are any, since it might hold the unwinder's lock; see
+// report/traceback.cc.
+inline constinit std::atomic<int> stack_walkers = 0;
+
+// What the sanitizers, which call a context a fiber, know about one. Without
+// them it is empty.
 class Fiber {
  public:
 #if defined(GORT_INTERNAL_TSAN) || defined(GORT_INTERNAL_ASAN)
@@ -88,7 +106,6 @@ void ExcuseLeaks(const void* begin, const void* end);
 void IgnoreRacesOnThreadLocals();
 
 // What Valgrind needs to be told.
-
 
 bool UnderValgrind();
 

@@ -21,6 +21,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <thread>
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
@@ -203,11 +204,15 @@ TEST(GuardDeathTest, EitherKindReportsAnOverflow) {
   ExpectExit(2, kOverflow, [] { UseMappedGuards(), OnGoroutine(Overshoot); });
 }
 
+int MappingLimit() {
+  int limit = 0;
+  std::ifstream("/proc/sys/vm/max_map_count") >> limit;
+  return limit;
+}
+
 // Leaves room for about `guards` more, whatever vm.max_map_count is.
 void SpendMappings(int64_t guards) {
-  int64_t limit = 0;
-  std::ifstream("/proc/sys/vm/max_map_count") >> limit;
-  const int64_t pairs = (limit - CountMappings()) / 2 - guards;
+  const int64_t pairs = (MappingLimit() - CountMappings()) / 2 - guards;
   const auto page = static_cast<size_t>(getpagesize());
   auto* pages =
       static_cast<char*>(mmap(nullptr, 2 * page * static_cast<size_t>(pairs),
@@ -250,7 +255,25 @@ void RunWithFewGuards(int goroutines) {
 
 TEST(GuardDeathTest, MappedGuardsFollowTheGoroutinesThatRun) {
   if (kSanitized) GTEST_SKIP() << "too many goroutines for a sanitizer";
-  ExpectExit(2, kOverflow, [] { UseMappedGuards(), RunWithFewGuards(20'000); });
+  ExpectExit(2, kOverflow, [] { UseMappedGuards(), RunWithFewGuards(25'000); });
+}
+
+TEST(GuardDeathTest, MappedGuardsLastLongAndThenWarnOnce) {
+  if (kSanitized) GTEST_SKIP() << "too many goroutines for a sanitizer";
+  if (MappingLimit() > 65530) GTEST_SKIP() << "too many mappings to use up";
+  ExpectExit(0, "^enough\ngort: [^\n]*raise vm.max_map_count[^\n]*\n$", [] {
+    UseMappedGuards();
+    const int limit = MappingLimit();
+    ParkMany(limit * 36 / 100);
+    std::fputs("enough\n", stderr);
+    ParkMany(limit / 20);
+    RequireBelow(CountMappings(), limit * 4 / 5);
+    // Threads get their mappings from the guards' share.
+    const int64_t before = CountMappings();
+    for (int i = 0; i < 200; ++i) Go([] { LockOSThread(), Select(); });
+    Await([] { return ProcessStatus("Threads") > 200; });
+    RequireBelow(CountMappings(), before + 200);
+  });
 }
 
 TEST(GuardDeathTest, AGuardThatLeavesFreesItsMappings) {
@@ -327,9 +350,55 @@ TEST_F(MemoryDeathTest, EndedGoroutinesGiveUpTheirStacks) {
   });
 }
 
-// The switcher's frames lie below the fiber's, and must survive the trim that
-// the neighbour shows to have happened.
-TEST_F(MemoryDeathTest, AFiberOnALocalArrayKeepsItsCallers) {
+// The pages of the caller's stack that are in memory, in its top 4 MiB.
+int64_t ResidentStackPages() {
+  const std::span<std::byte> top = StackBounds().last(4 << 20);
+  int64_t count = 0;
+  for (size_t at = 0; at < top.size(); at += 4096) {
+    unsigned char resident = 0;
+    if (mincore(&top[at], 1, &resident) == 0) count += resident & 1;
+  }
+  return count;
+}
+
+void TrimAfterDeepWork() {
+  UseStack(3 << 20, [] {});
+  RequireBelow(700, ResidentStackPages());
+  // The frames above the call keep their contents.
+  std::array<volatile char, 64 << 10> kept;
+  for (volatile char& byte : kept) byte = 7;
+  errno = EDOM;
+  TrimStack();
+  RequireBelow(errno != EDOM, 1);
+  RequireBelow(ResidentStackPages(), 40);
+  RequireBelow(std::ranges::count_if(kept, [](char c) { return c != 7; }), 1);
+  UseStack(3 << 20, [] {});
+}
+
+TEST_F(MemoryDeathTest, TrimStackGivesBackThePagesBelowTheCaller) {
+  ExpectExit(0, "", [] { OnGoroutine(TrimAfterDeepWork); });
+  ExpectExit(0, "", [] { WithStack(4 << 20, TrimAfterDeepWork); });
+  ExpectExit(0, "", [] { std::thread(TrimAfterDeepWork).join(); });
+  ExpectExit(0, "", TrimAfterDeepWork);
+}
+
+TEST_F(MemoryDeathTest, TrimStackTouchesNothingButTheStack) {
+  // A mapping in the range into which the main thread's stack may grow.
+  ExpectExit(0, "", [] {
+    auto* other = static_cast<char*>(
+        mmap(StackBounds().data() + 4096, 4096, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+    *other = 1;
+    TrimAfterDeepWork();
+    RequireBelow(0, *other);
+  });
+  // A trimmed stack keeps its guard.
+  ExpectExit(2, kOverflow, [] { OnGoroutine([] { TrimStack(), Recurse(); }); });
+}
+
+// Nobody but its goroutine knows which part of a stack is in use. Here the
+// frames that switched to a fiber lie below the fiber's.
+TEST_F(MemoryDeathTest, AParkedGoroutinesPagesAreLeftAlone) {
   ExpectExit(0, "", [] {
     static const auto release = MakeChan<Unit>();
     sync::WaitGroup group;
@@ -344,9 +413,8 @@ TEST_F(MemoryDeathTest, AFiberOnALocalArrayKeepsItsCallers) {
       makecontext(&fiber, [] { release.Recv(); }, 0);
       UseStack(16 << 10, [&] { swapcontext(&home, &fiber); });
     });
-    Await(internal::AllOthersBlocked);
     const int64_t before = ProcessStatus("RssAnon");
-    ParkMany(100, 1 << 20);
+    ParkMany(100, 1 << 20).Close();
     Await([&] { return ProcessStatus("RssAnon") - before < 4 << 10; });
     release.Close();
     group.Wait();

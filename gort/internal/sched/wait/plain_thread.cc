@@ -16,7 +16,7 @@
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/pin.h"
-#include "gort/internal/sched/stack/unwind.h"
+#include "gort/internal/sched/stack/context.h"
 
 namespace gort::internal {
 namespace {
