@@ -138,8 +138,7 @@ absl::Status Conn::SetKeepAlive(bool keep_alive) const {
   return SetOption(SOL_SOCKET, SO_KEEPALIVE, int{keep_alive});
 }
 
-absl::Status Conn::SetKeepAlivePeriod(
-    gort::internal::DurationField period) const {
+absl::Status Conn::SetKeepAlivePeriod(DurationField period) const {
   if (period.count() < 0) return absl::OkStatus();
   const auto limited =
       std::min<time::Duration>(period, std::chrono::seconds(INT_MAX));

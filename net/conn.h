@@ -136,7 +136,7 @@ class Conn {
   absl::Status SetNoDelay(bool no_delay) const;
   absl::Status SetKeepAlive(bool keep_alive) const;
   // Rounds up to seconds. Zero means 15; a negative period changes nothing.
-  absl::Status SetKeepAlivePeriod(gort::internal::DurationField period) const;
+  absl::Status SetKeepAlivePeriod(DurationField period) const;
   // What Close does with unsent data: sends it in the background if `seconds`
   // is negative (the default), drops it if zero, and else waits that long.
   absl::Status SetLinger(int seconds) const;

@@ -245,7 +245,7 @@ absl::StatusOr<Conn> Dial(AnyText network, AnyText address) {
 }
 
 absl::StatusOr<Conn> DialTimeout(AnyText network, AnyText address,
-                                 gort::internal::DurationField timeout) {
+                                 DurationField timeout) {
   return Dialer{.Timeout = timeout}.Dial(network, address);
 }
 

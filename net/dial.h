@@ -29,7 +29,7 @@ absl::StatusOr<Conn> Dial(AnyText network, AnyText address);
 
 // The time-out covers the look-up too. It is any duration; zero means none.
 absl::StatusOr<Conn> DialTimeout(AnyText network, AnyText address,
-                                 gort::internal::DurationField timeout);
+                                 DurationField timeout);
 
 // Once `ctx` is done, fails with an error in which errors::Is finds
 // context::Canceled or context::DeadlineExceeded.
@@ -39,7 +39,7 @@ absl::StatusOr<Conn> DialContext(const context::Context& ctx, AnyText network,
 // The same with options: `net::Dialer{.LocalAddr = addr}.Dial("tcp", server)`.
 struct Dialer {
   // Takes any duration, and reads as a time::Duration. Zero means none.
-  gort::internal::DurationField Timeout = {};
+  DurationField Timeout = {};
 
   // The address to dial from, of the same network.
   Addr LocalAddr = {};

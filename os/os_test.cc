@@ -1,5 +1,5 @@
-// With REFUSE_IO_URING in the environment, these tests run under a seccomp
-// filter like a container's.
+// Seccomp filters let these tests run as on other systems. REFUSE_IO_URING in
+// the environment is like a container, and REFUSE_RWF_FLAGS like an old kernel.
 
 #include "gort/os/os.h"
 
@@ -57,11 +57,13 @@ using net::Message;
 using net::Must;
 using net::Pattern;
 
-bool RefuseIoUring() {
+// Has a system call fail with `error`, if `variable` is set.
+bool RefuseIf(const char* variable, uint32_t call, uint32_t error) {
+  if (std::getenv(variable) == nullptr) return false;
   sock_filter steps[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   const sock_fprog filter = {std::size(steps), steps};
@@ -73,7 +75,10 @@ bool RefuseIoUring() {
 }
 
 const bool kRingRefused =
-    std::getenv("REFUSE_IO_URING") != nullptr && RefuseIoUring();
+    RefuseIf("REFUSE_IO_URING", SYS_io_uring_setup, EPERM);
+[[maybe_unused]] const bool kFlagsRefused =
+    RefuseIf("REFUSE_RWF_FLAGS", SYS_preadv2, EOPNOTSUPP) &&
+    RefuseIf("REFUSE_RWF_FLAGS", SYS_pwritev2, EOPNOTSUPP);
 
 class Files : public testing::Test {
  protected:

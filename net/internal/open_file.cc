@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -146,6 +147,13 @@ ssize_t NoWaitIo::Write(int fd, std::string_view data) {
     if (n >= 0 || !RefusedFlags(fd)) return n;
     // The kernel does not say which it refused, so the newer one goes first.
     refused_write_flags_ |= (flags & kNoSignal) != 0 ? kNoSignal : RWF_NOWAIT;
+  }
+  if (may_block && write_limit_ == SIZE_MAX) {
+    // It may be a socket, on which poll promises no particular amount of room.
+    const ssize_t n =
+        ::send(fd, data.data(), data.size(),
+               MSG_DONTWAIT | (allows_sigpipe_ ? 0 : MSG_NOSIGNAL));
+    if (n >= 0 || errno != ENOTSOCK) return n;
   }
   if (may_block) {
     if (WouldBlock(fd, POLLOUT)) return -1;
