@@ -77,6 +77,10 @@ class CertPool {
   template <std::convertible_to<AnyText> Pem>
   CertPool(const Pem& pem) : CertPool(AnyText(pem)) {}
 
+  // That error, for a program that checks its files when it starts. Empty text
+  // gives one too, although as RootCAs it means the system's certificates.
+  absl::Status Err() const;
+
  private:
   friend class internal::Engine;
 

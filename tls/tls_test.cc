@@ -388,6 +388,15 @@ TEST(Input, AConfigThatCannotWorkIsRefused) {
       "RootCAs: tls: failed to find any PEM data in certificate input");
 }
 
+TEST(Input, APoolTellsWhetherItsTextWasGood) {
+  Must(CertPool().Err());
+  Must(CertPool(Root().cert + Root().key).Err());
+  for (const std::string& text :
+       {std::string(), Root().key, Root().cert.substr(0, 99)}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(CertPool(text).Err())) << text;
+  }
+}
+
 TEST(Input, PlainTextIsNoHandshake) {
   for (const bool client : {false, true}) {
     const auto [near, far] = net::MakePair();

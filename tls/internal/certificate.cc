@@ -238,4 +238,8 @@ absl::StatusOr<Certificate> LoadX509KeyPair(
 CertPool::CertPool(AnyText pem)
     : roots_(std::make_shared<internal::Roots>(internal::ParseRoots(pem))) {}
 
+absl::Status CertPool::Err() const {
+  return roots_ == nullptr ? absl::OkStatus() : roots_->error;
+}
+
 }  // namespace gort::tls
