@@ -1,11 +1,15 @@
 // Durations, and instants on the monotonic clock.
+//
+// No call here can wait.
 
 #ifndef GORT_TIME_INSTANT_H_
 #define GORT_TIME_INSTANT_H_
 
 #include <chrono>
 #include <concepts>
+#include <iosfwd>
 #include <limits>
+#include <string>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/wait/timer.h"
@@ -49,6 +53,14 @@ class Time : public std::chrono::steady_clock::time_point {
     if (nanos() <= kZero) return Date::min();
     return Date(std::chrono::floor<Date::duration>(
         Duration(internal::ToUnixTime(nanos()))));
+  }
+
+  // Wall, in the local zone and Go's form: "2009-11-10 23:00:00.25 +0000 UTC".
+  // `<<` prints the same, and so does absl::StrCat in Abseil 20230125 or later.
+  std::string String() const;
+  template <typename Sink>
+  friend void AbslStringify(Sink& sink, Time t) {
+    sink.Append(t.String());
   }
 
   constexpr bool IsZero() const { return nanos() == kZero; }
@@ -105,6 +117,8 @@ class Time : public std::chrono::steady_clock::time_point {
 
   constexpr internal::Nanos nanos() const { return time_since_epoch().count(); }
 };
+
+std::ostream& operator<<(std::ostream& out, Time t);
 
 // Never `Time{}`. Inside a synctest bubble it reads the virtual clock.
 inline Time Now() { return Time(Duration(internal::Now())); }

@@ -1,5 +1,9 @@
 #include "gort/time/time.h"
 
+#include <ostream>
+#include <string>
+
+#include "absl/time/time.h"
 #include "gort/chan/chan.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/ref_ptr.h"
@@ -8,7 +12,6 @@
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/timer.h"
 #include "gort/time/internal/alarm.h"
-#include "gort/time/internal/channel_alarm.h"
 
 namespace gort::time {
 namespace {
@@ -22,11 +25,20 @@ using ::gort::internal::ThrowPanic;
 // Makes `channel`, and returns the alarm that it owns.
 Alarm* MakeFedChannel(RecvChan<Time>& channel, Nanos delay, Nanos period) {
   channel = MakeChan<Time>(1);
-  return internal::ChannelAlarm::Feed(*internal::ChannelOf(channel), delay,
-                                      period);
+  return internal::FeedChannel(*internal::ChannelOf(channel), delay, period);
 }
 
 }  // namespace
+
+std::string Time::String() const {
+  if (IsZero()) return "0001-01-01 00:00:00 +0000 UTC";
+  return absl::FormatTime("%Y-%m-%d %H:%M:%E*S %z %Z", absl::FromChrono(Wall()),
+                          absl::LocalTimeZone());
+}
+
+std::ostream& operator<<(std::ostream& out, Time t) {
+  return out << t.String();
+}
 
 void Sleep(AnyDuration d) {
   SchedulePoint(internal::Op::kTimeSleep, nullptr);

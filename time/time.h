@@ -14,6 +14,8 @@
 //
 // In a synctest bubble time is virtual, and a timer made there must not be used
 // from outside: that is a fatal error.
+//
+// Calls that can wait: Sleep, and of course a receive from a timer's channel.
 
 #ifndef GORT_TIME_TIME_H_
 #define GORT_TIME_TIME_H_
@@ -27,7 +29,6 @@
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/time/instant.h"  // IWYU pragma: export
 #include "gort/time/internal/alarm.h"
-#include "gort/time/internal/func_alarm.h"
 #include "gort/time/timeout.h"  // IWYU pragma: export
 
 namespace gort::time {

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <sstream>
 
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
@@ -21,6 +22,18 @@ namespace gort::time {
 namespace {
 
 using namespace std::chrono_literals;
+
+// Bazel runs every test with TZ=UTC.
+TEST(TimeTest, PrintsAsADate) {
+  EXPECT_EQ(Time().String(), "0001-01-01 00:00:00 +0000 UTC");
+  synctest::Test([] {
+    std::ostringstream out;
+    out << Now() << ", " << Now() + 25h + 250ms;
+    EXPECT_EQ(
+        out.str(),
+        "2000-01-01 00:00:00 +0000 UTC, 2000-01-02 01:00:00.25 +0000 UTC");
+  });
+}
 
 TEST(TimeTest, ArithmeticSaturates) {
   constexpr Time kUptime{std::chrono::days(60)};

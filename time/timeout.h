@@ -5,6 +5,8 @@
 // Each acts as a receive from `time::After` would, but has no channel and no
 // timer object, and on a plain thread starts none of gort's threads. Like any
 // case, either may end in a handler.
+//
+// No call here can wait. The Select that is given these cases can.
 
 #ifndef GORT_TIME_TIMEOUT_H_
 #define GORT_TIME_TIMEOUT_H_

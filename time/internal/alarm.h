@@ -1,14 +1,21 @@
-// What stands behind a time::Timer or time::Ticker.
+// Alarms: what stands behind a time::Timer or a time::Ticker. One kind feeds a
+// channel, and the other starts a goroutine.
 
 #ifndef GORT_TIME_INTERNAL_ALARM_H_
 #define GORT_TIME_INTERNAL_ALARM_H_
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
+#include "gort/chan/internal/channel.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/bubble.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
 
 namespace gort::internal {
 
@@ -50,6 +57,47 @@ class Alarm {
 
  private:
   const uint32_t bubble_ = InBubble() ? CurrentBubbleId() : 0;
+};
+
+// Makes the alarm behind a timer's or a ticker's channel. `channel` is new, has
+// room for one time::Time, and owns the result.
+Alarm* FeedChannel(Channel& channel, Nanos delay, Nanos period);
+
+// The alarm of AfterFunc, which starts a goroutine. While it is armed it holds
+// a reference to itself, which passes to that goroutine.
+class FuncAlarm : public Alarm, private Timer {
+ public:
+  void Ref() final;
+  void Unref() final;
+
+ protected:
+  // Stopped, with one reference.
+  explicit FuncAlarm(Creator creator) : creator_(creator) {}
+  virtual ~FuncAlarm() = default;
+
+ private:
+  virtual void Run() = 0;
+
+  bool Reschedule(Nanos when, Nanos period) final;
+  Nanos Fire(Nanos now) noexcept final;
+  void Dropped() noexcept final { Unref(); }
+
+  const Creator creator_;
+  SpinLock lock_;  // Serializes Start and Stop.
+  std::atomic<uint32_t> references_ = 1;
+};
+
+// `fn` takes the alarm.
+template <typename Fn>
+class FuncAlarmOf final : public FuncAlarm {
+ public:
+  FuncAlarmOf(Creator creator, Fn fn)
+      : FuncAlarm(creator), fn_(std::move(fn)) {}
+
+ private:
+  void Run() override { fn_(*this); }
+
+  Fn fn_;
 };
 
 }  // namespace gort::internal
