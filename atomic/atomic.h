@@ -1,6 +1,8 @@
-// Go's package sync/atomic. Every operation is sequentially consistent. None
-// blocks or changes thread, but inside a synctest bubble each is a point at
-// which another goroutine may be chosen to run, which std::atomic's are not.
+// Go's package sync/atomic. Every operation is sequentially consistent. Inside
+// a synctest bubble each is a point at which another goroutine may be chosen to
+// run, which the operations of std::atomic are not.
+//
+// No call here can wait.
 
 #ifndef GORT_ATOMIC_ATOMIC_H_
 #define GORT_ATOMIC_ATOMIC_H_

@@ -3,6 +3,8 @@
 //
 //   int64_t n = 0;
 //   atomic::AddInt64(&n, 1);
+//
+// No call here can wait.
 
 #ifndef GORT_ATOMIC_FUNCTIONS_H_
 #define GORT_ATOMIC_FUNCTIONS_H_
@@ -10,7 +12,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gort/atomic/internal/operations.h"
+#include "gort/atomic/word.h"
 
 namespace gort::internal {
 

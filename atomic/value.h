@@ -1,4 +1,6 @@
 // Atomics that keep what was loaded from them alive, as Go's collector does.
+//
+// No call here can wait, unless the destructor of a replaced value does.
 
 #ifndef GORT_ATOMIC_VALUE_H_
 #define GORT_ATOMIC_VALUE_H_

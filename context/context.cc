@@ -1,18 +1,24 @@
 #include "gort/context/context.h"
 
+#include <atomic>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
-#include "gort/context/internal/callback_node.h"
-#include "gort/context/internal/cancel_node.h"
-#include "gort/context/internal/deadline_node.h"
-#include "gort/context/internal/node.h"
+#include "absl/time/time.h"
+#include "gort/chan/chan.h"
+#include "gort/internal/base/clock.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/ref_ptr.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/timer.h"
+#include "gort/time/instant.h"
 
 namespace gort::internal {
 
@@ -68,6 +74,150 @@ class UncanceledNode final : public ContextNode {
   std::string Describe() const override { return ".WithoutCancel"; }
 };
 
+// A context that cancels itself when its time is up. Its timer is armed from
+// the start, unlike that of a time::Timer, so neither Err nor a receive from
+// Done has to read the clock.
+class DeadlineNode final : public CancelNode, private Timer {
+ public:
+  // With the counts of a context and a cancel function.
+  DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
+               absl::Status cause);
+
+  // Once, after the node is attached. If `now` is too late it cancels instead.
+  void Arm(time::Time now);
+
+  std::optional<time::Time> Deadline() override { return deadline_; }
+
+ private:
+  void StopTimer() override { Stop(); }
+  std::string Describe() const override;
+  Nanos Fire(Nanos now) noexcept override;
+  void Dropped() noexcept override;
+
+  void Expire();
+
+  const time::Time deadline_;
+  const absl::Status cause_;
+};
+
+DeadlineNode::DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
+                           absl::Status cause)
+    : CancelNode(std::move(parent), /*references=*/2, /*triggers=*/2),
+      deadline_(deadline),
+      cause_(std::move(cause)) {
+  BecomeDeadlineSource();
+}
+
+void DeadlineNode::Arm(time::Time now) {
+  // So short a time may have run out since `now` was read.
+  if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
+    return Expire();
+  }
+  RaceRelease(&deadline_);
+  SpinLockHolder hold(lock_);
+  if (!canceled()) Start(deadline_.time_since_epoch().count());
+}
+
+// Cancellation may free values and run a custom context's code, so it takes a
+// goroutine.
+Nanos DeadlineNode::Fire(Nanos /*now*/) noexcept {
+  Spawn([self = RefPtr<DeadlineNode>::Share(this)] {
+    RaceAcquire(&self->deadline_);
+    self->Expire();
+  });
+  return kNever;
+}
+
+void DeadlineNode::Dropped() noexcept {
+  Ref();
+  static_cast<void>(Trigger::Adopt(*this));
+}
+
+void DeadlineNode::Expire() {
+  Cancel({.kind = CancelReason::Kind::kDeadlineExceeded, .cause = cause_});
+}
+
+std::string DeadlineNode::Describe() const {
+  return ".WithDeadline([" +
+         absl::FormatDuration(absl::FromChrono(time::Until(deadline_))) + "])";
+}
+
+// The node of a context that a user implements.
+class CustomNode final : public ContextNode {
+ public:
+  explicit CustomNode(std::shared_ptr<context::Custom> custom)
+      : ContextNode(1), custom_(std::move(custom)) {
+    may_have_ended_ = true;  // Only `custom_` knows.
+  }
+
+  ~CustomNode() override { delete known_done_.load(); }
+
+  std::optional<time::Time> Deadline() override { return custom_->Deadline(); }
+  context::Custom* AsCustom() override { return custom_.get(); }
+
+  absl::Status Cause() override {
+    absl::Status err = Err();
+    if (err.ok()) return err;
+    CancelNode* const wrapped = CancelNode::Nearest(*this);
+    absl::Status cause = wrapped == nullptr ? err : wrapped->Cause();
+    return cause.ok() ? err : cause;
+  }
+
+  void Subscribe(CancelNode& child) override {
+    const RecvChan<Unit>& done = Done();
+    if (done == nullptr) return;
+    if (done.TryRecv()) return Forward(child);
+    CancelNode* const wrapped = CancelNode::Nearest(*this);
+    if (wrapped != nullptr && wrapped->Done() == done) {
+      child.AttachToNonAncestor(*wrapped);
+    } else if (!SubscribeByAfterFunc(child)) {
+      SubscribeByGoroutine(child, done);
+    }
+  }
+
+ private:
+  const RecvChan<Unit>& MakeDone() override {
+    auto done = std::make_unique<RecvChan<Unit>>(custom_->Done());
+    const RecvChan<Unit>* first = nullptr;
+    return known_done_.compare_exchange_strong(first, done.get())
+               ? *done.release()
+               : *first;
+  }
+  absl::Status FindErr() override { return custom_->Err(); }
+
+  bool Answer(context::Lookup& lookup) override {
+    custom_->Value(lookup);
+    return true;
+  }
+  std::string Describe() const override { return custom_->String(); }
+
+  // Cancels `child`, whose chain keeps this node alive.
+  void Forward(CancelNode& child) {
+    absl::Status err = Err();
+    if (err.ok()) ThrowPanic("context: internal error: missing cancel error");
+    child.Cancel({CancelReason::Kind::kCustom, Cause(), std::move(err)});
+  }
+
+  bool SubscribeByAfterFunc(CancelNode& child) {
+    const auto held = Trigger::Add(child);
+    std::function<bool()> stop =
+        custom_->AfterFunc([this, held] { Forward(*held.get()); });
+    if (!stop) return false;
+    MakeCallbackNode(RefPtr<ContextNode>::Share(&child), std::move(stop))
+        ->FollowParent();
+    return true;
+  }
+
+  void SubscribeByGoroutine(CancelNode& child, const RecvChan<Unit>& done) {
+    Spawn([this, done, held = Trigger::Add(child)] {
+      if (Select(Recv(done), Recv(held.get()->Done())) == 0)
+        Forward(*held.get());
+    });
+  }
+
+  const std::shared_ptr<context::Custom> custom_;
+};
+
 // With the counts of a context and a cancel function.
 CancelNode* NewCancelNode(RefPtr<ContextNode> parent) {
   return new CancelNode(std::move(parent), /*references=*/2, /*triggers=*/1);
@@ -76,7 +226,8 @@ CancelNode* NewCancelNode(RefPtr<ContextNode> parent) {
 template <typename Func>
 std::pair<context::Context, Func> MakeCancelable(context::Context& parent) {
   SchedulePoint(Op::kContextWithCancel, nullptr);
-  return Publish<Func>(NewCancelNode(ContextAccess::TakeParent(parent)));
+  return ContextAccess::Publish<Func>(
+      NewCancelNode(ContextAccess::TakeParent(parent)));
 }
 
 std::pair<context::Context, context::CancelFunc> MakeTimed(
@@ -86,11 +237,12 @@ std::pair<context::Context, context::CancelFunc> MakeTimed(
   const std::optional<time::Time> inherited =
       above->deadline_source().Deadline();
   if (inherited.has_value() && inherited->Before(deadline)) {
-    return Publish<context::CancelFunc>(NewCancelNode(std::move(above)));
+    return ContextAccess::Publish<context::CancelFunc>(
+        NewCancelNode(std::move(above)));
   }
   auto* const node =
       new DeadlineNode(std::move(above), deadline, std::move(cause));
-  auto handles = Publish<context::CancelFunc>(node);
+  auto handles = ContextAccess::Publish<context::CancelFunc>(node);
   node->Arm(now);
   return handles;
 }
@@ -149,6 +301,27 @@ absl::Status Cause(const Context& ctx) {
   internal::ContextNode& node = ContextAccess::NodeOf(ctx);
   internal::SchedulePoint(internal::Op::kContextCause, &node);
   return node.cancel_source().Cause();
+}
+
+Context Context::Wrap(std::shared_ptr<Custom> custom) {
+  if (custom == nullptr) return nullptr;
+  return internal::ContextAccess::Adopt(
+      new internal::CustomNode(std::move(custom)));
+}
+
+Custom::Custom(Context parent) : parent_(std::move(parent)) {}
+Custom::~Custom() = default;
+
+std::optional<time::Time> Custom::Deadline() const {
+  return parent_.Deadline();
+}
+RecvChan<Unit> Custom::Done() const { return parent_.Done(); }
+absl::Status Custom::Err() const { return parent_.Err(); }
+void Custom::Value(Lookup& lookup) const { parent_.Value(lookup); }
+std::string Custom::String() const { return parent_.String() + ".Custom"; }
+
+std::function<bool()> Custom::AfterFunc(std::function<void()> /*fn*/) {
+  return nullptr;
 }
 
 }  // namespace gort::context

@@ -19,6 +19,9 @@
 // Everything here is safe to call concurrently, on plain threads too. Deriving
 // from a null context panics with "cannot create context from nil parent"; any
 // other use of a null handle panics as a nil pointer does in Go.
+//
+// No call here can wait, unless code of yours does so inside it: a method of a
+// Custom, or the destructor of a value.
 
 #ifndef GORT_CONTEXT_CONTEXT_H_
 #define GORT_CONTEXT_CONTEXT_H_
@@ -35,11 +38,10 @@
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
 #include "gort/context/errors.h"  // IWYU pragma: export
-#include "gort/context/internal/callback_node.h"
-#include "gort/context/internal/canceler.h"
 #include "gort/context/internal/node.h"
 #include "gort/context/key.h"  // IWYU pragma: export
 #include "gort/internal/base/ref_ptr.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/time/time.h"  // IWYU pragma: export
@@ -118,13 +120,44 @@ class Context {
   internal::RefPtr<internal::ContextNode> node_;
 };
 
-// `cancel()` cancels a context, and returns once all derived from it are
-// canceled too. Calls after the first change nothing. Copyable, null by
-// default, and assignable from any function of the same signature.
-using CancelFunc = internal::Canceler<>;
+// A function that cancels a context: see the two names below. It is copyable,
+// null by default, and assignable from any function of the same signature. (A
+// std::function would have to allocate for each context.)
+template <typename... Cause>
+class BasicCancelFunc {
+ public:
+  BasicCancelFunc() = default;
+  BasicCancelFunc(std::nullptr_t) {}
+  template <typename Fn>
+    requires(!std::same_as<Fn, BasicCancelFunc> &&
+             std::invocable<Fn&, Cause...>)
+  BasicCancelFunc(Fn fn) : other_(std::move(fn)) {}
+
+  // Returns once all contexts that derive from it are canceled too. Calls after
+  // the first change nothing.
+  void operator()(Cause... cause) const {
+    internal::CancelNode* const node = trigger_.get();
+    internal::SchedulePoint(internal::Op::kContextCancelFunc, node);
+    if (node == nullptr) return internal::NotNil(other_)(std::move(cause)...);
+    node->Cancel(
+        {internal::CancelReason::Kind::kCanceled, std::move(cause)...});
+  }
+
+  explicit operator bool() const { return trigger_.get() != nullptr || other_; }
+  bool operator==(std::nullptr_t) const { return !*this; }
+
+ private:
+  friend struct internal::ContextAccess;
+
+  internal::Trigger trigger_;
+  std::function<void(Cause...)> other_;
+};
+
+// `cancel()`.
+using CancelFunc = BasicCancelFunc<>;
 
 // `cancel(cause)` also records why; see Cause. An OK `cause` means Canceled.
-using CancelCauseFunc = internal::Canceler<absl::Status>;
+using CancelCauseFunc = BasicCancelFunc<absl::Status>;
 
 // Never canceled, with no deadline and no values. TODO marks a place that ought
 // to be given a real context.
@@ -227,16 +260,17 @@ struct ContextAccess {
   static ContextNode& NodeOf(const context::Context& ctx) { return ctx.node(); }
   // Panics if `parent` is null.
   static RefPtr<ContextNode> TakeParent(context::Context& parent);
-};
 
-// Subscribes a new `node` to its parent, and returns the two handles whose
-// counts it was made with.
-template <typename Func>
-std::pair<context::Context, Func> Publish(CancelNode* node) {
-  std::pair handles(ContextAccess::Adopt(node), Func(Trigger::Adopt(*node)));
-  node->FollowParent();
-  return handles;
-}
+  // Subscribes a new `node` to its parent, and returns the context and the
+  // cancel function whose counts it was made with.
+  template <typename Func>
+  static std::pair<context::Context, Func> Publish(CancelNode* node) {
+    std::pair<context::Context, Func> handles(Adopt(node), nullptr);
+    handles.second.trigger_ = Trigger::Adopt(*node);
+    node->FollowParent();
+    return handles;
+  }
+};
 
 // Subscribes `node` to its parent, and returns AfterFunc's `stop`.
 std::function<bool()> RegisterCallback(RefPtr<CallbackNode> node);

@@ -1,4 +1,6 @@
 // The two errors of `Context::Err`.
+//
+// No call here can wait.
 
 #ifndef GORT_CONTEXT_ERRORS_H_
 #define GORT_CONTEXT_ERRORS_H_

@@ -1,10 +1,16 @@
 // Typed keys for the values that a context carries.
+//
+// No call here can wait.
 
 #ifndef GORT_CONTEXT_KEY_H_
 #define GORT_CONTEXT_KEY_H_
 
 #include <memory>
 #include <type_traits>
+
+namespace gort::internal {
+class ContextNode;
+}  // namespace gort::internal
 
 namespace gort::context {
 
@@ -59,6 +65,8 @@ class Lookup {
   }
 
  private:
+  friend class internal::ContextNode;
+
   const void* key_;
   const void* value_ = nullptr;
 };

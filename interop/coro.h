@@ -2,8 +2,10 @@
 //
 //   const auto post = [&io](std::function<void()> fn) { asio::post(io, fn); };
 //   Job job;
-//   if (co_await AsyncSelect(post, Recv(jobs, &job), time::Timeout(1s)) == 0)
-//   ...
+//   int chosen = co_await AsyncSelect(post, Recv(jobs, &job), Recv(quit));
+//
+// Calls that can wait: the function that is posted, and the destruction of a
+// suspended coroutine. Each waits briefly for the select's goroutine.
 
 #ifndef GORT_INTEROP_CORO_H_
 #define GORT_INTEROP_CORO_H_
@@ -14,9 +16,7 @@
 #include <utility>
 
 #include "gort/chan/chan.h"  // IWYU pragma: export
-#include "gort/interop/internal/awaitable.h"
-#include "gort/interop/internal/awaited_select.h"
-#include "gort/interop/internal/background_select.h"
+#include "gort/interop/internal/select.h"
 
 namespace gort {
 

@@ -5,6 +5,8 @@
 //       Recv(results_, &result_), Recv(ctx.Done()));
 //   ...
 //   if (pending.Cancel()) ...
+//
+// Calls that can wait: PendingSelect::Cancel, briefly.
 
 #ifndef GORT_INTEROP_SELECT_THEN_H_
 #define GORT_INTEROP_SELECT_THEN_H_
@@ -15,7 +17,7 @@
 
 #include "gort/chan/chan.h"  // IWYU pragma: export
 #include "gort/gort.h"
-#include "gort/interop/internal/background_select.h"
+#include "gort/interop/internal/select.h"
 
 namespace gort {
 

@@ -1,9 +1,12 @@
 // Between std::stop_token and context. Neither direction starts a goroutine.
 //
 //   std::jthread worker([](std::stop_token token) {
-//     auto [ctx, cancel] = context::WithStopToken(context::Background(),
-//     token); while (Select(Recv(jobs, Run), Recv(ctx.Done())) == 0) {}
+//     const context::Context root = context::Background();
+//     auto [ctx, cancel] = context::WithStopToken(root, token);
+//     while (Select(Recv(jobs, Run), Recv(ctx.Done())) == 0) continue;
 //   });
+//
+// No call here can wait.
 
 #ifndef GORT_INTEROP_STOP_TOKEN_H_
 #define GORT_INTEROP_STOP_TOKEN_H_
@@ -26,7 +29,7 @@ namespace gort::context {
   internal::SchedulePoint(internal::Op::kContextWithCancel, nullptr);
   auto* const node =
       new internal::StopTokenNode(internal::ContextAccess::TakeParent(parent));
-  auto handles = internal::Publish<CancelFunc>(node);
+  auto handles = internal::ContextAccess::Publish<CancelFunc>(node);
   node->Listen(std::move(token));
   return handles;
 }

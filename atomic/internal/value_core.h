@@ -1,15 +1,14 @@
 // The part of Value that does not depend on its type.
 //
 // The present value is in a box, which readers protect by a hazard pointer. A
-// box that proves to be read often gets two things, each of which would cost a
-// short lived one more than it saves:
+// box that proves to be read often gets two aids. Each would cost a short-lived
+// box more than it saves.
 //
-//  - Several copies of its std::shared_ptr, each with a count of its own, so
-//  that
-//    readers on different cores write different cache lines.
-//  - The mark kLight, which lets goroutines protect it with no atomic
-//  operation.
-//    The store that replaces it then pays for a HeavyFence.
+// The first is several copies of its std::shared_ptr, each with a count of its
+// own, so that readers on different cores write different cache lines.
+//
+// The second is the mark kLight, which lets goroutines protect the box with no
+// atomic operation. The store that replaces it then pays for a HeavyFence.
 
 #ifndef GORT_ATOMIC_INTERNAL_VALUE_CORE_H_
 #define GORT_ATOMIC_INTERNAL_VALUE_CORE_H_

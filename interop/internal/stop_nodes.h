@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "gort/context/context.h"
-#include "gort/context/internal/cancel_node.h"
 #include "gort/context/internal/node.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
