@@ -6,6 +6,8 @@
 //     group.Go([&, url] { return Fetch(ctx, url); });
 //   }
 //   return group.Wait();
+//
+// Calls that can wait: Wait, and Go if the group has a limit.
 
 #ifndef GORT_XSYNC_ERRGROUP_H_
 #define GORT_XSYNC_ERRGROUP_H_
@@ -75,7 +77,7 @@ class Group {
   };
 
   template <typename Fn>
-  struct Member {
+  struct Task {
     void operator()() { group->Record(std::invoke(std::move(fn))); }
 
     Group* group;
@@ -88,7 +90,7 @@ class Group {
   [[gnu::always_inline]] void Start(Slot slot, Fn fn) {
     static_assert(std::is_invocable_r_v<absl::Status, Fn>,
                   "errgroup needs a function that returns absl::Status");
-    running_.Go(Member<Fn>{this, std::move(slot), std::move(fn)});
+    running_.Go(Task<Fn>{this, std::move(slot), std::move(fn)});
   }
 
   Slot AwaitSlot();

@@ -7,6 +7,8 @@
 //
 // The bucket starts full, holds `burst` tokens, and gains `limit` of them a
 // second. An event takes a token. Calls that take a time act as if it were now.
+//
+// Calls that can wait: Wait, WaitN and Sometimes::Do.
 
 #ifndef GORT_XSYNC_RATE_H_
 #define GORT_XSYNC_RATE_H_
@@ -17,8 +19,10 @@
 #include <memory>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "gort/context/context.h"
+#include "gort/sync/mutex.h"
 #include "gort/time/time.h"
 
 namespace gort::internal {
@@ -114,6 +118,32 @@ class Limiter {
 [[nodiscard]] inline Limiter NewLimiter(Limit limit, int64_t burst) {
   return Limiter(limit, burst);
 }
+
+// Does something now and then, such as logging a frequent event.
+//
+//   static rate::Sometimes sometimes = {.First = 3, .Interval = 10s};
+//   sometimes.Do([&] { LOG(WARNING) << "dropped a message"; });
+//
+// The first Do always runs its function. A later one does if any of the three
+// fields allows it, so with none set the function runs exactly once.
+struct Sometimes {
+  int64_t First = 0;  // Allows the first so many calls.
+  int64_t Every = 0;  // Allows one call in so many, starting with the first.
+  DurationField Interval =
+      {};  // Allows a call so long after the last run ended.
+
+  // Calls take turns, so `fn` must not call Do of the same Sometimes.
+  void Do(absl::FunctionRef<void()> fn);
+
+  // Do's own. It is a public field only so that the others can be set by name.
+  class History {
+    friend struct Sometimes;
+
+    sync::Mutex mu_;  // Guards the rest.
+    int64_t calls_ = 0;
+    time::Time last_run_;
+  } history = {};
+};
 
 }  // namespace gort::rate
 

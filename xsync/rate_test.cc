@@ -3,11 +3,13 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "gort/context/context.h"
 #include "gort/errors/errors.h"
+#include "gort/gort.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/synctest.h"
@@ -114,6 +116,48 @@ TEST(Rate, ConcurrentCallersGetExactlyTheBurst) {
   }
   wg.Wait();
   EXPECT_EQ(allowed, 1000);
+}
+
+// Makes a call each second, and marks those that ran with "x".
+std::string Runs(rate::Sometimes sometimes, time::Duration work = 0s) {
+  std::string marks(10, '.');
+  for (char& mark : marks) {
+    sometimes.Do([&] {
+      mark = 'x';
+      time::Sleep(work);
+    });
+    time::Sleep(1s);
+  }
+  return marks;
+}
+
+TEST(Sometimes, RunsWhenAnyFieldAllowsIt) {
+  synctest::Test([] {
+    EXPECT_EQ(Runs({}), "x.........");
+    EXPECT_EQ(Runs({.First = -1, .Every = -1, .Interval = -1s}), "x.........");
+    EXPECT_EQ(Runs({.First = 3}), "xxx.......");
+    EXPECT_EQ(Runs({.Every = 4}), "x...x...x.");
+    EXPECT_EQ(Runs({.Interval = absl::Seconds(3)}), "x..x..x..x");
+    EXPECT_EQ(Runs({.Interval = 3s}, /*work=*/1h), "x..x..x..x");
+    EXPECT_EQ(Runs({.First = 2, .Every = 5, .Interval = 3s}), "xx..xx..x.");
+  });
+}
+
+TEST(Sometimes, CallsTakeTurns) {
+  rate::Sometimes sometimes = {.Every = 10};
+  int runs = 0;
+  sync::WaitGroup wg;
+  for (int i = 0; i < 100; ++i) {
+    wg.Go([&] {
+      sometimes.Do([&] {
+        const int before = runs;
+        Gosched();
+        runs = before + 1;
+      });
+    });
+  }
+  wg.Wait();
+  EXPECT_EQ(runs, 10);
 }
 
 }  // namespace

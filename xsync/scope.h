@@ -9,6 +9,8 @@
 //
 // Declare what they borrow before Scoped. The body's own locals, its loop
 // variables included, end with the body: capture those by value.
+//
+// Calls that can wait: Scoped.
 
 #ifndef GORT_XSYNC_SCOPE_H_
 #define GORT_XSYNC_SCOPE_H_

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
@@ -17,15 +18,16 @@ absl::Status Weighted::Acquire(const context::Context& ctx, int64_t n) {
     return ctx.Err();
   }
   if (TryAcquire(n)) return absl::OkStatus();
-  // These may throw, so they come before the request is queued.
+  // These allocate and may throw, so they come before the lock.
   const RecvChan<Unit> done = ctx.Done();
   const Chan<Unit> granted = MakeChan<Unit>();
+  Queue::node_type request = Queue{{0, Request{n, granted}}}.extract(0);
   uint64_t ticket = 0;
   {
     const std::lock_guard hold(mu_);
     if (TakeIfFree(n)) return absl::OkStatus();
-    ticket = next_ticket_++;
-    queue_.emplace(ticket, Request{n, granted});
+    request.key() = ticket = next_ticket_++;
+    queue_.insert(queue_.end(), std::move(request));
   }
   Select(Recv(granted), Recv(done));
   // If both have happened, cancellation wins.
@@ -40,13 +42,13 @@ bool Weighted::TryAcquire(int64_t n) {
 }
 
 void Weighted::Release(int64_t n) {
-  mu_.Lock();
+  mu_.lock();
   if (n > taken_) {
-    mu_.Unlock();
+    mu_.unlock();
     throw Panic("semaphore: released more than held");
   }
   taken_ -= n;
-  GrantAndUnlock();
+  queue_.empty() ? mu_.unlock() : GrantAndUnlock();
 }
 
 bool Weighted::TakeIfFree(int64_t n) {
@@ -57,19 +59,20 @@ bool Weighted::TakeIfFree(int64_t n) {
 
 // A request that is no longer queued was granted.
 void Weighted::GiveUp(uint64_t ticket, int64_t n) {
-  mu_.Lock();
-  if (queue_.erase(ticket) == 0) taken_ -= n;
+  mu_.lock();
+  const Queue::node_type request = queue_.extract(ticket);
+  if (request.empty()) taken_ -= n;
   GrantAndUnlock();
 }
 
 // Wakes only after unlocking: a waiter may destroy the semaphore at once.
 void Weighted::GrantAndUnlock() {
-  decltype(queue_) served;
+  Queue served;
   while (!queue_.empty() && queue_.begin()->second.weight <= size_ - taken_) {
     taken_ += queue_.begin()->second.weight;
     served.insert(served.end(), queue_.extract(queue_.begin()));
   }
-  mu_.Unlock();
+  mu_.unlock();
   for (const auto& [ticket, request] : served) request.granted.Close();
 }
 

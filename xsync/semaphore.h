@@ -4,6 +4,8 @@
 //
 //   if (absl::Status s = memory.Acquire(ctx, bytes); !s.ok()) return s;
 //   absl::Cleanup release = [&] { memory.Release(bytes); };
+//
+// Calls that can wait: Acquire.
 
 #ifndef GORT_XSYNC_SEMAPHORE_H_
 #define GORT_XSYNC_SEMAPHORE_H_
@@ -11,11 +13,11 @@
 #include <cstdint>
 #include <map>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
 #include "gort/sync/sync.h"
+#include "gort/xsync/internal/brief_lock.h"
 
 namespace gort::semaphore {
 
@@ -44,15 +46,17 @@ class Weighted {
     Chan<Unit> granted;
   };
 
+  using Queue = std::map<uint64_t, Request>;  // By ticket, so oldest first.
+
   bool TakeIfFree(int64_t n);
   void GiveUp(uint64_t ticket, int64_t n);
-  void GrantAndUnlock() ABSL_UNLOCK_FUNCTION(mu_);
+  void GrantAndUnlock();
 
   const int64_t size_;
-  sync::Mutex mu_;  // Guards what follows.
+  internal::BriefLock mu_;  // Guards what follows.
   int64_t taken_ = 0;
   uint64_t next_ticket_ = 0;
-  std::map<uint64_t, Request> queue_;
+  Queue queue_;
 };
 
 // Go's spelling: `auto sem = semaphore::NewWeighted(4);`.

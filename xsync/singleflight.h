@@ -3,6 +3,9 @@
 //   singleflight::Group<Profile> loads;
 //
 //   auto [profile, err, shared] = loads.Do(user, [&] { return Load(user); });
+//
+// Calls that can wait: Do; and briefly, for the group's lock, DoChan and
+// Forget.
 
 #ifndef GORT_XSYNC_SINGLEFLIGHT_H_
 #define GORT_XSYNC_SINGLEFLIGHT_H_
@@ -18,6 +21,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gort/chan/chan.h"
+#include "gort/errors/any_text.h"
 #include "gort/gort.h"
 #include "gort/xsync/internal/flight.h"
 
@@ -46,7 +50,7 @@ class Group {
   // `fn` returns a `T` or an absl::StatusOr<T>. For a value with an error, it
   // returns a Result<T> or a std::pair<T, absl::Status>.
   template <typename Fn>
-  Result<T> Do(std::string_view key, Fn&& fn) {
+  Result<T> Do(AnyText key, Fn&& fn) {
     const auto [call, leads] = Join(key, nullptr);
     if (leads) {
       call->Run(std::forward<Fn>(fn));
@@ -60,7 +64,7 @@ class Group {
   // channel, which need not be read and is never closed. As in Go, nothing
   // comes after Goexit, and an exception ends the process, whoever called `fn`.
   template <typename Fn>
-  RecvChan<Result<T>> DoChan(std::string_view key, Fn fn) {
+  RecvChan<Result<T>> DoChan(AnyText key, Fn fn) {
     auto reply = MakeChan<Result<T>>(1);
     if (auto [call, leads] = Join(key, reply); leads) {
       Go([call = std::move(call), fn = std::move(fn)]() mutable {
@@ -71,7 +75,7 @@ class Group {
   }
 
   // Lets the next caller for `key` start anew, even if a call is in flight.
-  void Forget(std::string_view key) { table_->Forget(key); }
+  void Forget(AnyText key) { table_->Forget(key); }
 
  private:
   struct Call final : internal::Flight {

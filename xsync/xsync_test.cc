@@ -235,6 +235,16 @@ TEST_F(SingleflightTest, LoneCallsKeepNothing) {
             absl::AbortedError("no"));
 }
 
+TEST(SingleflightKeyTest, MayBeAnyKindOfText) {
+  singleflight::Group<int> group;
+  const absl::Status named = absl::NotFoundError("key");
+  const auto load = [&] {
+    group.Forget(named.message());
+    return group.DoChan(named.message(), [] { return 1; }).Recv().Val + 1;
+  };
+  EXPECT_EQ(group.Do(named.message(), load).Val, 2);
+}
+
 TEST_F(SingleflightTest, AValueMayComeWithAnError) {
   const absl::Status stale = errors::New("stale");
   const auto later = group_.DoChan("k", [&]() -> singleflight::Result<int> {

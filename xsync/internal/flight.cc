@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/internal/report/caught_exception.h"
@@ -22,7 +23,7 @@ bool Flight::Fly(absl::FunctionRef<void()> body) {
     throw;
   }
   table_->Remove(*this);
-  if (!exception_) return joined_;
+  if (!exception_) return joined();
   Announce();
   if (HasListeners()) {
     // They would wait for ever if this caller recovered.
@@ -42,25 +43,25 @@ std::pair<std::shared_ptr<Flight>, bool> FlightTable::Join(
     std::string_view key, absl::FunctionRef<std::shared_ptr<Flight>()> make,
     absl::FunctionRef<void(Flight&)> board) {
   const std::lock_guard hold(mu_);
-  const auto entry = flights_.find(key);
-  std::shared_ptr<Flight> flight =
-      entry == flights_.end() ? nullptr : entry->second.lock();
+  std::weak_ptr<Flight>& entry =
+      flights_[absl::string_view(key.data(), key.size())];
+  std::shared_ptr<Flight> flight = entry.lock();
   const bool is_new = flight == nullptr;
   if (is_new) {
     flight = make();
     flight->table_ = shared_from_this();
     flight->key_ = key;
-    flights_[flight->key_] = flight;
+    entry = flight;
+  } else if (!flight->joined()) {
+    flight->landed_ = MakeChan<Unit>();
   }
-  flight->joined_ = !is_new;
   board(*flight);
   return {std::move(flight), is_new};
 }
 
 void FlightTable::Forget(std::string_view key) {
   const std::lock_guard hold(mu_);
-  const auto entry = flights_.find(key);
-  if (entry != flights_.end()) flights_.erase(entry);
+  flights_.erase(absl::string_view(key.data(), key.size()));
 }
 
 void FlightTable::Remove(const Flight& flight) {

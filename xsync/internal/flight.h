@@ -3,13 +3,12 @@
 #ifndef GORT_XSYNC_INTERNAL_FLIGHT_H_
 #define GORT_XSYNC_INTERNAL_FLIGHT_H_
 
-#include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "gort/chan/chan.h"
 #include "gort/internal/report/caught_exception.h"
@@ -19,7 +18,9 @@ namespace gort::internal {
 
 class FlightTable;
 
-// One call. Others join it only while it is in the table, under that lock.
+// One call of a function. Its "leader" runs it, and "followers" share its
+// result. They can join it only while it is in the table, and under the table's
+// lock.
 class Flight {
  public:
   virtual ~Flight() = default;
@@ -28,7 +29,9 @@ class Flight {
   // joined. If `body` does not return, this passes that on to the followers.
   bool Fly(absl::FunctionRef<void()> body);
   // For the leader, once the result is complete.
-  void Announce() { landed_.Close(); }
+  void Announce() {
+    if (joined()) landed_.Close();
+  }
 
   // For a follower. Ends as the leader's `body` did.
   void Await();
@@ -36,15 +39,17 @@ class Flight {
  private:
   friend class FlightTable;
 
+  bool joined() const { return landed_ != nullptr; }
+
   // Whether anyone waits on a channel, where no exception can reach them.
   virtual bool HasListeners() const = 0;
 
   std::shared_ptr<FlightTable> table_;
   std::string key_;
-  bool joined_ = false;
   bool exited_ = false;
   CaughtException exception_;
-  const Chan<Unit> landed_ = MakeChan<Unit>();
+  Chan<Unit>
+      landed_;  // Made by the first follower, since most flights have none.
 };
 
 class FlightTable : public std::enable_shared_from_this<FlightTable> {
@@ -63,7 +68,7 @@ class FlightTable : public std::enable_shared_from_this<FlightTable> {
  private:
   sync::Mutex mu_;  // Guards what follows.
   // Weak, since flights own the table. Their leaders own them.
-  std::map<std::string, std::weak_ptr<Flight>, std::less<>> flights_;
+  absl::flat_hash_map<std::string, std::weak_ptr<Flight>> flights_;
 };
 
 }  // namespace gort::internal
