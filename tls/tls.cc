@@ -6,6 +6,7 @@
 
 #include "gort/tls/tls.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -33,8 +34,9 @@ namespace {
 using internal::Engine;
 using internal::Role;
 
-// How long an alert may wait for room in the inner connection.
-constexpr std::chrono::seconds kAlertTimeout(5);
+// How long this side waits for something that a working peer gives at once:
+// room for an alert, or the rest of a message that it has begun.
+constexpr std::chrono::seconds kPatience(5);
 
 // A large Write sends this many records in each call of the inner connection.
 // One more would pass the 128 KiB at which malloc asks the kernel for memory.
@@ -77,8 +79,9 @@ class Connection final : public Conn {
         continue;
       }
       // A Write in progress sends the alert itself, when it meets the failure.
-      if (!step.err.ok() && step.err != io::Eof && write_lock_.TryLock()) {
-        const std::lock_guard writing(write_lock_, std::adopt_lock);
+      if (!step.err.ok() && step.err != io::Eof) {
+        const std::unique_lock writing(write_lock_, std::try_to_lock);
+        if (!writing) return {0, std::move(step.err)};
         if (write_error_.ok()) SendAlert().err.IgnoreError();
         write_error_.Update(step.err);
       }
@@ -112,9 +115,9 @@ class Connection final : public Conn {
     // A Close beside a Write is meant to interrupt it, and must not queue
     // behind it.
     absl::Status alert_error;
-    if (established_ && write_lock_.TryLock()) {
-      const std::lock_guard writing(write_lock_, std::adopt_lock);
-      if (write_error_.ok()) alert_error = SendClosingAlert();
+    if (established_) {
+      const std::unique_lock writing(write_lock_, std::try_to_lock);
+      if (writing && write_error_.ok()) alert_error = SendClosingAlert();
     }
     if (absl::Status err = CustomConn::Close(); !err.ok()) return err;
     return errors::Wrap(
@@ -123,7 +126,24 @@ class Connection final : public Conn {
         "anyway)");
   }
 
+  absl::Status SetDeadline(time::Time deadline) override {
+    write_deadline_ = deadline;
+    return CustomConn::SetDeadline(deadline);
+  }
+
+  absl::Status SetWriteDeadline(time::Time deadline) override {
+    write_deadline_ = deadline;
+    return CustomConn::SetWriteDeadline(deadline);
+  }
+
  private:
+  // The end of kPatience, or the user's deadline for writes if that is nearer.
+  time::Time EndOfPatience() const {
+    const time::Time end = time::Now() + kPatience;
+    const time::Time deadline = write_deadline_;
+    return deadline.IsZero() ? end : std::min(deadline, end);
+  }
+
   // Makes one call of the engine. Also returns what to give Fill if the call
   // needs input.
   template <typename Call>
@@ -181,6 +201,18 @@ class Connection final : public Conn {
     return n > 0 ? absl::OkStatus() : err;
   }
 
+  // OpenSSL writes nothing while it holds part of a handshake message from the
+  // peer, such as a session ticket that spans two records. No deadline of the
+  // inner connection's can bound a Write's wait for the rest, since a Read may
+  // be waiting there too. So a peer that stalls loses the connection.
+  absl::Status FillForWrite(uint64_t fills) {
+    const time::Timer limit =
+        time::AfterFunc(time::Until(EndOfPatience()),
+                        [inner = Inner()] { inner.Close().IgnoreError(); });
+    const absl::Status err = Fill(fills);
+    return limit.Stop() ? err : net::ErrDeadlineExceeded;
+  }
+
   // Sends the engine's output. The caller holds `write_lock_` or is running the
   // handshake, which keeps the records in order.
   net::IoResult Flush() {
@@ -213,9 +245,7 @@ class Connection final : public Conn {
         if (step.n > 0) ends[records++] = {taken, engine_.output().size()};
         return step;
       });
-      // OpenSSL writes nothing while it holds part of a handshake message from
-      // the peer, such as a session ticket that spans two records.
-      write_error_ = step.needs_input ? Fill(fills) : step.err;
+      write_error_ = step.needs_input ? FillForWrite(fills) : step.err;
     }
     const auto [n, err] = write_error_.ok() ? Flush() : SendAlert();
     write_error_.Update(err);
@@ -225,7 +255,7 @@ class Connection final : public Conn {
 
   // Flush, for output that ends in an alert after which nothing is written.
   net::IoResult SendAlert() {
-    CustomConn::SetWriteDeadline(time::Now() + kAlertTimeout).IgnoreError();
+    CustomConn::SetWriteDeadline(EndOfPatience()).IgnoreError();
     return Flush();
   }
 
@@ -234,6 +264,7 @@ class Connection final : public Conn {
     if (write_error_ == kShutDown) return absl::OkStatus();
     if (!write_error_.ok()) return write_error_;
     absl::Status err = Run([&] { return engine_.Shutdown(); }).first.err;
+    write_deadline_ = time::Time();  // As in Go, it does not bind this alert.
     err.Update(SendAlert().err);
     write_error_ = err.ok() ? kShutDown : err;
     return err;
@@ -244,6 +275,7 @@ class Connection final : public Conn {
 
   std::atomic<bool> established_ = false;
   std::atomic<bool> closed_ = false;
+  std::atomic<time::Time> write_deadline_ = time::Time();
 
   // Each of these three is held for a whole call, waits included. They come
   // before `fill_turn_`, and that comes before `engine_lock_`.

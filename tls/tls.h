@@ -19,7 +19,6 @@
 
 #include <concepts>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -47,11 +46,6 @@ class Certificate;
 // must not be encrypted. One PEM text may serve as both arguments.
 absl::StatusOr<Certificate> X509KeyPair(AnyText cert_pem, AnyText key_pem);
 
-// The same, from files.
-absl::StatusOr<Certificate> LoadX509KeyPair(
-    const std::filesystem::path& cert_file,
-    const std::filesystem::path& key_file);
-
 // A chain of certificates with its private key. It is a copyable handle, null
 // by default. A null one in a Config is an error.
 class Certificate {
@@ -64,6 +58,21 @@ class Certificate {
 
   std::shared_ptr<const internal::KeyPair> pair_;
 };
+
+namespace internal {
+absl::StatusOr<Certificate> LoadKeyPair(const std::string& cert_file,
+                                        const std::string& key_file);
+}  // namespace internal
+
+// X509KeyPair of two files. Each name is any kind of string, or a
+// std::filesystem::path.
+template <typename CertFile, typename KeyFile>
+  requires std::constructible_from<std::string, const CertFile&> &&
+           std::constructible_from<std::string, const KeyFile&>
+absl::StatusOr<Certificate> LoadX509KeyPair(const CertFile& cert_file,
+                                            const KeyFile& key_file) {
+  return internal::LoadKeyPair(std::string(cert_file), std::string(key_file));
+}
 
 // The certificates to trust, made from PEM text: `.RootCAs = pem_text`. The
 // text is parsed once, here, and copies share the result. If it is malformed or

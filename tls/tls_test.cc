@@ -5,11 +5,13 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <span>
@@ -365,6 +367,8 @@ TEST(Input, KeyPairsLoadFromFiles) {
   const absl::Status missing = LoadX509KeyPair(path, path + "x").status();
   EXPECT_EQ(Message(missing), "open " + path + "x: no such file or directory");
   EXPECT_EQ(net::Errno(missing), ENOENT);
+  Must(LoadX509KeyPair(absl::string_view(path), std::filesystem::path(path)));
+  EXPECT_EQ(net::Errno(LoadX509KeyPair(path + '\0', path).status()), EINVAL);
   EXPECT_EQ(net::Errno(LoadX509KeyPair("/", path).status()), EISDIR);
   EXPECT_EQ(Message(LoadX509KeyPair("/dev/zero", path).status()),
             "tls: PEM input over 16 MiB");
@@ -524,7 +528,8 @@ class RawServer {
   void Until(auto call) const {
     for (bool done = false; !done;) {
       done = call() > 0;
-      Must(conn_.Write(TakeOutput()).err);
+      const std::string output = TakeOutput();
+      if (!output.empty()) Must(conn_.Write(output).err);
       if (done) break;
       char buffer[4096];
       const auto [n, err] = conn_.Read(buffer);
@@ -538,6 +543,17 @@ class RawServer {
     wg.Go([&] { Must(Handshake(client)); });
     Until([&] { return SSL_do_handshake(ssl()); });
     wg.Wait();
+  }
+
+  // A session ticket in three records or so, for the test to send.
+  std::string LongTicket() const {
+    const std::string ballast(1000, 'x');
+    SSL_SESSION_set1_ticket_appdata(SSL_get_session(ssl()), ballast.data(),
+                                    ballast.size());
+    SSL_set_max_send_fragment(ssl(), 512);
+    SSL_new_session_ticket(ssl());
+    SSL_do_handshake(ssl());
+    return TakeOutput();
   }
 
   char ReadByte() const {
@@ -580,14 +596,7 @@ TEST(Records, AWriteWaitsOutATicketThatSpansTwo) {
   const net::Conn client = Client(inner.client, ClientConfig());
   const RawServer server(inner.server);
   server.Greet(client);
-  const std::string ballast(1000, 'x');
-  SSL_SESSION_set1_ticket_appdata(SSL_get_session(server.ssl()), ballast.data(),
-                                  ballast.size());
-  SSL_set_max_send_fragment(server.ssl(), 512);
-  SSL_new_session_ticket(server.ssl());
-  SSL_do_handshake(server.ssl());
-  const std::string ticket = server.TakeOutput();
-  ASSERT_GT(ticket.size(), ballast.size());
+  const std::string ticket = server.LongTicket();
 
   sync::WaitGroup wg;
   wg.Go([&] { EXPECT_EQ(ReadExactly(client, 1), "a"); });
@@ -602,6 +611,38 @@ TEST(Records, AWriteWaitsOutATicketThatSpansTwo) {
 }
 
 // Waiting.
+
+TEST(Waits, AWriteKeepsItsDeadlineThoughThePeerStallsInsideATicket) {
+  for (const std::chrono::seconds allowed : {1s, 3600s}) {
+    synctest::Test([&] {
+      const Pair inner = PipePair();
+      const net::Conn client = Client(inner.client, ClientConfig());
+      const RawServer server(inner.server);
+      server.Greet(client);
+      Go([&] { EXPECT_TRUE(net::IsClosed(ReadError(client))); });
+      Must(inner.server.Write(server.LongTicket().substr(0, 700)).err);
+      synctest::Wait();
+      const time::Time start = time::Now();
+      Must(client.SetWriteDeadline(start + allowed));
+      EXPECT_TRUE(net::IsTimeout(client.Write("x").err));
+      EXPECT_EQ(time::Since(start), std::min(allowed, 5s));
+      synctest::Wait();
+    });
+  }
+}
+
+TEST(Waits, TheAlertOfAFailedHandshakeKeepsTheDeadline) {
+  synctest::Test([] {
+    const Pair inner = PipePair();
+    const net::Conn server = Server(inner.server, ServerConfig());
+    const time::Time start = time::Now();
+    Must(server.SetDeadline(start + 1s));
+    // A handshake's record, with a message that is no ClientHello.
+    Go([&] { Must(inner.client.Write("\x16\3\3\0\4\x63\0\0\0", 9).err); });
+    EXPECT_EQ(Message(Handshake(server)), "tls: unexpected message");
+    EXPECT_EQ(time::Since(start), 1s);
+  });
+}
 
 TEST(Waits, ASilentClientDoesNotHoldUpAccept) {
   const net::Listener listener =

@@ -10,7 +10,6 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <new>
 #include <string>
@@ -113,11 +112,13 @@ Roots ParseRoots(std::string_view pem) {
 }
 
 // Stops soon after kMaxPemSize, which OpenPem then refuses.
-absl::StatusOr<std::string> ReadPemFile(const std::filesystem::path& path) {
+absl::StatusOr<std::string> ReadPemFile(const std::string& path) {
   const auto failure = [&](const char* call) {
     const int number = errno;
-    return errors::FromErrno(number, call + path.string());
+    return errors::FromErrno(number, call + path);
   };
+  errno = EINVAL;  // A zero byte would end the name early.
+  if (path.find('\0') != std::string::npos) return failure("open ");
   std::FILE* const file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return failure("open ");
   const absl::Cleanup close = [file] { std::fclose(file); };
@@ -225,12 +226,11 @@ absl::StatusOr<Certificate> X509KeyPair(AnyText cert_pem, AnyText key_pem) {
   return certificate;
 }
 
-absl::StatusOr<Certificate> LoadX509KeyPair(
-    const std::filesystem::path& cert_file,
-    const std::filesystem::path& key_file) {
-  const absl::StatusOr<std::string> cert = internal::ReadPemFile(cert_file);
+absl::StatusOr<Certificate> internal::LoadKeyPair(const std::string& cert_file,
+                                                  const std::string& key_file) {
+  const absl::StatusOr<std::string> cert = ReadPemFile(cert_file);
   if (!cert.ok()) return cert.status();
-  const absl::StatusOr<std::string> key = internal::ReadPemFile(key_file);
+  const absl::StatusOr<std::string> key = ReadPemFile(key_file);
   if (!key.ok()) return key.status();
   return X509KeyPair(*cert, *key);
 }
