@@ -21,7 +21,7 @@ namespace gort::debug::internal {
 namespace {
 
 using gort::internal::Frame;
-using gort::internal::Segment;
+using gort::internal::LoadedSegment;
 using gort::internal::Snapshot;
 
 // The protocol buffer wire format. Fields are named where they are written.
@@ -146,8 +146,8 @@ class ProfileBuilder {
   // 0 if there is none.
   uint64_t MappingId(uintptr_t pc) {
     uint64_t found = 0;
-    gort::internal::FindSegment(pc, [&](const Segment& segment) {
-      const uint64_t begin = segment.bias + segment.header.p_vaddr;
+    gort::internal::FindSegment(pc, [&](const LoadedSegment& segment) {
+      const auto begin = reinterpret_cast<uint64_t>(segment.begin);
       const auto [id, added] = Enter(mappings_, begin);
       found = id;
       if (!added) return;
@@ -155,9 +155,9 @@ class ProfileBuilder {
                    Message()
                        .Add(/*id*/ 1, id)
                        .Add(/*memory_start*/ 2, begin)
-                       .Add(/*memory_limit*/ 3, begin + segment.header.p_memsz)
-                       .Add(/*file_offset*/ 4, segment.header.p_offset)
-                       .Add(/*filename*/ 5, StringIndex(segment.path))
+                       .Add(/*memory_limit*/ 3, begin + segment.size)
+                       .Add(/*file_offset*/ 4, segment.file_offset)
+                       .Add(/*filename*/ 5, StringIndex(segment.object))
                        .Add(/*has_functions*/ 7, 1));
     });
     return found;

@@ -27,7 +27,10 @@ constinit SweepLists sweeps;
 
 }  // namespace
 
-constinit BackgroundTask Sweepable::sweeper_task_(&SweepAll);
+void Sweepable::ScheduleSweep() {
+  const RaceHidden hidden;
+  background_task = &SweepAll;
+}
 
 void Sweepable::Enlist() {
   RaceRelease(&links);  // Its construction precedes Sweep.
@@ -38,7 +41,7 @@ void Sweepable::Enlist() {
     list_ = sweeps.open;
     sweeps.lists[list_].PushBack(*this);
   }
-  sweeper_task_.Schedule();
+  ScheduleSweep();
 }
 
 void Sweepable::CancelSweep() {
@@ -88,7 +91,7 @@ void Sweepable::SweepAll() {
       sweeps.open = 1 - sweeps.open;
     }
   }
-  if (overlaps) return sweeper_task_.Schedule();
+  if (overlaps) return ScheduleSweep();
   while (Sweepable* const next = NextToSweep()) {
     const void* const edge = &next->list_;
     RaceAcquire(&next->links);

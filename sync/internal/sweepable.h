@@ -48,7 +48,7 @@ class Sweepable {
   static Sweepable* NextToSweep();
   static void SweepAll();
 
-  static BackgroundTask sweeper_task_;
+  static void ScheduleSweep();
 
   std::atomic<bool> requested_ = false;
   std::atomic<bool> ever_requested_ = false;

@@ -226,26 +226,39 @@ std::optional<int> ProcessThreadCount() {
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as
 // numbers.
-void ForEachSegment(absl::FunctionRef<void(const LoadedSegment&)> visit) {
+// Stops once `visit` returns true.
+static void SearchSegments(
+    absl::FunctionRef<bool(const LoadedSegment&)> visit) {
   const auto visit_object = [](dl_phdr_info* object, size_t, void* callback) {
     for (const auto& part : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
       auto* begin = reinterpret_cast<char*>(object->dlpi_addr + part.p_vaddr);
-      (*static_cast<decltype(visit)*>(callback))(
-          {object->dlpi_name, begin, part.p_memsz, part.p_type, part.p_flags});
+      if ((*static_cast<decltype(visit)*>(callback))(
+              {object->dlpi_name, begin, part.p_memsz, part.p_type,
+               part.p_flags, object->dlpi_addr, part.p_offset})) {
+        return 1;
+      }
     }
     return 0;
   };
   dl_iterate_phdr(visit_object, &visit);
 }
 
+void ForEachSegment(absl::FunctionRef<void(const LoadedSegment&)> visit) {
+  SearchSegments([&](const LoadedSegment& each) { return visit(each), false; });
+}
+
+void WithSegmentAt(uintptr_t address,
+                   absl::FunctionRef<void(const LoadedSegment&)> visit) {
+  SearchSegments([&](const LoadedSegment& each) {
+    return each.type == PT_LOAD && each.Contains(address) &&
+           (visit(each), true);
+  });
+}
+
 const char* ObjectAt(const void* address) {
   const char* object = "";
-  ForEachSegment([&](const LoadedSegment& segment) {
-    if (segment.type == PT_LOAD &&
-        segment.Contains(reinterpret_cast<uintptr_t>(address))) {
-      object = segment.object;
-    }
-  });
+  WithSegmentAt(reinterpret_cast<uintptr_t>(address),
+                [&](const LoadedSegment& found) { object = found.object; });
   return object;
 }
 

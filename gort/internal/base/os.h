@@ -130,11 +130,16 @@ struct LoadedSegment {
   size_t size;
   uint32_t type;   // PT_LOAD, for example.
   uint32_t flags;  // PF_X, for example.
+  uintptr_t bias;  // An address in memory, less the same one in the ELF file.
+  size_t file_offset;
 };
 
 // Visits them in the order of loading. Unlike the rest of this file, these
-// three take a lock: that of dl_iterate_phdr.
+// four take a lock: that of dl_iterate_phdr.
 void ForEachSegment(absl::FunctionRef<void(const LoadedSegment&)> visit);
+// Visits the one that holds `address`, if any does.
+void WithSegmentAt(uintptr_t address,
+                   absl::FunctionRef<void(const LoadedSegment&)> visit);
 // The `object` that holds `address`, or "" if there is none.
 const char* ObjectAt(const void* address);
 // That of the dynamic loader, or "" in a program that was linked with -static.

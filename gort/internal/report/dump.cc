@@ -41,8 +41,8 @@ void PrintPlace(Printer& out, const Frame& frame) {
     return;
   }
   uintptr_t pc = frame.pc;
-  FindSegment(pc, [&](const Segment& segment) {
-    out << segment.path << "+";
+  FindSegment(pc, [&](const LoadedSegment& segment) {
+    out << segment.object << "+";
     pc -= segment.bias;
   });
   out << Hex{pc} << "\n";

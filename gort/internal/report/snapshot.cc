@@ -75,9 +75,12 @@ class [[nodiscard]] FaultsCaught {
   sigset_t mask_;
 };
 
-// The loader's lock is recursive, and keeps libraries from being unloaded.
+// The loader's lock is recursive, and keeps libraries from being unloaded. To
+// visit any segment is the only way to take it.
 void WithLoaderLock(absl::FunctionRef<void()> fn) {
-  SearchObjects([&](const dl_phdr_info&) { return fn(), true; });
+  const RaceHidden hidden;
+  WithSegmentAt(reinterpret_cast<uintptr_t>(&WithLoaderLock),
+                [&](const LoadedSegment&) { fn(); });
 }
 
 // Calls `walk` while no goroutine can be resumed. A paused thread then gets no

@@ -6,6 +6,7 @@
 // lock that it might wait for. The last part of this file decides which frames
 // are gort's or the standard library's plumbing, and so are not shown.
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -151,8 +152,7 @@ Text Outline(std::string_view name) {
 }
 
 // Drops what Bazel puts before the path of a source file.
-std::string_view Shorten(const char* given) {
-  std::string_view path = given == nullptr ? "" : given;
+std::string_view Shorten(std::string_view path) {
   Take(path, "/proc/self/cwd/");
   Take(path, "./");
   constexpr std::string_view kLinks = "/_virtual_includes/";
@@ -162,30 +162,12 @@ std::string_view Shorten(const char* given) {
   return path;
 }
 
-// A path that opens `object`. The loader has none for the program itself.
-const char* FileOf(const dl_phdr_info& object) {
-  if (*object.dlpi_name != '\0') return object.dlpi_name;
-  // After `ld.so ./program`, it is the loader that the kernel has started.
+// A path that opens the program's own file, even once that has been replaced.
+// But after `ld.so ./program`, it is the loader that the kernel has started.
+const char* ProgramFile() {
   const bool started_by_loader =
-      getauxval(AT_BASE) == 0 &&
-      std::ranges::count(std::span(object.dlpi_phdr, object.dlpi_phnum),
-                         PT_INTERP, &ElfW(Phdr)::p_type) > 0;
+      getauxval(AT_BASE) == 0 && *LoaderObject() != 0;
   return started_by_loader ? program_invocation_name : "/proc/self/exe";
-}
-
-// Calls `visit`, under the loader's lock, if an object's segment holds `pc`.
-void WithObjectAt(
-    uintptr_t pc,
-    absl::FunctionRef<void(const dl_phdr_info&, const ElfW(Phdr) &)> visit) {
-  SearchObjects([&](const dl_phdr_info& object) {
-    for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-      if (header.p_type == PT_LOAD &&
-          pc - object.dlpi_addr - header.p_vaddr < header.p_memsz) {
-        return visit(object, header), true;
-      }
-    }
-    return false;
-  });
 }
 
 // Whether a file can be opened while another is open. Abseil and libbacktrace
@@ -200,46 +182,41 @@ bool CanOpenFiles() {
   return !spent || FreeDescriptorsIfDying();
 }
 
+#ifdef GORT_NO_LIBBACKTRACE
+void VisitCalls(backtrace_state*, uintptr_t, FrameVisitor) {}
+backtrace_state* ReadLoadedObjects() { return nullptr; }
+#else
+void IgnoreError(void* /*data*/, const char* /*message*/, int /*number*/) {}
+
 // Visits the calls that are active at `pc`, innermost first. All but the last
 // were inlined. Their names are as the debug information has them.
-void VisitCalls([[maybe_unused]] backtrace_state* lines,
-                [[maybe_unused]] uintptr_t pc,
-                [[maybe_unused]] FrameVisitor visit) {
-#ifndef GORT_NO_LIBBACKTRACE
-  if (lines == nullptr) return;
+void VisitCalls(backtrace_state* lines, uintptr_t pc, FrameVisitor visit) {
   const auto call = [](void* visitor, uintptr_t at, const char* file, int line,
                        const char* function) {
-    (*static_cast<FrameVisitor*>(visitor))(
-        {at, function == nullptr ? "" : function, Shorten(file), line});
+    (*static_cast<FrameVisitor*>(visitor))({at,
+                                            function == nullptr ? "" : function,
+                                            file == nullptr ? "" : file, line});
     return 0;
   };
-  backtrace_pcinfo(lines, pc, call, [](void*, const char*, int) {}, &visit);
-#endif
+  if (lines != nullptr) backtrace_pcinfo(lines, pc, call, &IgnoreError, &visit);
 }
 
 // Has libbacktrace index every object that is loaded now. Null if it cannot.
 // It can neither add an object to a state later nor free a state, so one that
 // is loaded late needs a whole new state, and their number is limited.
 backtrace_state* ReadLoadedObjects() {
-  backtrace_state* lines = nullptr;
-#ifndef GORT_NO_LIBBACKTRACE
-  static constinit int states_left = 16;
-  if (states_left == 0) return nullptr;
-  --states_left;
-  SearchObjects([&](const dl_phdr_info& program) {
-    lines = backtrace_create_state(
-        FileOf(program), /*threaded=*/1, [](void*, const char*, int) {},
-        nullptr);
-    return true;
-  });
-#endif
+  static constinit int states = 0;
+  if (++states > 16) return nullptr;
+  backtrace_state* lines = backtrace_create_state(ProgramFile(), /*threaded=*/1,
+                                                  &IgnoreError, nullptr);
   VisitCalls(lines, 0, [](const Frame&) {});  // The first lookup does the work.
   return lines;
 }
+#endif
 
-// What is remembered of the program, or of a shared library. The loader's lock
-// guards it.
-struct KnownObject {
+// What is remembered of the code of the program, or of a shared library. The
+// loader's lock guards it.
+struct KnownCode {
   size_t fingerprint = 0;  // 0 for an unused entry.
   bool named = false;      // Abseil has opened its file, and keeps it open.
   bool read = false;       // `lines` is final.
@@ -247,20 +224,20 @@ struct KnownObject {
 };
 
 // A library that is unloaded may be followed by another at the same address, so
-// an object is known by its path and its layout too. Null if the table is full.
-KnownObject* Remember(const dl_phdr_info& object) {
-  static constinit std::array<KnownObject, 4096> known_objects = {};
-  const std::hash<std::string_view> hash;
-  const size_t fingerprint =
-      (object.dlpi_addr + hash(object.dlpi_name) +
-       hash({reinterpret_cast<const char*>(object.dlpi_phdr),
-             object.dlpi_phnum * sizeof *object.dlpi_phdr})) |
-      1;
-  for (KnownObject& known : known_objects) {
+// a segment is known by its path and its size too. If the table is full, the
+// result is an entry that has no lines.
+KnownCode& Remember(const LoadedSegment& segment) {
+  static constinit std::array<KnownCode, 4096> table = {};
+  const size_t fingerprint = (std::hash<std::string_view>()(segment.object) +
+                              segment.size * 0x9e37'79b9'7f4a'7c15 +
+                              reinterpret_cast<uintptr_t>(segment.begin)) *
+                                 2 +
+                             1;
+  for (KnownCode& known : std::span(table).subspan(1)) {
     if (known.fingerprint == 0) known.fingerprint = fingerprint;
-    if (known.fingerprint == fingerprint) return &known;
+    if (known.fingerprint == fingerprint) return known;
   }
-  return nullptr;
+  return table.front() = {.read = true};
 }
 
 // Calls `read`, which uses libbacktrace. If that faults or stalls in a crash
@@ -271,26 +248,23 @@ void ReadLines(absl::FunctionRef<void()> read) {
   failed = failed || !Attempt(read);
 }
 
-// Makes the object at `pc` ready for lookups, as far as it can be.
-KnownObject PrepareObjectAt(uintptr_t pc) {
-  KnownObject result;
-  WithObjectAt(pc, [&](const dl_phdr_info& object, const ElfW(Phdr)&) {
-    KnownObject unlisted = {.read = true};
-    KnownObject* known = Remember(object);
-    if (known == nullptr) known = &unlisted;
-    known->named = known->named || CanOpenFiles();
-    if (known->named && !known->read) {
+// Makes the code at `pc` ready for lookups, as far as it can be.
+KnownCode PrepareCodeAt(uintptr_t pc) {
+  KnownCode result;
+  WithSegmentAt(pc, [&](const LoadedSegment& segment) {
+    if ((segment.flags & PF_X) == 0) return;
+    KnownCode& known = Remember(segment);
+    known.named = known.named || CanOpenFiles();
+    if (known.named && !known.read) {
       backtrace_state* lines = nullptr;
       ReadLines([&] { lines = ReadLoadedObjects(); });
-      SearchObjects([&](const dl_phdr_info& each) {
-        KnownObject* other = Remember(each);
-        if (other != nullptr && !std::exchange(other->read, true)) {
-          other->lines = lines;
-        }
-        return false;
+      ForEachSegment([&](const LoadedSegment& each) {
+        if ((each.flags & PF_X) == 0) return;
+        KnownCode& other = Remember(each);
+        if (!std::exchange(other.read, true)) other.lines = lines;
       });
     }
-    result = *known;
+    result = known;
   });
   return result;
 }
@@ -305,13 +279,13 @@ void ExpandFrame(
   Text file;
   Frame host = {pc, "?"};
   int inlined = -1;
-  KnownObject object;
+  KnownCode code;
   if (const RaceHidden hidden; true) {
-    object = PrepareObjectAt(pc);
+    code = PrepareCodeAt(pc);
     ReadLines([&] {
-      VisitCalls(object.lines, pc, [&](const Frame& call) {
+      VisitCalls(code.lines, pc, [&](const Frame& call) {
         function = Outline(call.function);
-        file = Text() << call.file;
+        file = Text() << Shorten(call.file);
         host = {pc, call.function.empty() ? "?" : function.view(), file.view(),
                 call.line};
         ++inlined;
@@ -319,17 +293,18 @@ void ExpandFrame(
     });
     // The symbol table's name is the better: the other may have no scope.
     std::array<char, 512> buffer;
-    if (object.named && absl::Symbolize(reinterpret_cast<const void*>(pc),
-                                        buffer.data(), buffer.size())) {
+    if (code.named && absl::Symbolize(reinterpret_cast<const void*>(pc),
+                                      buffer.data(), buffer.size())) {
       const std::string_view symbol = buffer.data();
       function = symbol.starts_with("_Z") ? Outline(symbol) : Text() << symbol;
       host.function = function.view();
     }
   }
   if (inlined > 0) {
-    VisitCalls(object.lines, pc, [&](const Frame& call) {
+    VisitCalls(code.lines, pc, [&](const Frame& call) {
       if (inlined-- <= 0) return;
-      visit({pc, Outline(call.function).view(), call.file, call.line}, &host);
+      visit({pc, Outline(call.function).view(), Shorten(call.file), call.line},
+            &host);
     });
   }
   visit(host, nullptr);
@@ -416,33 +391,23 @@ constexpr bool kOptimized = false;
 
 }  // namespace
 
-void SearchObjects(absl::FunctionRef<bool(const dl_phdr_info&)> visit) {
-  const RaceHidden hidden;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* visitor) -> int {
-        return (*static_cast<decltype(visit)*>(visitor))(*object);
-      },
-      &visit);
-}
-
-// The visitor may block, so it is called with copies, after the loader's lock.
-void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit) {
+void FindSegment(uintptr_t pc,
+                 absl::FunctionRef<void(const LoadedSegment&)> visit) {
   const ErrnoSaver saver;
-  std::array<char, 1024> path;
-  ssize_t size = -1;
-  uintptr_t bias = 0;
-  ElfW(Phdr) header = {};
-  WithObjectAt(pc, [&](const dl_phdr_info& object, const ElfW(Phdr) & found) {
-    const std::string_view file = FileOf(object);
-    if (file.starts_with("/proc/")) {
-      size = readlink(file.data(), path.data(), path.size());
+  const RaceHidden hidden;
+  std::array<char, 1024> path = {};
+  LoadedSegment copy = {};
+  WithSegmentAt(pc, [&](const LoadedSegment& segment) {
+    const std::string_view file =
+        *segment.object == 0 ? ProgramFile() : segment.object;
+    if (!file.starts_with("/proc/") ||
+        readlink(file.data(), path.data(), path.size() - 1) < 0) {
+      file.copy(path.data(), path.size() - 1);
     }
-    if (size < 0)
-      size = static_cast<ssize_t>(file.copy(path.data(), path.size()));
-    bias = object.dlpi_addr;
-    header = found;
+    copy = segment;
+    copy.object = path.data();
   });
-  if (size >= 0) visit({{path.data(), path.data() + size}, bias, header});
+  if (copy.object != nullptr) visit(copy);
 }
 
 void NameFrame(uintptr_t pc, FrameVisitor visit) {

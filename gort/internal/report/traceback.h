@@ -4,7 +4,6 @@
 #ifndef GORT_INTERNAL_REPORT_TRACEBACK_H_
 #define GORT_INTERNAL_REPORT_TRACEBACK_H_
 
-#include <link.h>
 #include <unwind.h>
 
 #include <array>
@@ -72,18 +71,12 @@ void RecoverFromFault(const siginfo_t& info, const void* context);
 // `--stack_walkers`. It may block, so the caller should not be pinned.
 void BeginWalking();
 
-// Calls `visit` for the program and each shared library, until it returns true.
-void SearchObjects(absl::FunctionRef<bool(const dl_phdr_info&)> visit);
+struct LoadedSegment;
 
-// A part of the program's file, or of a shared library's, as it lies in memory.
-struct Segment {
-  std::string_view path;
-  uintptr_t bias;  // An address in memory, less the same one in the ELF file.
-  const ElfW(Phdr) & header;
-};
-
-// Calls `visit` if a segment holds `pc`.
-void FindSegment(uintptr_t pc, absl::FunctionRef<void(const Segment&)> visit);
+// Like WithSegmentAt, but `visit` may block, and the segment's `object` is the
+// path of its file even for the program itself.
+void FindSegment(uintptr_t pc,
+                 absl::FunctionRef<void(const LoadedSegment&)> visit);
 
 // The strings live only as long as the call that is given the frame.
 struct Frame {

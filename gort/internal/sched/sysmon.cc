@@ -355,7 +355,8 @@ class Sysmon {
       const SchedulerLock lock;
       if (processor.machine == nullptr) processor.stacks.Flush();
     }
-    if (BackgroundTask::AnyScheduled()) BackgroundTask::SpawnScheduled();
+    static constexpr SpawnOptions kSystem = {.system = true};
+    if (auto* task = background_task.exchange(nullptr)) Spawn(task, &kSystem);
   }
 
   // Whether no P has run since the last tick.

@@ -19,7 +19,9 @@
 namespace gort::internal {
 namespace {
 
-// Several times what it costs to pass a P to another thread and get one back.
+// A call of Blocking is long if it takes this: several times what it costs to
+// pass a P to another thread and get one back. After two long calls in a row,
+// the next may give its P away at once, and not wait for sysmon to take it.
 constexpr Nanos kLongCall = 30 * kMicrosecond;
 constexpr uint8_t kLongCallsToHandOff = 2;
 
@@ -30,7 +32,9 @@ struct PlainThreadStack {
 };
 constinit thread_local PlainThreadStack plain_thread;
 
-// One call that a goroutine, or a plain thread, makes on another stack.
+// One call that a goroutine, or a plain thread, makes on another stack. During
+// the call that stack is the goroutine's `stack`, so it is the one that keeps a
+// guard, and that an overflow is measured against.
 class CallOnStack {
  public:
   CallOnStack(StackClass size_class, absl::FunctionRef<void()> fn) : fn_(fn) {
@@ -54,7 +58,7 @@ class CallOnStack {
   void Run() { gort_call_on_stack(stack_->start, &Enter, this); }
 
  private:
-  // More than Enter's own frames, which are all that unwinding leaves marked.
+  // More than Enter's own frame. An exception leaves ASan's marks only there.
   static constexpr size_t kEntryFrames = 4096;
 
   static void Enter(void* argument) {

@@ -1,4 +1,5 @@
-// The templates behind Go, Blocking and WithStack.
+// The templates behind Go, Defers, Blocking and WithStack. Most of this file
+// works out how to keep a call's arguments until the call is made.
 
 #ifndef GORT_INTERNAL_SCHED_SPAWN_CALL_H_
 #define GORT_INTERNAL_SCHED_SPAWN_CALL_H_
@@ -25,8 +26,8 @@ struct TypeList {};
 // Stands for a parameter whose type is not known.
 struct Unknown {};
 
-// These are only named, to take a signature apart. A method's object comes
-// first.
+// These are never called: their result types take a signature apart. A method's
+// object counts as its first parameter.
 template <typename R, typename... P>
 TypeList<P...> FunctionParameters(R (*)(P...));
 template <typename R, typename C, typename... P>
@@ -36,7 +37,8 @@ TypeList<Unknown, P...> FunctionParameters(R (C::*)(P...) const);
 template <typename... P>
 TypeList<P...> WithoutObject(TypeList<Unknown, P...>);
 
-// Void for a generic or overloaded callable.
+// Its result type lists the parameters of `Fn`. It is void for a generic or
+// overloaded callable, whose parameters cannot be known.
 template <typename Fn>
 auto ParametersOf() {
   if constexpr (requires(Fn fn) { FunctionParameters(fn); }) {
@@ -46,8 +48,11 @@ auto ParametersOf() {
   }
 }
 
-// An argument is kept as its parameter's type, so that it is converted at once.
-// It is kept as its own where that would slice it, or leave only a view of it.
+// The type in which an argument is kept. As a rule that is its parameter's
+// type, so that it is converted at once, as in Go: a `const char*` for a
+// std::string parameter is copied before its buffer can change. It keeps its
+// own type where the conversion would slice it, or would leave only a view of
+// it, as from std::string to std::string_view.
 template <typename Parameter, typename Arg>
 struct Kept {
   using Own = std::decay_t<Arg>;
@@ -69,6 +74,7 @@ struct Kept {
   using Type = std::conditional_t<IsConverted(), Converted, Own>;
 };
 
+// A function with its arguments, to be called once.
 template <typename Fn, typename... Arguments>
 class BoundCall {
  public:
@@ -104,6 +110,7 @@ using CallWith =
     typename Bind<std::decay_t<Fn>, decltype(ParametersOf<std::decay_t<Fn>>()),
                   Args...>::Type;
 
+// The body of Go.
 template <typename Fn, typename... Args>
 [[gnu::always_inline]] inline void SpawnCall(const SpawnOptions* options,
                                              Fn&& fn, Args&&... args) {
@@ -125,6 +132,7 @@ template <typename Fn, typename... Args>
 // for each type of function, and so for each lambda. Relaxed: a hint.
 using LongCalls = std::atomic<uint8_t>;
 
+// Marks one call of `Blocking`, and times it.
 class [[nodiscard]] BlockingScope {
  public:
   explicit BlockingScope(LongCalls& long_calls);
@@ -138,6 +146,7 @@ class [[nodiscard]] BlockingScope {
   int64_t began_;
 };
 
+// The bodies of WithStack, StackBounds and TrimStack.
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn);
 std::span<std::byte> CurrentStackBounds();
 void TrimCurrentStack();
@@ -148,28 +157,26 @@ class ResultSlot {
  public:
   template <typename Fn>
   void Fill(Fn&& fn) {
-    box_.emplace(std::forward<Fn>(fn));
+    if constexpr (std::is_void_v<Result>) {
+      std::invoke(std::forward<Fn>(fn));
+    } else {
+      stored_.emplace(std::in_place, std::forward<Fn>(fn));
+    }
   }
-  Result Take() { return std::forward<Result>(box_->result); }
+  Result Take() {
+    if constexpr (!std::is_void_v<Result>)
+      return std::forward<Result>(stored_->result);
+  }
 
  private:
-  struct Box {
+  // std::optional cannot hold a reference itself.
+  struct Stored {
     template <typename Fn>
-      requires std::is_invocable_v<Fn>
-    explicit Box(Fn&& fn) : result(std::invoke(std::forward<Fn>(fn))) {}
-    Result result;
+    Stored(std::in_place_t, Fn&& fn)
+        : result(std::invoke(std::forward<Fn>(fn))) {}
+    std::conditional_t<std::is_void_v<Result>, bool, Result> result;
   };
-  std::optional<Box> box_;
-};
-
-template <>
-class ResultSlot<void> {
- public:
-  template <typename Fn>
-  void Fill(Fn&& fn) {
-    std::invoke(std::forward<Fn>(fn));
-  }
-  void Take() {}
+  std::optional<Stored> stored_;
 };
 
 }  // namespace gort::internal

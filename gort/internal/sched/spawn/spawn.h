@@ -1,4 +1,5 @@
-// Starting a goroutine: the typed edge of a type-erased core.
+// Starting a goroutine. The templates here build its closure, and task.cc,
+// which knows no closure's type, does the rest.
 
 #ifndef GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
 #define GORT_INTERNAL_SCHED_SPAWN_SPAWN_H_
@@ -15,10 +16,11 @@
 
 namespace gort::internal {
 
-// A call in the program's code, which a goroutine may be started for later.
+// What a dump shows as `created by`, for a goroutine that is started some time
+// after the program's call that asked for it, as by AfterFunc.
 struct Creator {
-  // The place from which this is called: so inline all between that and the
-  // program's code.
+  // The place from which this is called. Every function between that place and
+  // the program's code must therefore be inlined.
   [[gnu::noinline]] static Creator Here();
 
   const void* return_address = nullptr;
@@ -28,13 +30,15 @@ struct Creator {
 struct SpawnOptions {
   int64_t stack_size = 0;  // 0: the default.
   std::string_view name = {};
-  // The runtime's own: in no bubble, and hidden from counts and leak checks.
+  // A system goroutine is the runtime's own. It is in no bubble, and is hidden
+  // from counts and leak checks.
   bool system = false;
   bool main = false;     // Goroutine 1.
   Creator creator = {};  // If it is not the caller.
 };
 
-// A goroutine's function, stored inside its G.
+// A goroutine's closure, inside its G. `storage` has the closure if that fits,
+// and otherwise a pointer to it. `act` is the ActOnTask for its type.
 struct Task {
   static constexpr size_t kInlineSize = 64;
   static constexpr size_t kInlineAlignment = 16;
@@ -47,22 +51,27 @@ struct Task {
   Goroutine* owner;
 };
 
-// A new G in _Gidle. `options` may be null; bad ones throw Panic.
+// Takes a G, in the state _Gidle. `options` may be null; bad ones throw Panic.
+// The caller builds the closure, and then calls one of the next two.
 Task& NewTask(const SpawnOptions* options);
-// Makes it runnable. Its creator's past happens before it starts.
+// Makes the goroutine runnable. All that its creator has done so far happens
+// before it starts.
 void StartTask(Task& task, Task::Act act);
-// Frees it unstarted.
+// Frees the G, if building the closure has thrown.
 void DiscardTask(Task& task);
 
 template <typename Fn>
 inline constexpr bool kFitsInTask =
     sizeof(Fn) <= Task::kInlineSize && alignof(Fn) <= Task::kInlineAlignment;
 
-// TSan would take the closures that share a reused G for one object. It also
-// pauses no thread, so there a timer callback may allocate.
+// Under TSan every closure is on the heap, since TSan would take the closures
+// that use one G in turn for one object. A timer callback must not allocate,
+// but only because of paused threads, and under TSan there are none.
 template <typename Fn>
 inline constexpr bool kStoredInTask = kFitsInTask<Fn> && !kRaceDetector;
 
+// Destroys the closure, even if running it throws. report/symbols.cc knows this
+// function by its name.
 template <typename Fn>
 void ActOnTask(Task& task, Task::Action action) {
   struct Owner {
@@ -118,26 +127,10 @@ template <typename Fn>
 // Whether the calling goroutine is unwinding because of Goexit.
 bool InGoexit();
 
-// Housekeeping that runs user code, such as trimming caches.
-
-// A global. It belongs to no bubble, and does not hold back a deadlock report.
-class BackgroundTask {
- public:
-  constexpr explicit BackgroundTask(void (*run)()) : run_(run) {}
-
-  // Has it run once, within about a second, on a system goroutine. Does nothing
-  // if it is already scheduled. Does not start the runtime, but waits for that.
-  void Schedule();
-
-  // For sysmon.
-  static bool AnyScheduled();
-  static void SpawnScheduled();
-
- private:
-  void (*const run_)();
-  std::atomic<bool> scheduled_ = false;
-  BackgroundTask* next_ = nullptr;
-};
+// Housekeeping that runs user code: the sweep of sync's pools. Whoever wants it
+// stores the function here. Within about a second of that, or of the runtime's
+// start, sysmon takes it out and runs it on a system goroutine.
+inline constinit std::atomic<void (*)()> background_task = nullptr;
 
 }  // namespace gort::internal
 

@@ -1,3 +1,13 @@
+// A goroutine's life, apart from its scheduling:
+//
+//  1. NewTask takes a free G, and the creator builds the closure in it.
+//  2. StartTask makes it runnable. It gets a stack only when it first runs.
+//  3. RunTask runs the closure and destroys it, and then the goroutine's
+//     GoroutineLocal values. Goexit is an exception that RunTask catches.
+//  4. The scheduler calls ReleaseStack and FreeGoroutine.
+//
+// A bubble that cannot unwind a goroutine calls Abandon in place of 3 and 4.
+
 #include <unwind.h>
 
 #include <cstdlib>
@@ -20,6 +30,7 @@ namespace {
 
 constinit std::atomic<std::terminate_handler> outer_terminate = nullptr;
 
+// The first Goexit installs this, to explain why std::terminate was called.
 [[noreturn]] void OnTerminate() {
   if (InGoexit()) {
     Fatal("Goexit cannot unwind through a noexcept function or a destructor");
@@ -28,6 +39,8 @@ constinit std::atomic<std::terminate_handler> outer_terminate = nullptr;
   std::abort();
 }
 
+// Calls `use` with the P's cache of Gs, or with the shared one if there is no
+// P.
 template <typename Use>
 [[gnu::always_inline]] inline decltype(auto) WithCache(Processor* processor,
                                                        Use use) {
@@ -38,7 +51,7 @@ template <typename Use>
   return use(shared_goroutine_cache.cache);
 }
 
-// Unpinned.
+// The caller is not pinned, since this frees memory.
 void DeleteExtras(Goroutine& goroutine) {
   const RaceHidden hidden;
   const GoroutineExtras* extras = goroutine.extras.exchange(nullptr);
@@ -146,7 +159,8 @@ void DiscardTask(Task& task) {
 
 void RunTask(Goroutine& goroutine) {
   goroutine.spawn_edge.Join();
-  // A failed bubble ends it unstarted, after all that the others did.
+  // A failed bubble starts a goroutine with `in_goexit` set, only to destroy
+  // its closure. For TSan, that comes after all that the bubble's others did.
   if (goroutine.in_goexit) RaceAcquire(goroutine.bubble);
   try {
     gort_call_task(goroutine.task,
@@ -205,8 +219,8 @@ void Abandon(Goroutine& goroutine) {
   FreeGoroutine(pinned.processor(), goroutine);
 }
 
-// If it meets `noexcept` in a failed bubble, the goroutine is abandoned, and
-// nothing points to the exception.
+// If this exception meets `noexcept` in a failed bubble, the goroutine is
+// abandoned. Nothing then points to the exception, which is no leak to report.
 GoexitSignal::GoexitSignal(bool exiting) : repeated(exiting) {
   if (const void* self = this; InFailedBubble()) ExcuseLeaks(&self, &self + 1);
 }
@@ -238,9 +252,10 @@ bool InGoexit() {
 
 }  // namespace gort::internal
 
-// The personality of gort_call_task's frame. The unwinder's search phase gets
-// here only if the goroutine has no handler, and the thrower's frames are then
-// still on the stack. Only assembly names it, which LTO cannot see.
+// The personality routine of gort_call_task's frame: the unwinder calls it for
+// each exception that comes that far. Its search for a handler does so only if
+// the goroutine has none, and the thrower's frames are then still on the stack.
+// It is marked as used because only assembly names it, which LTO cannot see.
 extern "C" [[gnu::used, gnu::visibility("hidden")]] _Unwind_Reason_Code
 gort_personality(int /*version*/, _Unwind_Action actions,
                  _Unwind_Exception_Class /*kind*/,
@@ -257,33 +272,3 @@ gort_personality(int /*version*/, _Unwind_Action actions,
   }
   return _URC_CONTINUE_UNWIND;
 }
-
-namespace gort::internal {
-namespace {
-
-constinit std::atomic<BackgroundTask*> scheduled_tasks = nullptr;
-
-}  // namespace
-
-void BackgroundTask::Schedule() {
-  const RaceHidden hidden;
-  if (scheduled_ || scheduled_.exchange(true)) return;
-  next_ = scheduled_tasks;
-  while (!scheduled_tasks.compare_exchange_weak(next_, this)) {
-  }
-}
-
-bool BackgroundTask::AnyScheduled() { return scheduled_tasks != nullptr; }
-
-void BackgroundTask::SpawnScheduled() {
-  static constexpr SpawnOptions kSystem = {.system = true};
-  for (BackgroundTask* next = scheduled_tasks.exchange(nullptr);
-       next != nullptr;) {
-    BackgroundTask& task = *next;
-    next = task.next_;
-    task.scheduled_ = false;
-    Spawn(task.run_, &kSystem);
-  }
-}
-
-}  // namespace gort::internal

@@ -60,9 +60,11 @@ inline constinit std::atomic<int> stack_walkers = 0;
 class Fiber {
  public:
 #if defined(GORT_INTERNAL_TSAN) || defined(GORT_INTERNAL_ASAN)
+  // Makes this the fiber of the calling thread's own stack.
   void AdoptThread();
   void Create(std::span<const std::byte> stack);
   void Destroy();
+  // Calls gort_switch. With `for_good`, this context is never resumed.
   void Switch(std::atomic<void*>& save, void* resume, Fiber& to, bool for_good);
   // The first call on a new stack.
   static void Begin();
@@ -87,8 +89,9 @@ class Fiber {
 };
 
 struct Context {
-  // Null from just before it resumes until it has left its stack again, so a
-  // goroutine that is readied early is not resumed too soon.
+  // Where it was suspended. Null from just before it resumes until it has left
+  // its stack again. A goroutine may be readied while it is still on its
+  // thread, and whoever picks it then waits for this to be set.
   std::atomic<void*> sp = nullptr;
   [[no_unique_address]] Fiber fiber;
 };
@@ -101,16 +104,15 @@ void AddLeakRoot(const void* begin, size_t size);
 void RemoveLeakRoot(const void* begin, size_t size);
 // Has it overlook whatever the words from `begin` to `end` point to.
 void ExcuseLeaks(const void* begin, const void* end);
-// For the calling thread's variables that goroutines take turns to own: errno,
-// and those through which std::call_once passes its function.
+// Keeps TSan from reporting the calling thread's variables that goroutines take
+// turns to own: errno, and those through which std::call_once passes its
+// function.
 void IgnoreRacesOnThreadLocals();
-
-// What Valgrind needs to be told.
 
 bool UnderValgrind();
 
-// Valgrind then takes a jump to this stack for a switch, not for a huge frame.
-// It does nothing without Valgrind.
+// Tells Valgrind, if it is there, of a stack. It then takes a jump to that
+// stack for a switch, and not for a huge frame.
 void AnnounceStack(const std::byte* base, size_t size);
 
 }  // namespace gort::internal

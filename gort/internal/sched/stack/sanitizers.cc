@@ -1,4 +1,5 @@
-// What ASan and TSan are told of stacks and switches.
+// What TSan, ASan and Valgrind are told of stacks and switches. To TSan each
+// goroutine is a thread of its own, and a switch orders nothing.
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -17,21 +18,24 @@
 #include "gort/internal/sched/stack/context.h"
 
 #if defined(GORT_INTERNAL_TSAN)
-
 #include <sanitizer/tsan_interface.h>
+extern "C" void AnnotateBenignRaceSized(const char* file, int line,
+                                        const volatile void* address,
+                                        size_t size, const char* description);
+#elif defined(GORT_INTERNAL_ASAN)
+#include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
+#endif
 
-extern "C" {
-void AnnotateBenignRaceSized(const char* file, int line,
-                             const volatile void* address, size_t size,
-                             const char* description);
-}
-
-#define GORT_UNCHECKED __attribute__((no_sanitize("thread")))
+#define GORT_UNCHECKED __attribute__((no_sanitize("address", "thread")))
 
 namespace gort::internal {
 
-// TSan takes a thread's start for a write to all its thread-locals, so whatever
-// runs on it must follow that. An M has seen nothing else by then.
+#if defined(GORT_INTERNAL_TSAN)
+
+// TSan takes a thread's start for a write to all its thread-locals, so each
+// goroutine that runs there must be ordered after it. The M has synchronized
+// with no goroutine yet, so that edge hides no race.
 void Fiber::AdoptThread() {
   handle_ = __tsan_get_current_fiber();
   RaceRelease(&ThisThread());
@@ -43,7 +47,9 @@ void Fiber::Create(std::span<const std::byte>) {
 
 void Fiber::Destroy() { __tsan_destroy_fiber(handle_); }
 
-// TSan refuses to destroy a fiber that is ignoring, so a suspended one is not.
+// TSan refuses to destroy a fiber whose accesses it is ignoring, and a
+// suspended goroutine may be abandoned. So the ignoring ends for as long as it
+// is suspended.
 GORT_UNCHECKED void Fiber::Switch(std::atomic<void*>& save, void* resume,
                                   Fiber& to, bool) {
   const uint16_t depth = ThisThread().race_depth;
@@ -73,10 +79,6 @@ void ScrubStack(std::span<std::byte> stack, const void*) {
            -1, 0));
 }
 
-void AddLeakRoot(const void*, size_t) {}
-void RemoveLeakRoot(const void*, size_t) {}
-void ExcuseLeaks(const void*, const void*) {}
-
 void IgnoreRacesOnThreadLocals() {
   const auto ignore = [](const auto& variable) {
     AnnotateBenignRaceSized(__FILE__, __LINE__, &variable, sizeof variable,
@@ -89,17 +91,7 @@ void IgnoreRacesOnThreadLocals() {
 #endif
 }
 
-}  // namespace gort::internal
-
 #elif defined(GORT_INTERNAL_ASAN)
-
-#include <sanitizer/asan_interface.h>
-#include <sanitizer/common_interface_defs.h>
-#include <sanitizer/lsan_interface.h>
-
-#define GORT_UNCHECKED __attribute__((no_sanitize("address")))
-
-namespace gort::internal {
 
 void Fiber::AdoptThread() {
   pthread_attr_t attributes;
@@ -180,31 +172,22 @@ GORT_UNCHECKED void ExcuseLeaks(const void* begin, const void* end) {
   }
 }
 
-void IgnoreRacesOnThreadLocals() {}
-
-}  // namespace gort::internal
-
 #else
 
-namespace gort::internal {
-
 void ScrubStack(std::span<std::byte>, const void*) {}
-void AddLeakRoot(const void*, size_t) {}
-void RemoveLeakRoot(const void*, size_t) {}
-void ExcuseLeaks(const void*, const void*) {}
-void IgnoreRacesOnThreadLocals() {}
-
-}  // namespace gort::internal
 
 #endif
 
-namespace gort::internal {
-namespace {
+#ifndef GORT_INTERNAL_ASAN
+void AddLeakRoot(const void*, size_t) {}
+void RemoveLeakRoot(const void*, size_t) {}
+void ExcuseLeaks(const void*, const void*) {}
+#endif
+#ifndef GORT_INTERNAL_TSAN
+void IgnoreRacesOnThreadLocals() {}
+#endif
 
-enum ValgrindRequest : uintptr_t {
-  kRunningOnValgrind = 0x1001,
-  kRegisterStack = 0x1501,
-};
+namespace {
 
 // Valgrind looks out for these instructions, and answers. A real processor
 // changes nothing, which leaves 0.
@@ -232,11 +215,13 @@ uintptr_t AskValgrind(const std::array<uintptr_t, 6>& request) {
 
 }  // namespace
 
-bool UnderValgrind() { return AskValgrind({kRunningOnValgrind}) != 0; }
+bool UnderValgrind() {
+  return AskValgrind({/*RUNNING_ON_VALGRIND*/ 0x1001}) != 0;
+}
 
 void AnnounceStack(const std::byte* base, size_t size) {
   const auto begin = reinterpret_cast<uintptr_t>(base);
-  AskValgrind({kRegisterStack, begin, begin + size});
+  AskValgrind({/*STACK_REGISTER*/ 0x1501, begin, begin + size});
 }
 
 }  // namespace gort::internal
