@@ -24,8 +24,6 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <initializer_list>
 #include <random>
 #include <span>
 #include <string>
@@ -34,7 +32,6 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/container/fixed_array.h"
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
@@ -44,6 +41,7 @@
 #include "absl/strings/string_view.h"
 #include "gort/errors/any_text.h"
 #include "gort/errors/internal/identity.h"
+#include "gort/internal/base/race.h"
 #include "gort/panic.h"
 
 namespace gort {
@@ -51,7 +49,7 @@ namespace {
 
 using internal::StatusConstant;
 
-constexpr char kChainPayload[] = "gort/errors";
+constexpr std::string_view kChainPayload = "gort/errors";
 constexpr char kErrnoPayload[] = "gort.net/errno";  // In decimal.
 
 // Some builds of Abseil have a string_view of their own.
@@ -64,27 +62,41 @@ class Concatenation {
  public:
   static constexpr size_t kInlineBytes = 256;
 
-  Concatenation(std::initializer_list<AnyText> parts) : bytes_(SizeOf(parts)) {
-    char* end = bytes_.data();
-    for (const AnyText part : parts) end = std::ranges::copy(part, end).out;
+  template <typename... Parts>
+  explicit Concatenation(const Parts&... parts) {
+    (Append(parts), ...);
   }
 
-  absl::string_view view() const { return {bytes_.data(), bytes_.size()}; }
+  [[gnu::always_inline]] void Append(AnyText part) {
+    const size_t at = std::exchange(size_, size_ + part.size());
+    if (size_ <= kInlineBytes) {
+      part.copy(short_ + at, part.size());
+    } else {
+      AppendLong(at, part);
+    }
+  }
+
+  absl::string_view view() const {
+    return {size_ <= kInlineBytes ? short_ : long_.data(), size_};
+  }
 
  private:
-  static size_t SizeOf(std::initializer_list<AnyText> parts) {
-    size_t size = 0;
-    for (const AnyText part : parts) size += part.size();
-    return size;
+  [[gnu::noinline]] void AppendLong(size_t at, std::string_view part) {
+    if (at <= kInlineBytes) long_.assign(short_, at);
+    long_.append(part);
   }
 
-  absl::FixedArray<char, kInlineBytes> bytes_;
+  size_t size_ = 0;
+  char short_[kInlineBytes];
+  std::string long_;
 };
 
 // Serial numbers start at a random place in each process, a forked one too, so
 // that an error from another process is not taken for one of ours. A thread
 // takes a block of them at a time, so that threads share no hot counter.
 uint64_t NextSerial() {
+  // To TSan each goroutine is a thread, and so they would race on these.
+  const internal::RaceHidden hidden;
   constexpr uint64_t kBlock = 1 << 12;
   static constinit thread_local uint64_t next = 0;
   static constinit thread_local uint64_t end = 0;
@@ -134,51 +146,85 @@ absl::Cord PlainIdentity(const absl::Status& err) {
     message = escaped;
   }
   const absl::AlphaNum code(static_cast<int>(err.code()));
-  return absl::Cord(Concatenation{"=", code.Piece(), ":", message, ";"}.view());
+  return absl::Cord(Concatenation("=", code.Piece(), ":", message, ";").view());
 }
 
-absl::Cord ChainOf(const absl::Status& err) {
-  if (auto chain = err.GetPayload(kChainPayload)) return *std::move(chain);
-  return PlainIdentity(err);
-}
-
-// Removes the first identity from `chain`, and returns it without its
-// semicolon. Another process may have sent a chain that lacks the last one.
-std::string_view TakeIdentity(std::string_view& chain) {
-  const std::string_view identity = chain.substr(0, chain.find(';'));
-  chain.remove_prefix(std::min(chain.size(), identity.size() + 1));
-  return identity;
-}
-
-// The same for a chain that may be long, which is left as it is.
-std::string FirstIdentity(const absl::Cord& chain) {
-  return {chain.char_begin(),
-          std::find(chain.char_begin(), chain.char_end(), ';')};
-}
-
-// An error with the code of `like`, and its payloads other than the chain.
-absl::Status Restate(const absl::Status& like, absl::string_view message) {
-  absl::Status err(like.code(), message);
-  like.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
-    if (name != kChainPayload) err.SetPayload(name, value);
+// Calls `use` with the chain of `err`, which is only lent, since a copy would
+// cost two atomic operations. Each other payload goes to `other`.
+template <typename Use, typename Other>
+void VisitChain(const absl::Status& err, Use use, Other other) {
+  bool found = false;
+  err.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+    if (AnyText(name) != kChainPayload) return other(name, value);
+    found = true;
+    use(value);
   });
-  return err;
+  if (!found) use(PlainIdentity(err));
+}
+
+template <typename Use>
+void VisitChain(const absl::Status& err, Use use) {
+  VisitChain(err, use, [](absl::string_view, const absl::Cord&) {});
+}
+
+// Without its semicolon, which a chain from another process may lack. The
+// result is a view of `chain`, or of `storage`.
+std::string_view FirstIdentity(const absl::Cord& chain, std::string& storage) {
+  if (const auto flat = chain.TryFlat()) {
+    return AnyText(*flat).substr(0, AnyText(*flat).find(';'));
+  }
+  return storage.assign(chain.char_begin(),
+                        std::find(chain.char_begin(), chain.char_end(), ';'));
+}
+
+bool Contains(const absl::Cord& chain, std::string_view identity) {
+  std::string storage;
+  const auto flat = chain.TryFlat();
+  if (!flat) absl::CopyCordToString(chain, &storage);
+  const std::string_view text = flat ? AnyText(*flat) : AnyText(storage);
+  for (size_t at = 0; (at = text.find(identity, at)) < text.size();) {
+    const size_t end = at + identity.size();
+    if ((at == 0 || text[at - 1] == ';') &&
+        (end == text.size() || text[end] == ';')) {
+      return true;
+    }
+    at = std::min(text.find(';', at), text.size()) + 1;
+  }
+  return false;
 }
 
 absl::Status WithChain(absl::Status err, absl::string_view chain) {
-  err.SetPayload(kChainPayload, absl::Cord(chain));
+  err.SetPayload(View(kChainPayload), absl::Cord(chain));
   return err;
 }
 
-// A short chain stays in one piece, which is quicker to make and to search.
-absl::Status WithChain(absl::Status err, absl::string_view identity,
-                       absl::Cord causes) {
-  if (identity.size() + causes.size() <= Concatenation::kInlineBytes) {
-    return WithChain(std::move(err),
-                     Concatenation{identity, causes.Flatten()}.view());
+// Makes `err`, whose identity is `identity`, the error that `causes` led to. It
+// takes their payloads; of two with one name, the first.
+absl::Status WithCauses(absl::Status err, absl::string_view identity,
+                        std::span<const absl::Status> causes) {
+  // Short chains are copied into one piece, which is quicker to make and to
+  // search. Long ones are shared.
+  Concatenation copied(identity);
+  absl::Cord shared;
+  for (const absl::Status& cause : causes) {
+    if (cause.ok()) continue;
+    VisitChain(
+        cause,
+        [&](const absl::Cord& chain) {
+          const auto flat = chain.TryFlat();
+          if (flat && flat->size() <= Concatenation::kInlineBytes) {
+            copied.Append(*flat);
+          } else {
+            shared.Append(chain);
+          }
+        },
+        [&](absl::string_view name, const absl::Cord& value) {
+          if (!err.GetPayload(name)) err.SetPayload(name, value);
+        });
   }
-  causes.Prepend(identity);
-  err.SetPayload(kChainPayload, std::move(causes));
+  if (shared.empty()) return WithChain(std::move(err), copied.view());
+  shared.Prepend(copied.view());
+  err.SetPayload(View(kChainPayload), std::move(shared));
   return err;
 }
 
@@ -186,14 +232,13 @@ absl::Status WithChain(absl::Status err, absl::string_view identity,
 // Copying it writes its reference count, so threads are spread over several
 // lists, each with statuses of its own.
 struct KeptStatus {
-  std::string name;  // Empty for a constant that has none.
-  std::string message;
-  absl::StatusCode code;
+  uint64_t hash;  // The constant's.
   absl::Status status;
   const KeptStatus* next;
 };
 
 std::atomic<const KeptStatus*>& KeptByThisThread() {
+  const internal::RaceHidden hidden;  // As in NextSerial.
   static constinit std::array<std::atomic<const KeptStatus*>, 64> lists = {};
   static constinit std::atomic<size_t> threads = 0;
   static constinit thread_local std::atomic<const KeptStatus*>* mine = nullptr;
@@ -202,6 +247,23 @@ std::atomic<const KeptStatus*>& KeptByThisThread() {
         &lists[threads.fetch_add(1, std::memory_order_relaxed) % lists.size()];
   }
   return *mine;
+}
+
+[[gnu::noinline]] const absl::Status& Keep(const StatusConstant& constant) {
+  absl::Status err(constant.code, constant.message);
+  if (constant.name != nullptr) {
+    err = WithChain(std::move(err), absl::StrCat(constant.name, ";"));
+  }
+  // Two threads may both add it, which does no harm.
+  auto* const kept = new KeptStatus{constant.hash, std::move(err), nullptr};
+  while (!KeptByThisThread().compare_exchange_weak(kept->next, kept)) continue;
+  return kept->status;
+}
+
+const absl::Status& StatusOf(const StatusConstant& constant) {
+  const KeptStatus* kept = KeptByThisThread().load(std::memory_order_acquire);
+  while (kept != nullptr && kept->hash != constant.hash) kept = kept->next;
+  return kept != nullptr ? kept->status : Keep(constant);
 }
 
 // The constant that errors::Is finds in the error of a system call, if any.
@@ -224,44 +286,21 @@ const StatusConstant* KindOfErrno(int number) {
 
 namespace internal {
 
-// Constants are told apart by their text and not by its address, since the
-// library that held that text may have been unloaded.
-StatusConstant::operator absl::Status() const {
-  std::atomic<const KeptStatus*>& list = KeptByThisThread();
-  const KeptStatus* const first = list.load(std::memory_order_acquire);
-  for (const KeptStatus* kept = first; kept != nullptr; kept = kept->next) {
-    if (kept->code != code) continue;
-    if (name != nullptr
-            ? std::strcmp(kept->name.c_str(), name) == 0
-            : kept->name.empty() &&
-                  std::strcmp(kept->message.c_str(), message) == 0) {
-      return kept->status;
-    }
-  }
-  absl::Status err(code, message);
-  if (name != nullptr) err = WithChain(std::move(err), absl::StrCat(name, ";"));
-  // Two threads may both add it, which does no harm.
-  auto* const kept =
-      new KeptStatus{name != nullptr ? name : "", message, code, err, first};
-  while (!list.compare_exchange_weak(kept->next, kept,
-                                     std::memory_order_acq_rel)) {
-  }
-  return err;
-}
+StatusConstant::operator absl::Status() const { return StatusOf(*this); }
 
 bool StatusConstant::Equals(const absl::Status& status) const {
-  if (status.message() != message || status.code() != code) return false;
-  auto chain = status.GetPayload(kChainPayload);
-  if (name == nullptr || !chain) return name == nullptr && !chain;
-  const std::string_view own = name;
-  if (chain->size() != own.size() + 1) return false;
-  const AnyText text = chain->Flatten();
-  return text.starts_with(own) && text.ends_with(';');
+  const absl::Status& kept = StatusOf(*this);
+  const AnyText text = status.message(), own = kept.message();
+  // Only copies of one status share the bytes of their message.
+  if (text.data() == own.data() && !own.empty()) return true;
+  return text == own && status.code() == code &&
+         status.GetPayload(View(kChainPayload)) ==
+             kept.GetPayload(View(kChainPayload));
 }
 
 absl::Status RewordError(const absl::Status& cause, std::string_view message) {
-  return WithChain(Restate(cause, View(message)), NewIdentity().view(),
-                   ChainOf(cause));
+  return WithCauses(absl::Status(cause.code(), View(message)),
+                    NewIdentity().view(), {&cause, 1});
 }
 
 }  // namespace internal
@@ -278,69 +317,64 @@ absl::Status New(absl::StatusCode code, AnyText text) {
 absl::Status Wrap(const absl::Status& err, AnyText context) {
   if (err.ok()) return err;
   const absl::AlphaNum length(err.message().size());
-  return WithChain(
-      Restate(err, Concatenation{context, ": ", err.message()}.view()),
-      Concatenation{">", length.Piece(), NewIdentity().view()}.view(),
-      ChainOf(err));
+  return WithCauses(
+      absl::Status(err.code(),
+                   Concatenation(context, ": ", err.message()).view()),
+      Concatenation(">", length.Piece(), NewIdentity().view()).view(),
+      {&err, 1});
 }
 
 absl::Status Unwrap(const absl::Status& err) {
-  auto chain = err.GetPayload(kChainPayload);
+  auto chain = err.GetPayload(View(kChainPayload));
   if (!chain) return absl::OkStatus();
-  const std::string own = FirstIdentity(*chain);
+  std::string storage;
+  const std::string_view own = FirstIdentity(*chain, storage);
   size_t length = 0;
   if (!own.starts_with('>') || own.size() + 1 >= chain->size() ||
-      !absl::SimpleAtoi(View(own).substr(1, own.find('#') - 1), &length)) {
+      !absl::SimpleAtoi(View(own.substr(1, own.find('#') - 1)), &length)) {
     return absl::OkStatus();
   }
   chain->RemovePrefix(own.size() + 1);
   absl::string_view message = err.message();
   message.remove_prefix(message.size() - std::min(length, message.size()));
-  absl::Status cause = Restate(err, message);
-  const bool had_no_chain = chain->StartsWith("=") &&
-                            FirstIdentity(*chain).size() + 1 >= chain->size();
-  if (!had_no_chain) cause.SetPayload(kChainPayload, *std::move(chain));
+  absl::Status cause(err.code(), message);
+  err.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+    if (AnyText(name) != kChainPayload) cause.SetPayload(name, value);
+  });
+  const std::string_view next = FirstIdentity(*chain, storage);
+  const bool had_chain =
+      !next.starts_with('=') || next.size() + 1 < chain->size();
+  if (had_chain) cause.SetPayload(View(kChainPayload), *std::move(chain));
   return cause;
 }
 
 bool Is(const absl::Status& err, const absl::Status& target) {
   if (err.ok() || target.ok()) return err.ok() && target.ok();
-  const absl::Cord target_chain = ChainOf(target);
-  std::string storage;
-  AnyText wanted;
-  if (const auto flat = target_chain.TryFlat()) {
-    wanted = *flat;
-  } else {
-    wanted = storage = FirstIdentity(target_chain);
-  }
-  wanted = TakeIdentity(wanted);
-  absl::Cord chain = ChainOf(err);
-  for (AnyText rest = chain.Flatten(); !rest.empty();) {
-    if (TakeIdentity(rest) == wanted) return true;
-  }
-  return false;
+  bool found = false;
+  VisitChain(target, [&](const absl::Cord& target_chain) {
+    std::string storage;
+    const std::string_view wanted = FirstIdentity(target_chain, storage);
+    VisitChain(
+        err, [&](const absl::Cord& chain) { found = Contains(chain, wanted); });
+  });
+  return found;
 }
 
 absl::Status Join(std::span<const absl::Status> errs) {
   const absl::Status* first = nullptr;
-  std::string message;
-  absl::Cord causes;
+  Concatenation message;
   for (const absl::Status& err : errs) {
     if (err.ok()) continue;
-    absl::StrAppend(&message, first == nullptr ? "" : "\n", err.message());
-    if (first == nullptr) first = &err;
-    causes.Append(ChainOf(err));
+    if (first == nullptr) {
+      first = &err;
+    } else {
+      message.Append("\n");
+    }
+    message.Append(err.message());
   }
   if (first == nullptr) return absl::OkStatus();
-  absl::Status joined(first->code(), message);
-  for (const absl::Status& err : errs) {
-    err.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
-      if (name != kChainPayload && !joined.GetPayload(name)) {
-        joined.SetPayload(name, value);
-      }
-    });
-  }
-  return WithChain(std::move(joined), NewIdentity().view(), std::move(causes));
+  return WithCauses(absl::Status(first->code(), message.view()),
+                    NewIdentity().view(), errs);
 }
 
 // The error is identified by its code and message, so that any two with one
@@ -352,9 +386,8 @@ absl::Status FromErrno(int number, AnyText context) {
   absl::Status err(absl::ErrnoToStatusCode(number), text);
   err.SetPayload(kErrnoPayload, absl::Cord(absl::AlphaNum(number).Piece()));
   if (const StatusConstant* const kind = KindOfErrno(number)) {
-    absl::Cord chain = PlainIdentity(err);
-    chain.Append(ChainOf(*kind));
-    err.SetPayload(kChainPayload, std::move(chain));
+    const std::string own(PlainIdentity(err));
+    err = WithChain(std::move(err), absl::StrCat(own, kind->name, ";"));
   }
   return context.empty() ? err : Wrap(err, context);
 }

@@ -15,6 +15,7 @@
 #include "gort/context/context.h"
 #include "gort/errors/internal/identity.h"
 #include "gort/gort.h"
+#include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gtest/gtest.h"
 
@@ -192,6 +193,15 @@ TEST(Errors, ThreadsShareConstantsAndNoIdentity) {
   EXPECT_EQ(identities.size(), 15'000u);
 }
 
+// Under TSan, goroutines that share a thread must not race on its state.
+TEST(Errors, GoroutinesMakeThemAtOnce) {
+  sync::WaitGroup wg;
+  for (int i = 0; i < 20; ++i) {
+    wg.Go([] { EXPECT_TRUE(Is(Wrap(kNamed, "x"), kNamed)); });
+  }
+  wg.Wait();
+}
+
 TEST(Errors, ADamagedChainIsHarmless) {
   for (const char* chain : {"", ";", ">", ">1#1", ">1#1;", ">x#1;a;", ">#;;"}) {
     absl::Status err = absl::UnknownError("text");
@@ -217,6 +227,19 @@ TEST(Errors, AForkedChildMakesOtherIdentities) {
   waitpid(child, nullptr, 0);
   close(ends[0]);
   close(ends[1]);
+}
+
+TEST(Errors, JoinsChainsOfEveryLength) {
+  std::vector<absl::Status> roots, chains;
+  for (int depth = 0; depth < 40; ++depth) {
+    roots.push_back(New("root"));
+    chains.push_back(roots.back());
+    for (int i = 0; i < depth; ++i) chains.back() = Wrap(chains.back(), "w");
+  }
+  const absl::Status all = Wrap(Join(chains), "all");
+  for (const absl::Status& root : roots) EXPECT_TRUE(Is(Unwrap(all), root));
+  for (const absl::Status& chain : chains) EXPECT_TRUE(Is(all, chain));
+  EXPECT_FALSE(Is(all, New("root")));
 }
 
 // Most links are Joins of one error, since each Wrap copies a longer message.

@@ -27,7 +27,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "gort/errors/any_text.h"
 #include "gort/errors/internal/identity.h"
 #include "gort/io/internal/read_ahead.h"
 #include "gort/io/io.h"  // IWYU pragma: export
@@ -106,7 +105,12 @@ class Reader {
     return static_cast<uint8_t>(in.Deliver(in.Take(1))[0]);
   }
   // One UTF-8 character. A byte that starts none gives U+FFFD, of size 1.
-  RuneResult ReadRune() const;
+  RuneResult ReadRune() const {
+    State& in = internal::StateOf(state_);
+    const std::string_view unread = in.Unread();
+    if (unread.empty() || (unread[0] & 0x80) != 0) return RefillAndDecode();
+    return {static_cast<char32_t>(unread[0]), in.DeliverRune(1)};
+  }
   // Each puts back the last that was read, and only directly after that read.
   absl::Status UnreadByte() const;
   absl::Status UnreadRune() const;
@@ -138,12 +142,16 @@ class Reader {
   explicit operator bool() const { return state_ != nullptr; }
   bool operator==(const Reader&) const = default;
 
+  // io::Copy must not bypass the Read of a class that derives from this one.
+  using WriteToOwner = Reader;
+
  private:
   friend Reader NewReaderSize(io::Reader source, int64_t size);
 
   using State = internal::BufferedReader;
 
   io::Result RefillAndRead(AnyBuffer buffer) const;
+  RuneResult RefillAndDecode() const;
 
   mutable std::shared_ptr<State> state_;  // Reset may set it.
 };
@@ -188,6 +196,9 @@ class Writer {
   explicit operator bool() const { return state_ != nullptr; }
   bool operator==(const Writer&) const = default;
 
+  // io::Copy must not bypass the Write of a class that derives from this one.
+  using ReadFromOwner = Writer;
+
  private:
   friend Writer NewWriterSize(io::Writer sink, int64_t size);
 
@@ -215,24 +226,21 @@ class Token {
   // NOLINTBEGIN(google-explicit-constructor)
   Token(std::nullopt_t) {}
   Token(std::nullptr_t) {}
-  Token(std::string_view view) : view_(view) {}
+  Token(std::string_view view) : view_(view.data() != nullptr ? view : "") {}
   template <std::same_as<absl::string_view> View>
-  Token(View view) : view_(AnyText(view)) {}
-  Token(std::string text) : text_(std::move(text)) {}
-  Token(const char* text) : text_(text) {}
+  Token(View view) : Token(std::string_view(view.data(), view.size())) {}
+  Token(std::string text)
+      : text_(std::make_shared<std::string>(std::move(text))), view_(*text_) {}
+  Token(const char* text) : Token(std::string(text)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  explicit operator bool() const { return view_ || text_; }
+  explicit operator bool() const { return view_.data() != nullptr; }
   // Empty if there is no token.
-  std::string_view operator*() const {
-    return text_ ? *text_ : view_.value_or("");
-  }
+  std::string_view operator*() const { return *this ? view_ : ""; }
 
  private:
-  friend class Scanner;
-
-  std::optional<std::string_view> view_;
-  std::optional<std::string> text_;
+  std::shared_ptr<const std::string> text_;
+  std::string_view view_;  // Null if there is no token.
 };
 
 struct [[nodiscard]] SplitResult {
@@ -269,7 +277,7 @@ class Scanner {
   }
 
   std::string Text() const { return std::string(Bytes()); }
-  std::string_view Bytes() const { return internal::StateOf(state_).token; }
+  std::string_view Bytes() const { return *internal::StateOf(state_).token; }
 
   // Why scanning stopped; OK for the end of the input.
   absl::Status Err() const;
@@ -290,7 +298,7 @@ class Scanner {
   // The part of a State that the inline methods use.
   struct Current {
     bool (*scan)(Current& self) = nullptr;
-    std::string_view token = "";
+    Token token;
   };
   struct State;
 

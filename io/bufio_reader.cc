@@ -86,17 +86,15 @@ io::Result Reader::RefillAndRead(AnyBuffer buffer) const {
   return in.DeliverTo(buffer);
 }
 
-RuneResult Reader::ReadRune() const {
-  State& in = StateOf(state_);
+RuneResult Reader::RefillAndDecode() const {
+  State& in = *state_;
   in.last_rune_size = 0;
   internal::DecodedRune next;
   do {
     next = internal::DecodeRune(in.Unread());
   } while (next.truncated && in.Refill());
   if (in.Unread().empty()) return {.err = in.TakeError()};
-  in.Deliver(in.Take(next.size));
-  in.last_rune_size = next.size;
-  return {next.rune, next.size};
+  return {next.rune, in.DeliverRune(next.size)};
 }
 
 absl::Status Reader::UnreadByte() const {
@@ -193,7 +191,8 @@ io::Result Reader::WriteTo(const io::Writer& to) const {
       const absl::Status err = in.TakeError();
       return {total, err == io::Eof ? absl::OkStatus() : err};
     }
-    if (const auto rest = internal::CopyByOwnMethod(to, in.source)) {
+    if (const auto rest =
+            internal::CopyByOwnMethod(io::Writer(to), io::Reader(in.source))) {
       return {total + rest->n, rest->err};
     }
   }

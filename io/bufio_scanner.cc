@@ -2,11 +2,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
 #include "gort/io/bufio.h"
 #include "gort/io/internal/read_ahead.h"
 #include "gort/io/internal/utf8.h"
@@ -51,13 +51,13 @@ struct Scanner::State : Current, internal::ReadAhead {
       }
       if (!stopped) ReadMore();
     }
-    token = "";
+    token = {};
     return false;
   }
 
   // Acts on what a SplitFunc found, which may stop the scan. Returns whether
   // there is a token.
-  bool Accept(SplitResult result, bool at_eof) {
+  bool Accept(SplitResult&& result, bool at_eof) {
     if (!result.err.ok()) [[unlikely]] {
       stopped = true;
       if (result.err != ErrFinalToken) return Fail(result.err);
@@ -69,12 +69,8 @@ struct Scanner::State : Current, internal::ReadAhead {
       if (at_eof) [[unlikely]]
         AfterTheEnd(bool{result.token}, result.advance);
     }
-    if (result.token.view_) {
-      token = *result.token.view_;
-    } else if (result.token.text_) {
-      token = owned_token = *std::move(result.token.text_);
-    }
-    return bool{result.token};
+    token = std::move(result.token);
+    return bool{token};
   }
 
   [[gnu::noinline]] void AfterTheEnd(bool found, size_t advance) {
@@ -108,8 +104,7 @@ struct Scanner::State : Current, internal::ReadAhead {
 
   SplitFunc other_split;
   size_t max = MaxScanTokenSize;
-  std::string owned_token;  // What `token` views, if the SplitFunc made it.
-  int idle_tokens = 0;      // Those in a row that took nothing, after the end.
+  int idle_tokens = 0;  // Those in a row that took nothing, after the end.
   bool started = false;
   bool stopped = false;
 };
@@ -156,6 +151,10 @@ SplitResult ScanLines(std::string_view data, bool at_eof) {
 SplitResult ScanWords(std::string_view data, bool at_eof) {
   size_t start = 0;
   for (size_t at = 0; at < data.size();) {
+    if (absl::ascii_isgraph(data[at])) {  // Most bytes need no decoding.
+      ++at;
+      continue;
+    }
     const internal::DecodedRune next = internal::DecodeRune(data.substr(at));
     const size_t after = at + next.size;
     if (internal::IsSpaceRune(next.rune)) {

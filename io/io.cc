@@ -35,25 +35,16 @@ void RejectCount(IoResult& result, const StatusConstant& invalid) {
   if (result.err.ok() || result.err == io::Eof) result.err = invalid;
 }
 
-IoResult WriteAll(const StreamWriter& to, std::string_view data) {
-  IoResult result = to.Write(data);
+namespace {
+
+IoResult WriteWhole(Stream& to, std::string_view data) {
+  IoResult result = CheckedWrite(to, data);
   if (result.n < data.size()) result.err.Update(io::ErrShortWrite);
   return result;
 }
 
-std::optional<IoResult> CopyByOwnMethod(const StreamWriter& to,
-                                        const StreamReader& from) {
-  // The copies keep the objects alive, as a handle's own methods do.
-  if (const auto& source = StreamAccess::Of(from);
-      source && source->writes_to) {
-    return std::shared_ptr(source)->WriteTo(to);
-  }
-  if (const auto& sink = StreamAccess::Of(to); sink && sink->reads_from) {
-    return std::shared_ptr(sink)->ReadFrom(from);
-  }
-  return std::nullopt;
-}
-
+// Copy by Read and Write alone. It allocates if `buffer` is empty. The caller
+// owns both handles.
 IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
                            std::span<char> buffer) {
   std::unique_ptr<char[]> allocated;
@@ -66,9 +57,9 @@ IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
     buffer = std::span(allocated.get(), size);
   }
   for (size_t total = 0;;) {
-    const auto [n, err] = from.Read(buffer);
+    const auto [n, err] = CheckedRead(Owned(from), buffer);
     if (n > 0) {
-      const IoResult written = WriteAll(to, {buffer.data(), n});
+      const IoResult written = WriteWhole(Owned(to), {buffer.data(), n});
       total += written.n;
       if (!written.err.ok()) return {total, written.err};
     }
@@ -77,20 +68,37 @@ IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
   }
 }
 
+}  // namespace
+
+IoResult WriteAll(const StreamWriter& to, std::string_view data) {
+  const auto held = StreamAccess::Hold(to);
+  return WriteWhole(Owned(to), data);
+}
+
+std::optional<IoResult> CopyByOwnMethod(const StreamWriter& to,
+                                        const StreamReader& from) {
+  if (from && Owned(from).writes_to) return Owned(from).WriteTo(to);
+  if (to && Owned(to).reads_from) return Owned(to).ReadFrom(from);
+  return std::nullopt;
+}
+
 }  // namespace gort::internal
 
 namespace gort::io {
 namespace {
 
+using internal::CheckedRead;
+using internal::Owned;
 using internal::StreamAccess;
 using internal::WriteAll;
+using internal::WriteWhole;
 
 struct Tee {
   Result Read(std::span<char> buffer) const {
-    Result read = reader.Read(buffer);
+    Result read = CheckedRead(Owned(reader), buffer);
     if (read.n == 0) return read;
-    Result written = writer.Write({buffer.data(), read.n});
-    return written.err.ok() ? read : written;
+    Result written = CheckedWrite(Owned(writer), {buffer.data(), read.n});
+    return std::move(written.err.ok() ? read : written);
   }
 
   Reader reader;
@@ -124,7 +132,7 @@ class Sequence {
   Result WriteTo(const Writer& to) {
     size_t total = 0;
     for (Position at = Current(); at.owner != nullptr; at = Current()) {
-      const auto [n, err] = Copy(to, Reader(at.owner->readers_.front()));
+      const auto [n, err] = Copy(to, at.owner->readers_.front());
       total += n;
       if (!err.ok()) return {total, err};
       at.owner->DropFirst();
@@ -182,7 +190,7 @@ class Sequence {
 struct Broadcast {
   Result Write(std::string_view data) const {
     for (const Writer& writer : writers) {
-      if (Result result = WriteAll(writer, data); !result.err.ok()) {
+      if (Result result = WriteWhole(Owned(writer), data); !result.err.ok()) {
         return result;
       }
     }
@@ -193,7 +201,9 @@ struct Broadcast {
 };
 
 struct Unclosed {
-  Result Read(std::span<char> buffer) const { return reader.Read(buffer); }
+  Result Read(std::span<char> buffer) const {
+    return Owned(reader).Read(buffer);
+  }
   static absl::Status Close() { return absl::OkStatus(); }
 
   Reader reader;
@@ -205,41 +215,36 @@ struct UnclosedWriterTo : Unclosed {
 
 }  // namespace
 
-Result ReadAtLeast(const Reader& reader, AnyBuffer buffer, size_t min) {
-  if (min > buffer.size()) return {0, ErrShortBuffer};
-  size_t total = 0;
-  while (total < min) {
-    const auto [n, err] = reader.Read(buffer.subspan(total));
-    total += n;
-    if (err.ok() || total >= min) continue;
-    if (total > 0 && err == Eof) return {total, ErrUnexpectedEof};
-    return {total, err};
-  }
-  return {total};
+// These functions take their handles by value, and so own them.
+// NOLINTBEGIN(performance-unnecessary-value-param)
+
+Result ReadAtLeast(Reader reader, AnyBuffer buffer, size_t min) {
+  if (min == 0) return {};
+  return internal::FillAtLeast(Owned(reader), buffer, min);
 }
 
-Result ReadFull(const Reader& reader, AnyBuffer buffer) {
-  return ReadAtLeast(reader, buffer, buffer.size());
+Result ReadFull(Reader reader, AnyBuffer buffer) {
+  return ReadAtLeast(std::move(reader), buffer, buffer.size());
 }
 
 // A string that grew as it was read would be zeroed and copied at each step.
-absl::StatusOr<std::string> ReadAll(const Reader& reader) {
+absl::StatusOr<std::string> ReadAll(Reader reader) {
   internal::ByteQueue all;
   for (;;) {
     if (all.Room().empty())
       all.Resize(std::max<size_t>(1024, 2 * all.capacity));
-    const auto [n, err] = reader.Read(all.Room());
+    const auto [n, err] = CheckedRead(Owned(reader), all.Room());
     all.end += n;
     if (err == Eof) return std::string(all.Unread());
     if (!err.ok()) return err;
   }
 }
 
-Result Copy(const Writer& to, const Reader& from) {
-  return CopyBuffer(to, from, {});
+Result Copy(Writer to, Reader from) {
+  return CopyBuffer(std::move(to), std::move(from), {});
 }
 
-Result CopyBuffer(const Writer& to, const Reader& from, AnyBuffer buffer) {
+Result CopyBuffer(Writer to, Reader from, AnyBuffer buffer) {
   if (buffer.data() != nullptr && buffer.empty()) {
     throw Panic("empty buffer in CopyBuffer");
   }
@@ -248,12 +253,14 @@ Result CopyBuffer(const Writer& to, const Reader& from, AnyBuffer buffer) {
   return internal::CopyThroughBuffer(to, from, buffer);
 }
 
-Result CopyN(const Writer& to, const Reader& from, int64_t n) {
-  Result result = Copy(to, LimitReader(from, n));
+Result CopyN(Writer to, Reader from, int64_t n) {
+  Result result = Copy(std::move(to), LimitReader(std::move(from), n));
   if (std::cmp_equal(result.n, n)) return {result.n};
   if (n > 0) result.err.Update(Eof);
   return result;
 }
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 Result LimitedReader::Read(AnyBuffer buffer) {
   if (N <= 0) return {0, Eof};
@@ -288,7 +295,7 @@ Writer MultiWriter(std::vector<Writer> writers) {
 }
 
 ReadCloser NopCloser(Reader reader) {
-  if (reader && StreamAccess::Of(reader)->writes_to) {
+  if (reader && Owned(reader).writes_to) {
     return UnclosedWriterTo{{std::move(reader)}};
   }
   return Unclosed{std::move(reader)};
@@ -312,7 +319,7 @@ Result Buffer::WriteTo(const Writer& to) const {
 
 // It does not read in place, for the same reason.
 Result Buffer::ReadFrom(const Reader& from) const {
-  return internal::CopyThroughBuffer(*this, from);
+  return internal::CopyThroughBuffer(*this, Reader(from), {});
 }
 
 void Buffer::Truncate(size_t n) const {

@@ -44,17 +44,16 @@ struct DiscardWriter {
   bool operator==(const DiscardWriter&) const = default;
 };
 
+template <>
+inline constexpr bool kSelfContained<DiscardWriter> = true;
+
 // A Write whose short count is always an error.
 IoResult WriteAll(const StreamWriter& to, std::string_view data);
 
 // io::Copy by the source's WriteTo or the sink's ReadFrom, if there is either.
+// The caller keeps both handles as they are until it returns.
 std::optional<IoResult> CopyByOwnMethod(const StreamWriter& to,
                                         const StreamReader& from);
-
-// io::Copy by Read and Write alone, for a WriteTo or ReadFrom that has no
-// better way. It allocates if `buffer` is empty.
-IoResult CopyThroughBuffer(const StreamWriter& to, const StreamReader& from,
-                           std::span<char> buffer = {});
 
 // Bytes that a std::string parameter does not take by itself.
 template <typename T>
@@ -140,24 +139,55 @@ inline constexpr int SeekStart = 0;
 inline constexpr int SeekCurrent = 1;
 inline constexpr int SeekEnd = 2;
 
+}  // namespace gort::io
+
+namespace gort::internal {
+
+IoResult FillAtLeast(auto& object, std::span<char> buffer, size_t min) {
+  if (min > buffer.size()) return {0, io::ErrShortBuffer};
+  size_t total = 0;
+  while (total < min) {
+    const auto [n, err] = CheckedRead(object, buffer.subspan(total));
+    total += n;
+    if (err.ok() || total >= min) continue;
+    if (total > 0 && err == io::Eof) return {total, io::ErrUnexpectedEof};
+    return {total, err};
+  }
+  return {total};
+}
+
+// A handle of a type of its own, such as a Conn.
+template <typename T>
+concept TypedReader =
+    !kIsStreamHandle<T> && HasRead<const T> && std::copy_constructible<T>;
+
+}  // namespace gort::internal
+
+namespace gort::io {
+
 // Reads until `buffer` has `min` bytes, and then reports no error. If the
 // stream ends sooner, the error is Eof after no bytes and ErrUnexpectedEof
 // after some. A `min` that does not fit gives ErrShortBuffer.
-Result ReadAtLeast(const Reader& reader, AnyBuffer buffer, size_t min);
-Result ReadFull(const Reader& reader, AnyBuffer buffer);
+Result ReadAtLeast(Reader reader, AnyBuffer buffer, size_t min);
+Result ReadFull(Reader reader, AnyBuffer buffer);
+// The same, without the allocation of making a Reader.
+template <internal::TypedReader Source>
+Result ReadFull(Source source, AnyBuffer buffer) {
+  return internal::FillAtLeast(source, buffer, buffer.size());
+}
 
 // Reads to the end. To keep what came before an error, Copy to a Buffer.
-absl::StatusOr<std::string> ReadAll(const Reader& reader);
+absl::StatusOr<std::string> ReadAll(Reader reader);
 
 // Copies to the end of `from`, which is no error. The count is of bytes
 // written. If the object in `from` has a WriteTo method, that does the work;
 // or else the ReadFrom of the object in `to`, if it has one.
-Result Copy(const Writer& to, const Reader& from);
+Result Copy(Writer to, Reader from);
 // The same, with `buffer` in place of one that Copy would allocate. `{}` is
 // Go's nil, and any other empty buffer panics.
-Result CopyBuffer(const Writer& to, const Reader& from, AnyBuffer buffer);
+Result CopyBuffer(Writer to, Reader from, AnyBuffer buffer);
 // Copies `n` bytes, and reads no more than that. Eof if there are fewer.
-Result CopyN(const Writer& to, const Reader& from, int64_t n);
+Result CopyN(Writer to, Reader from, int64_t n);
 
 inline Result WriteString(const Writer& to, AnyBytes text) {
   return to.Write(text);
@@ -325,6 +355,10 @@ class Buffer {
   // Whether the two are one buffer.
   bool operator==(const Buffer&) const = default;
 
+  // Copy must not bypass the methods of a class that derives from this one.
+  using WriteToOwner = Buffer;
+  using ReadFromOwner = Buffer;
+
  private:
   std::shared_ptr<internal::ByteQueue> queue_;
 };
@@ -381,5 +415,8 @@ class PipeWriter {
 };
 
 }  // namespace gort::io
+
+template <>
+inline constexpr bool gort::internal::kSelfContained<gort::io::Buffer> = true;
 
 #endif  // GORT_IO_IO_H_

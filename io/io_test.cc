@@ -230,6 +230,41 @@ TEST(Copy, PrefersWriteToAndThenReadFrom) {
   EXPECT_EQ(calls(bufio::NewWriter(erased), Fixed{1}), "ReadFrom ");
 }
 
+TEST(Copy, DoesNotBypassTheMethodsOfADerivedClass) {
+  struct Halving : io::Buffer {
+    io::Result Read(std::span<char> buffer) const {
+      const auto [n, err] = Buffer::Read(buffer);
+      return {n / 2, err};
+    }
+    io::Result Write(std::string_view data) const {
+      WriteString(data.substr(0, data.size() / 2));
+      return {data.size()};
+    }
+  };
+  const Halving from, to;
+  from.WriteString("abcdefgh");
+  EXPECT_EQ(Describe(io::Copy(to, from)), "4 ");
+  EXPECT_EQ(to.String(), "ab");
+}
+
+TEST(Handle, ACallOutlivesItsHandle) {
+  struct Dropping {
+    io::Result Read(std::span<char> buffer) {
+      *handle = nullptr;
+      return {text.copy(buffer.data(), 1),
+              ++calls == 2 ? io::Eof : absl::OkStatus()};
+    }
+    io::Reader* handle;
+    std::string text = std::string(100, 'x');
+    int calls = 0;
+  };
+  io::Reader reader = Dropping{&reader};
+  char byte[1];
+  EXPECT_EQ(Describe(reader.Read(byte)), "1 ");
+  reader = Dropping{&reader};
+  EXPECT_EQ(Describe(io::Copy(io::Discard, reader)), "2 ");
+}
+
 TEST(Copy, UsesTheCallersBuffer) {
   char room[3];
   Cramped sink{9};

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "gort/chan/chan.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/io/io.h"
 #include "gort/sync/mutex.h"
 
@@ -64,7 +65,8 @@ class PipeState {
   const Chan<size_t> answers_ = MakeChan<size_t>(1);
   const Chan<Unit> closed_ = MakeChan<Unit>();
 
-  sync::Mutex mu_;           // Guards what follows.
+  // Guards what follows. A sync::Mutex could move Close to another thread.
+  std::mutex mu_;
   absl::Status reasons_[2];  // Why each End was closed; OK while it is open.
 };
 
@@ -73,7 +75,7 @@ class PipeState {
 namespace gort::io {
 
 using ::gort::internal::PipeState;
-using ::gort::internal::StateOf;
+using ::gort::internal::Retain;
 
 std::pair<PipeReader, PipeWriter> Pipe() {
   std::pair<PipeReader, PipeWriter> ends;
@@ -85,22 +87,22 @@ std::pair<PipeReader, PipeWriter> Pipe() {
 // blocks, or destroyed by a goroutine that it wakes.
 
 Result PipeReader::Read(AnyBuffer buffer) const {
-  return StateOf(std::shared_ptr(state_)).Read(buffer);
+  return Retain(state_)->Read(buffer);
 }
 
 absl::Status PipeReader::CloseWithError(absl::Status err) const {
   err.Update(ErrClosedPipe);
-  StateOf(std::shared_ptr(state_)).Close(PipeState::kReader, std::move(err));
+  Retain(state_)->Close(PipeState::kReader, std::move(err));
   return absl::OkStatus();
 }
 
 Result PipeWriter::Write(AnyBytes data) const {
-  return StateOf(std::shared_ptr(state_)).Write(data);
+  return Retain(state_)->Write(data);
 }
 
 absl::Status PipeWriter::CloseWithError(absl::Status err) const {
   err.Update(Eof);
-  StateOf(std::shared_ptr(state_)).Close(PipeState::kWriter, std::move(err));
+  Retain(state_)->Close(PipeState::kWriter, std::move(err));
   return absl::OkStatus();
 }
 

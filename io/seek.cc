@@ -114,6 +114,12 @@ class Text {
 };
 
 }  // namespace
+}  // namespace gort::io
+
+template <>
+inline constexpr bool gort::internal::kSelfContained<gort::io::Text> = true;
+
+namespace gort::io {
 
 StringReader& StringReader::operator=(Reader other) {
   internal::StreamAccess::Of(*this) =

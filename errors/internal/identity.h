@@ -4,11 +4,20 @@
 #ifndef GORT_ERRORS_INTERNAL_IDENTITY_H_
 #define GORT_ERRORS_INTERNAL_IDENTITY_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/status.h"
 
 namespace gort::internal {
+
+// FNV-1a, going on from `hash`.
+constexpr uint64_t HashText(const char* text, uint64_t hash) {
+  for (; text != nullptr && *text != '\0'; ++text) {
+    hash = (hash ^ static_cast<uint8_t>(*text)) * 0x100000001B3;
+  }
+  return hash;
+}
 
 // A constant that converts to an absl::Status, and compares with one. Unlike a
 // global Status it needs no initialization, and no count that all Ps share.
@@ -18,10 +27,11 @@ struct StatusConstant {
   // Go's `==`: false for an error that only wraps this one.
   bool Equals(const absl::Status& status) const;
 
-  friend bool operator==(const absl::Status& status, StatusConstant constant) {
+  friend bool operator==(const absl::Status& status,
+                         const StatusConstant& constant) {
     return !status.ok() && constant.Equals(status);
   }
-  friend bool operator==(StatusConstant a, StatusConstant b) {
+  friend bool operator==(const StatusConstant& a, const StatusConstant& b) {
     return absl::Status(a) == b;
   }
 
@@ -30,6 +40,10 @@ struct StatusConstant {
   // The identity, the same in every process: Go's name, such as "io.EOF".
   // Without one, the code and the message are the identity.
   const char* name = nullptr;
+  // Tells constants apart quickly. An address would not do, since the library
+  // that holds a constant may be unloaded.
+  uint64_t hash =
+      HashText(name, HashText(message, static_cast<uint64_t>(code)));
 };
 
 // The constants of package os that errors::FromErrno's errors match.

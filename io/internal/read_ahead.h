@@ -58,6 +58,11 @@ struct BufferedReader : ReadAhead {
     return {Deliver(Take(buffer.size())).copy(buffer.data(), buffer.size())};
   }
 
+  size_t DeliverRune(size_t size) {
+    Deliver(Take(size));
+    return last_rune_size = static_cast<unsigned>(size);
+  }
+
   void ForbidUnread() {
     last_byte = kNoByte;
     last_rune_size = 0;

@@ -80,20 +80,31 @@ concept HasWriteAt =
       { object.WriteAt(data, offset) } -> std::convertible_to<IoResult>;
     };
 // A class that names itself as `WriteToOwner` keeps its WriteTo from classes
-// that derive from it, whose own Read that method would bypass.
+// that derive from it, whose own Read that method would bypass. `ReadFromOwner`
+// does the same for ReadFrom and Write.
 template <typename T>
-concept InheritsWriteTo = requires {
-  typename T::WriteToOwner;
-} && !std::same_as<typename T::WriteToOwner, std::remove_cv_t<T>>;
+concept InheritsWriteTo =
+    !std::same_as<typename T::WriteToOwner, std::remove_cv_t<T>> &&
+    std::same_as<decltype(&T::WriteTo), decltype(&T::WriteToOwner::WriteTo)>;
+template <typename T>
+concept InheritsReadFrom =
+    !std::same_as<typename T::ReadFromOwner, std::remove_cv_t<T>> &&
+    std::same_as<decltype(&T::ReadFrom), decltype(&T::ReadFromOwner::ReadFrom)>;
 template <typename T>
 concept HasWriteTo =
     !InheritsWriteTo<T> && requires(T& object, const StreamWriter& to) {
       { object.WriteTo(to) } -> std::convertible_to<IoResult>;
     };
 template <typename T>
-concept HasReadFrom = requires(T& object, const StreamReader& from) {
-  { object.ReadFrom(from) } -> std::convertible_to<IoResult>;
-};
+concept HasReadFrom =
+    !InheritsReadFrom<T> && requires(T& object, const StreamReader& from) {
+      { object.ReadFrom(from) } -> std::convertible_to<IoResult>;
+    };
+
+// Whether T's Read, Write, ReadAt and Seek neither wait nor run a user's code.
+// Nothing can then drop the object during one.
+template <typename T>
+inline constexpr bool kSelfContained = false;
 
 template <typename T, int kMethods>
 concept HasMethods = ((kMethods & kReads) == 0 || HasRead<T>) &&
@@ -150,6 +161,7 @@ class Stream {
   // Copy looks for these two methods whatever the handle's type.
   bool writes_to = false;
   bool reads_from = false;
+  bool self_contained = false;
 };
 
 template <typename T>
@@ -158,6 +170,7 @@ struct StreamOf : Stream {
     type = &typeid(T*);
     writes_to = HasWriteTo<T>;
     reads_from = HasReadFrom<T>;
+    self_contained = kSelfContained<T>;
   }
 
   IoResult Read([[maybe_unused]] std::span<char> buffer) final {
@@ -233,6 +246,18 @@ inline void CheckCount(IoResult& result, size_t size,
     RejectCount(result, invalid);
 }
 
+IoResult CheckedRead(auto& object, std::span<char> buffer) {
+  IoResult result = object.Read(buffer);
+  CheckCount(result, buffer.size(), kInvalidRead);
+  return result;
+}
+
+inline IoResult CheckedWrite(Stream& stream, std::string_view data) {
+  IoResult result = stream.Write(data);
+  CheckCount(result, data.size(), kInvalidWrite);
+  return result;
+}
+
 template <typename T>
 inline constexpr bool kIsStreamHandle = false;
 template <int kMethods>
@@ -240,6 +265,13 @@ inline constexpr bool kIsStreamHandle<StreamHandle<kMethods>> = true;
 
 // The library's own way to the Stream of a handle.
 struct StreamAccess {
+  // A call that may wait takes a reference of its own, so that it outlives a
+  // reassignment of the handle. Panics if that is null.
+  template <int kMethods>
+  static std::shared_ptr<Stream> Hold(const StreamHandle<kMethods>& handle) {
+    return NotNil(handle.stream_)->self_contained ? nullptr : handle.stream_;
+  }
+
   template <int kMethods>
   static std::shared_ptr<Stream>& Of(StreamHandle<kMethods>& handle) {
     return handle.stream_;
@@ -250,6 +282,13 @@ struct StreamAccess {
     return handle.stream_;
   }
 };
+
+// The Stream of a handle that the library owns and never reassigns. Calls on it
+// save the two atomic operations of the handle's own methods.
+template <int kMethods>
+Stream& Owned(const StreamHandle<kMethods>& handle) {
+  return StateOf(StreamAccess::Of(handle));
+}
 
 // Either may be null.
 Sameness CompareStreams(const Stream* a, const Stream* b);
@@ -292,50 +331,50 @@ class StreamHandle {
   IoResult Read(AnyBuffer buffer) const
     requires((kMethods & kReads) != 0)
   {
-    IoResult result = Hold()->Read(buffer);
-    CheckCount(result, buffer.size(), kInvalidRead);
-    return result;
+    const auto held = StreamAccess::Hold(*this);
+    return CheckedRead(*stream_, buffer);
   }
   IoResult Write(AnyBytes data) const
     requires((kMethods & kWrites) != 0)
   {
-    IoResult result = Hold()->Write(data);
-    CheckCount(result, data.size(), kInvalidWrite);
-    return result;
+    const auto held = StreamAccess::Hold(*this);
+    return CheckedWrite(*stream_, data);
   }
   absl::Status Close() const
     requires((kMethods & kCloses) != 0)
   {
-    return Hold()->Close();
+    return Retain(stream_)->Close();
   }
   absl::StatusOr<int64_t> Seek(int64_t offset, int whence) const
     requires((kMethods & kSeeks) != 0)
   {
-    return Hold()->Seek(offset, whence);
+    const auto held = StreamAccess::Hold(*this);
+    return stream_->Seek(offset, whence);
   }
   IoResult ReadAt(AnyBuffer buffer, int64_t offset) const
     requires((kMethods & kReadsAt) != 0)
   {
-    IoResult result = Hold()->ReadAt(buffer, offset);
+    const auto held = StreamAccess::Hold(*this);
+    IoResult result = stream_->ReadAt(buffer, offset);
     CheckCount(result, buffer.size(), kInvalidRead);
     return result;
   }
   IoResult WriteAt(AnyBytes data, int64_t offset) const
     requires((kMethods & kWritesAt) != 0)
   {
-    IoResult result = Hold()->WriteAt(data, offset);
+    IoResult result = Retain(stream_)->WriteAt(data, offset);
     CheckCount(result, data.size(), kInvalidWrite);
     return result;
   }
   IoResult WriteTo(const StreamWriter& to) const
     requires((kMethods & kWritesTo) != 0)
   {
-    return Hold()->WriteTo(to);
+    return Retain(stream_)->WriteTo(to);
   }
   IoResult ReadFrom(const StreamReader& from) const
     requires((kMethods & kReadsFrom) != 0)
   {
-    return Hold()->ReadFrom(from);
+    return Retain(stream_)->ReadFrom(from);
   }
 
   template <typename T>
@@ -355,13 +394,6 @@ class StreamHandle {
   template <int>
   friend class StreamHandle;
   friend StreamAccess;
-
-  // Each call takes a reference of its own, so that one which blocks outlives a
-  // reassignment of the handle.
-  std::shared_ptr<Stream> Hold() const {
-    if (stream_ == nullptr) ThrowNilDereference();
-    return stream_;
-  }
 
   std::shared_ptr<Stream> stream_;
 };
