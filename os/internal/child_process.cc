@@ -128,12 +128,10 @@ absl::StatusOr<pid_t> SpawnWithDescriptors(const ChildOptions& options,
   const std::vector<char*> args = NullTerminated(options.args);
   const std::vector<char*> environment = NullTerminated(options.environment);
   pid_t pid = 0;
-  StartsInProgress().Send({});
   error = Blocking([&] {
     return posix_spawn(&pid, options.path.c_str(), &actions, &attributes,
                        args.data(), environment.data());
   });
-  StartsInProgress().Recv();
   if (error != 0) return errors::FromErrno(error, "");
   return pid;
 }
@@ -163,6 +161,9 @@ time::Duration ToDuration(timeval value) {
 }  // namespace
 
 absl::StatusOr<os::Process> ChildProcess::Start(const ChildOptions& options) {
+  // The turn is taken before any file is held, so a Close never waits for it.
+  StartsInProgress().Send({});
+  const absl::Cleanup end_turn = [] { StartsInProgress().Recv(); };
   std::vector<int> sources;
   const absl::StatusOr<pid_t> pid =
       SpawnWithFiles(options, options.files, sources);
