@@ -24,6 +24,8 @@
 namespace mux {
 namespace {
 
+namespace io = gort::io;
+namespace synctest = gort::synctest;
 using namespace std::chrono_literals;
 using net::Must;
 
@@ -185,7 +187,7 @@ TEST(Mux, OpenWaitsUntilBothSidesHaveClosedAStream) {
 absl::Status Ending(const std::vector<std::array<uint32_t, 3>>& frames) {
   const auto [near, far] = net::Pipe();
   const auto session = Start(near, true);
-  Go([far] { io::Copy(io::Discard, far).err.IgnoreError(); });
+  gort::Go([far] { io::Copy(io::Discard, far).err.IgnoreError(); });
   for (std::array<uint32_t, 3> frame : frames) {
     const bool has_body = Kind{frame[0]} == Kind::kData;
     const std::string body(has_body ? frame[2] : 0, 'x');

@@ -8,7 +8,15 @@
 
 namespace broker {
 
-using namespace gort;
+namespace context = gort::context;
+namespace time = gort::time;
+using gort::Default;
+using gort::Defers;
+using gort::MakeChan;
+using gort::Recv;
+using gort::RecvChan;
+using gort::Select;
+using gort::Send;
 
 Subscription::Subscription(std::string prefix, int buffer,
                            time::Duration patience)

@@ -2,7 +2,6 @@
 // port of ../go, which describes the commands.
 
 #include <chrono>
-#include <iostream>
 #include <map>
 #include <memory>
 #include <set>
@@ -18,13 +17,26 @@
 #include "gort/context/context.h"
 #include "gort/examples/ports/broker/cpp/broker.h"
 #include "gort/gort.h"
+#include "gort/io/bufio.h"
+#include "gort/os/os.h"
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
 
 namespace broker {
 namespace {
 
-using namespace gort;
+namespace bufio = gort::bufio;
+namespace context = gort::context;
+namespace os = gort::os;
+namespace sync = gort::sync;
+namespace time = gort::time;
+using gort::Chan;
+using gort::Defers;
+using gort::Go;
+using gort::MakeChan;
+using gort::Panic;
+using gort::RecvChan;
+using gort::Unit;
 using namespace std::chrono_literals;
 
 using Words = std::span<const std::string>;
@@ -175,10 +187,10 @@ void PlayScript() {
   Player player;
   Defers defer;
   defer.Add([&] { player.Finish(); });
-  std::string text;
-  for (int line = 1; std::getline(std::cin, text); ++line) {
-    const std::vector<std::string> words =
-        absl::StrSplit(text, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+  const bufio::Scanner script = bufio::NewScanner(os::Stdin);
+  for (int line = 1; script.Scan(); ++line) {
+    const std::vector<std::string> words = absl::StrSplit(
+        script.Text(), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
     if (words.empty() || words[0].starts_with("#")) continue;
     const absl::Status err = player.Play(words[0], Words(words).subspan(1));
     if (!err.ok()) absl::PrintF("line %d: %s\n", line, err.message());

@@ -1,12 +1,9 @@
 #include "gort/examples/ports/dirhash/cpp/hash.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <functional>
 #include <memory>
 #include <span>
@@ -14,18 +11,32 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "gort/chan/chan.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
+#include "gort/io/io.h"
+#include "gort/os/os.h"
 #include "gort/sync/sync.h"
 #include "gort/xsync/errgroup.h"
 
 namespace dirhash {
 namespace {
 
-using namespace gort;
+namespace context = gort::context;
+namespace errgroup = gort::errgroup;
+namespace errors = gort::errors;
+namespace io = gort::io;
+namespace os = gort::os;
+namespace sync = gort::sync;
 namespace fs = std::filesystem;
+using gort::Defers;
+using gort::Go;
+using gort::MakeChan;
+using gort::Recv;
+using gort::Select;
+using gort::Send;
+using gort::SendChan;
 
 using Buffer = std::array<unsigned char, 64 << 10>;
 
@@ -39,22 +50,11 @@ absl::Status SendOrQuit(const context::Context& ctx, SendChan<T> out, T value) {
   return absl::OkStatus();
 }
 
-// Go's `fmt.Errorf("%s: %w", name, err)`.
-absl::Status Wrap(const std::string& name, const absl::Status& err) {
-  return absl::Status(err.code(), absl::StrCat(name, ": ", err.message()));
-}
-
-// Go's texts for errno are the C library's in lower case.
-absl::Status Reason(int code) {
-  return absl::UnknownError(
-      absl::AsciiStrToLower(std::generic_category().message(code)));
-}
-
 absl::StatusOr<std::vector<fs::directory_entry>> ReadDir(const fs::path& dir) {
   try {
     return std::vector<fs::directory_entry>(fs::directory_iterator(dir), {});
   } catch (const fs::filesystem_error& error) {
-    return Wrap(dir, Reason(error.code().value()));
+    return errors::FromErrno(error.code().value(), dir.string());
   }
 }
 
@@ -89,21 +89,20 @@ absl::Status Walk(const Hasher& h, const context::Context& parent,
   return group.Wait();
 }
 
-// Plain blocking calls are fine: the other goroutines move to another thread.
+// errors::Unwrap strips the operation and the path from a file's error.
 absl::StatusOr<Entry> HashFile(const Hasher& h, const context::Context& ctx,
                                const std::string& name) {
-  const int file = open((h.root / name).c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return Reason(errno);
+  const absl::StatusOr<os::File> file = os::Open(h.root / name);
+  if (!file.ok()) return errors::Unwrap(file.status());
   std::unique_ptr<Buffer> buffer = buffers.Get();
   Defers defer;  // After `buffer`, which a deferred call uses.
-  defer.Add([&] { close(file); });
   defer.Add([&] { buffers.Put(std::move(buffer)); });
 
   Entry entry = {.path = name, .hash = 0xcbf29ce484222325};
   while (ctx.Err().ok()) {
-    const ssize_t n = read(file, buffer->data(), buffer->size());
-    if (n == 0) return entry;
-    if (n < 0) return Reason(errno);
+    const auto [n, err] = file->Read(*buffer);
+    if (err == io::Eof) return entry;
+    if (!err.ok()) return errors::Unwrap(err);
     if (entry.size += n; entry.size > h.max_size) {
       return absl::OutOfRangeError(
           absl::StrCat("larger than ", h.max_size, " bytes"));
@@ -131,7 +130,7 @@ absl::StatusOr<std::vector<Entry>> Hasher::Run(context::Context parent) const {
     group.Go([&]() -> absl::Status {
       for (const std::string& name : paths) {
         absl::StatusOr<Entry> entry = HashFile(*this, ctx, name);
-        if (!entry.ok()) return Wrap(name, entry.status());
+        if (!entry.ok()) return errors::Wrap(entry.status(), name);
         absl::Status err = SendOrQuit<Entry>(ctx, results, *std::move(entry));
         if (!err.ok()) return err;
       }

@@ -26,7 +26,10 @@
 namespace dirhash {
 namespace {
 
-using namespace gort;
+namespace context = gort::context;
+namespace errgroup = gort::errgroup;
+namespace time = gort::time;
+using gort::Defers;
 using namespace std::chrono_literals;
 
 constexpr char kUsage[] = R"(usage: dirhash [OPTION...] list DIR

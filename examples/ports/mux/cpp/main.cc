@@ -24,7 +24,12 @@
 
 namespace {
 
-using namespace gort;
+namespace bufio = gort::bufio;
+namespace context = gort::context;
+namespace errors = gort::errors;
+namespace io = gort::io;
+namespace net = gort::net;
+using gort::Defers;
 using namespace std::chrono_literals;
 
 mux::Config Config(bool server) {
@@ -33,14 +38,14 @@ mux::Config Config(bool server) {
 
 absl::Status ServeStream(const context::Context& ctx, mux::Session& session,
                          const net::Conn& stream) {
-  stream.SetDeadline(time::Now() + 1min).IgnoreError();
+  stream.SetDeadline(gort::time::Now() + 1min).IgnoreError();
   const bufio::Reader in = bufio::NewReader(stream);
   const auto [service, err] = in.ReadString('\n');
   if (!err.ok()) return errors::Wrap(err, "service");
   if (service == "echo\n") return io::Copy(stream, in).err;
   if (service == "wait\n") {  // Reads no more.
     if (const auto [n, err] = stream.Write("waiting\n"); !err.ok()) return err;
-    Select(Recv(ctx.Done()), Recv(session.Done()));
+    gort::Select(gort::Recv(ctx.Done()), gort::Recv(session.Done()));
     return stream.Write("shutting down\n").err;
   }
   return errors::New("no such service");
@@ -48,9 +53,9 @@ absl::Status ServeStream(const context::Context& ctx, mux::Session& session,
 
 // Lets the streams that have begun finish when `ctx` is done.
 void ServeSession(const context::Context& ctx, const net::Conn& conn,
-                  atomic::Int64& served) {
+                  gort::atomic::Int64& served) {
   const auto session = mux::Session::Start(conn, Config(true));
-  Scoped(ctx, [&](Scope& streams) {
+  gort::Scoped(ctx, [&](gort::Scope& streams) {
     for (;;) {
       const absl::StatusOr<net::Conn> stream = session->Accept(ctx);
       if (!stream.ok()) return;
@@ -68,21 +73,21 @@ void ServeSession(const context::Context& ctx, const net::Conn& conn,
 
 absl::Status Serve(std::string_view address) {
   const auto [ctx, stop] =
-      signal::NotifyContext(context::Background(), SIGINT, SIGTERM);
+      gort::signal::NotifyContext(context::Background(), SIGINT, SIGTERM);
   Defers defer;
   defer.Add(stop);
   const absl::StatusOr<net::Listener> listener = net::Listen("tcp", address);
   if (!listener.ok()) return listener.status();
   context::AfterFunc(ctx, [listener] { listener->Close().IgnoreError(); });
   absl::PrintF("listening on %s\n", listener->Addr().String());
-  atomic::Int64 served;
-  sync::WaitGroup sessions;
+  gort::atomic::Int64 served;
+  gort::sync::WaitGroup sessions;
   for (;;) {
     const absl::StatusOr<net::Conn> conn = listener->Accept();
     if (errors::Is(conn.status(), net::ErrClosed)) break;
     if (!conn.ok()) {
       absl::PrintF("%s\n", conn.status().message());
-      time::Sleep(100ms);
+      gort::time::Sleep(100ms);
       continue;
     }
     sessions.Go(ServeSession, ctx, *conn, std::ref(served));
@@ -104,7 +109,7 @@ absl::Status Call(mux::Session& session, const std::string& service,
 }
 
 absl::Status Echo(const net::Conn& stream, const std::string& text) {
-  sync::WaitGroup writer;
+  gort::sync::WaitGroup writer;
   writer.Go([&] {
     if (stream.Write(text).err.ok()) stream.CloseWrite().IgnoreError();
   });
@@ -117,7 +122,7 @@ absl::Status Echo(const net::Conn& stream, const std::string& text) {
 // Has more streams than may be open, each larger than the window.
 absl::Status EchoMany(mux::Session& session) {
   std::vector<absl::Status> errs(2 * mux::kMaxStreams);
-  sync::WaitGroup calls;
+  gort::sync::WaitGroup calls;
   for (size_t i = 0; i < errs.size(); ++i) {
     calls.Go([&, i] {
       std::string text;
@@ -135,7 +140,7 @@ absl::Status EchoMany(mux::Session& session) {
 absl::Status Stall(mux::Session& session, const net::Conn& stream) {
   const std::string filler(mux::kWindow - std::string_view("wait\n").size(), 0);
   if (const auto [n, err] = stream.Write(filler); !err.ok()) return err;
-  stream.SetWriteDeadline(time::Now() + 100ms).IgnoreError();
+  stream.SetWriteDeadline(gort::time::Now() + 100ms).IgnoreError();
   const auto [n, err] = stream.Write("more");
   absl::PrintF("wrote %d bytes past the window: %s\n", n, err.message());
   if (absl::Status err = EchoMany(session); !err.ok()) return err;
@@ -175,7 +180,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Go's is not buffered.
-  return Main([&] {
+  return gort::Main([&] {
     const absl::Status err = (command == "serve" ? Serve : Try)(argv[2]);
     if (!err.ok()) absl::FPrintF(stderr, "mux: %s\n", err.message());
     return err.ok() ? 0 : 1;

@@ -13,7 +13,8 @@ namespace mux {
 
 std::shared_ptr<Session> Session::Start(net::Conn conn, Config config) {
   std::shared_ptr<Session> session(new Session(std::move(conn), config));
-  Go(&Session::Run, session);  // Keeps the session alive until it has ended.
+  gort::Go(&Session::Run,
+           session);  // Keeps the session alive until it has ended.
   return session;
 }
 
@@ -124,7 +125,7 @@ absl::Status Session::SendLoop() {
 // Goes on after Close, until the peer hangs up: closing a socket with input
 // unread would reset it, and the peer might lose data.
 absl::Status Session::ReceiveLoop() {
-  const io::Reader in = bufio::NewReaderSize(conn_, kWindow);
+  const io::Reader in = gort::bufio::NewReaderSize(conn_, kWindow);
   uint32_t header[3] = {};
   std::string body;
   for (;; body.clear()) {

@@ -26,7 +26,18 @@
 
 namespace mux {
 
-using namespace gort;
+namespace context = gort::context;
+namespace errors = gort::errors;
+namespace net = gort::net;
+namespace sync = gort::sync;
+namespace time = gort::time;
+using gort::Chan;
+using gort::MakeChan;
+using gort::Recv;
+using gort::RecvChan;
+using gort::Select;
+using gort::Send;
+using gort::Unit;
 
 inline constexpr size_t kWindow = 64 << 10;
 inline constexpr size_t kMaxStreams = 64;  // That each side may have open.

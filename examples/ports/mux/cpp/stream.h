@@ -12,6 +12,8 @@
 
 namespace mux {
 
+namespace io = gort::io;
+
 // A net::Conn with CloseWrite. It must be closed.
 class Stream : public net::CustomConn {
  public:
