@@ -6,9 +6,6 @@ set(GORT_core_SOURCES
   chan/internal/selection.cc
   chan/selector.cc
   context/context.cc
-  context/custom.cc
-  context/internal/cancel_node.cc
-  context/internal/deadline_node.cc
   context/internal/node.cc
   debug/debug.cc
   debug/internal/contention.cc
@@ -20,32 +17,19 @@ set(GORT_core_SOURCES
   gort/defers.cc
   gort/gort.cc
   gort/internal/base/environment.cc
-  gort/internal/base/interpose.cc
   gort/internal/base/os.cc
   gort/internal/base/printer.cc
   gort/internal/base/process_state.cc
   gort/internal/base/race.cc
   gort/internal/base/signals.cc
   gort/internal/base/spin_lock.cc
-  gort/internal/base/static_guard.cc
-  gort/internal/base/thread_locks.cc
-  gort/internal/process/deadlock.cc
   gort/internal/process/exit.cc
-  gort/internal/process/exit_hooks.cc
   gort/internal/process/lifecycle.cc
   gort/internal/process/maxprocs.cc
-  gort/internal/process/next_function.cc
-  gort/internal/process/single_copy.cc
-  gort/internal/process/stragglers.cc
   gort/internal/report/caught_exception.cc
-  gort/internal/report/crash.cc
-  gort/internal/report/debuggers.cc
   gort/internal/report/dump.cc
-  gort/internal/report/dwarf.cc
-  gort/internal/report/lock_waits.cc
-  gort/internal/report/overflow.cc
+  gort/internal/report/observers.cc
   gort/internal/report/report.cc
-  gort/internal/report/schedtrace.cc
   gort/internal/report/snapshot.cc
   gort/internal/report/symbols.cc
   gort/internal/report/traceback.cc
@@ -62,10 +46,7 @@ set(GORT_core_SOURCES
   gort/internal/sched/spawn/call.cc
   gort/internal/sched/spawn/locals.cc
   gort/internal/sched/spawn/task.cc
-  gort/internal/sched/stack/address_space.cc
-  gort/internal/sched/stack/guard.cc
   gort/internal/sched/stack/sanitizers.cc
-  gort/internal/sched/stack/scavenger.cc
   gort/internal/sched/stack/stack.cc
   gort/internal/sched/stack/switch_aarch64.S
   gort/internal/sched/stack/switch_x86_64.S
@@ -79,8 +60,7 @@ set(GORT_core_SOURCES
   gort/internal/sched/wait/timer.cc
   gort/panic.cc
   gort/rand.cc
-  interop/internal/awaited_select.cc
-  interop/internal/background_select.cc
+  interop/internal/select.cc
   io/bufio_reader.cc
   io/bufio_scanner.cc
   io/bufio_writer.cc
@@ -100,7 +80,6 @@ set(GORT_core_SOURCES
   net/pipe.cc
   net/ready.cc
   signal/internal/disposition.cc
-  signal/internal/relay.cc
   signal/signal.cc
   sync/cond.cc
   sync/internal/lock_word.cc
@@ -112,12 +91,9 @@ set(GORT_core_SOURCES
   sync/rwmutex.cc
   sync/wait_group.cc
   time/internal/alarm.cc
-  time/internal/channel_alarm.cc
-  time/internal/func_alarm.cc
   time/time.cc
   xsync/errgroup.cc
   xsync/internal/flight.cc
-  xsync/internal/token_bucket.cc
   xsync/rate.cc
   xsync/scope.cc
   xsync/semaphore.cc
@@ -126,7 +102,6 @@ set(GORT_core_SOURCES
 set(GORT_core_HEADERS
   atomic/atomic.h
   atomic/functions.h
-  atomic/internal/operations.h
   atomic/internal/value_core.h
   atomic/value.h
   atomic/word.h
@@ -147,10 +122,6 @@ set(GORT_core_HEADERS
   chan/selector.h
   context/context.h
   context/errors.h
-  context/internal/callback_node.h
-  context/internal/cancel_node.h
-  context/internal/canceler.h
-  context/internal/deadline_node.h
   context/internal/node.h
   context/key.h
   debug/debug.h
@@ -179,21 +150,16 @@ set(GORT_core_HEADERS
   gort/internal/base/ref_ptr.h
   gort/internal/base/signals.h
   gort/internal/base/spin_lock.h
-  gort/internal/base/thread_locks.h
   gort/internal/base/thread_state.h
   gort/internal/base/upcalls.h
+  gort/internal/base/utf8.h
   gort/internal/process/exit.h
   gort/internal/process/lifecycle.h
   gort/internal/process/maxprocs.h
-  gort/internal/process/next_function.h
-  gort/internal/process/stragglers.h
   gort/internal/report/caught_exception.h
   gort/internal/report/dump.h
-  gort/internal/report/dwarf.h
-  gort/internal/report/lock_waits.h
   gort/internal/report/report.h
   gort/internal/report/snapshot.h
-  gort/internal/report/symbols.h
   gort/internal/report/traceback.h
   gort/internal/sched/bubble.h
   gort/internal/sched/events.h
@@ -211,7 +177,6 @@ set(GORT_core_HEADERS
   gort/internal/sched/spawn/spawn.h
   gort/internal/sched/stack/context.h
   gort/internal/sched/stack/stack.h
-  gort/internal/sched/stack/unwind.h
   gort/internal/sched/wait/operation.h
   gort/internal/sched/wait/park.h
   gort/internal/sched/wait/plain_thread.h
@@ -222,9 +187,7 @@ set(GORT_core_HEADERS
   gort/panic.h
   gort/rand.h
   interop/coro.h
-  interop/internal/awaitable.h
-  interop/internal/awaited_select.h
-  interop/internal/background_select.h
+  interop/internal/select.h
   interop/internal/stop_nodes.h
   interop/select_then.h
   interop/stop_token.h
@@ -245,7 +208,6 @@ set(GORT_core_HEADERS
   net/internal/descriptor.h
   net/internal/dial.h
   net/internal/endpoint.h
-  net/internal/handle.h
   net/internal/open_file.h
   net/internal/resolver.h
   net/internal/socket.h
@@ -253,7 +215,6 @@ set(GORT_core_HEADERS
   net/net.h
   net/ready.h
   signal/internal/disposition.h
-  signal/internal/relay.h
   signal/signal.h
   sync/cond.h
   sync/internal/lock_word.h
@@ -271,13 +232,11 @@ set(GORT_core_HEADERS
   sync/wait_group.h
   time/instant.h
   time/internal/alarm.h
-  time/internal/channel_alarm.h
-  time/internal/func_alarm.h
   time/time.h
   time/timeout.h
   xsync/errgroup.h
+  xsync/internal/brief_lock.h
   xsync/internal/flight.h
-  xsync/internal/token_bucket.h
   xsync/rate.h
   xsync/scope.h
   xsync/semaphore.h
@@ -289,6 +248,7 @@ set(GORT_core_ABSEIL
   cord
   core_headers
   fixed_array
+  flat_hash_map
   function_ref
   hash
   status
@@ -299,27 +259,35 @@ set(GORT_core_ABSEIL
 )
 
 set(GORT_gort_SOURCES
-  
+  gort/internal/libc/keys.cc
+  gort/internal/libc/locks.cc
 )
 
 set(GORT_gort_HEADERS
+  gort/internal/libc/next.h
 )
 
 set(GORT_gort_ABSEIL
+  config
 )
 
 set(GORT_os_SOURCES
+  os/exec.cc
+  os/internal/child_process.cc
   os/internal/ring.cc
   os/os.cc
 )
 
 set(GORT_os_HEADERS
+  os/exec.h
+  os/internal/child_process.h
   os/internal/ring.h
   os/os.h
 )
 
 set(GORT_os_ABSEIL
   cleanup
+  cord
   function_ref
   status
   statusor
