@@ -1,4 +1,4 @@
-// A program that depends on a single package gets libc's locks too.
+// A program that depends on single packages gets libc's locks too.
 
 #include "gort/gort.h"
 #include "thread_locks.h"
