@@ -50,8 +50,9 @@ namespace gort::internal {
 
 constinit char key_functions = 0;  // Brings this file into a link.
 
-// A node of a goroutine's list. It is complete before it is linked, and stays
-// until the goroutine ends, so that a signal handler may read the list.
+// A node of a goroutine's list, which is in the order of the keys' numbers. A
+// node is complete before it is linked, and stays until the goroutine ends, so
+// that a signal handler may read the list.
 struct KeyValue {
   KeyValue* next;
   pthread_key_t key;
@@ -132,15 +133,16 @@ GoroutineExtras* OwnExtras() {
   return ThisThread().goroutine->extras.load(std::memory_order_relaxed);
 }
 
-KeyValue* FindNode(pthread_key_t key) {
-  const GoroutineExtras* extras = OwnExtras();
-  KeyValue* node = extras == nullptr ? nullptr : extras->key_values;
-  while (node != nullptr && node->key != key) node = node->next;
-  return node;
+// The link that leads to the node of `key`, or to where that would be.
+KeyValue*& LinkTo(pthread_key_t key) {
+  KeyValue** link = &OwnExtras()->key_values;
+  while (*link != nullptr && (*link)->key < key) link = &(*link)->next;
+  return *link;
 }
 
 // Runs the keys' destructors when its goroutine ends. As POSIX has it, each
-// still sees the other keys' values, and may set more, for a few rounds.
+// still sees the other keys' values, and may set more, for a few rounds. They
+// run in glibc's order, which OpenSSL 4 relies on to free its state.
 struct KeyDestructors {
   ~KeyDestructors() {
     KeyValue*& list = OwnExtras()->key_values;
@@ -160,21 +162,20 @@ struct KeyDestructors {
 constinit GoroutineLocal<KeyDestructors> key_destructors;
 
 void* GetOwnValue(pthread_key_t key) {
-  const KeyValue* node = FindNode(key);
-  return node != nullptr && node->generation == keys[key].generation
-             ? node->value
-             : nullptr;
+  const KeyValue* node = OwnExtras() == nullptr ? nullptr : LinkTo(key);
+  if (node == nullptr || node->key != key) return nullptr;
+  return node->generation == keys[key].generation ? node->value : nullptr;
 }
 
 int SetOwnValue(pthread_key_t key, const void* value) try {
-  KeyValue* node = FindNode(key);
-  if (node == nullptr) {
-    if (OwnExtras() == nullptr || OwnExtras()->key_values == nullptr) {
-      key_destructors.Get();
-    }
-    node = new KeyValue{OwnExtras()->key_values, key};
+  if (OwnExtras() == nullptr || OwnExtras()->key_values == nullptr) {
+    key_destructors.Get();
+  }
+  KeyValue*& node = LinkTo(key);
+  if (node == nullptr || node->key != key) {
+    auto* added = new KeyValue{node, key};
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    OwnExtras()->key_values = node;
+    node = added;
   }
   node->value = const_cast<void*>(value);
   node->generation = keys[key].generation;

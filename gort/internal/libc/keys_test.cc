@@ -1,13 +1,15 @@
-// Which pthread keys follow the goroutine. .ci/libraries has the same for
-// OpenSSL, and for the newest Abseil.
+// Which pthread keys follow the goroutine. .ci/steps/libraries runs this on the
+// newest Abseil too, and tests OpenSSL.
 
 #include <pthread.h>
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/synchronization/internal/create_thread_identity.h"
 #include "absl/synchronization/mutex.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
@@ -29,7 +31,7 @@ using KeyOfGoogleTest = testing::internal::ThreadLocal<T>;
 
 TEST(KeyTest, AbseilsMutexMayBeHeldAcrossAPark) {
   absl::Mutex shared;
-  int count = 0;
+  std::atomic<int> count = 0;  // TSan cannot see into the system's Abseil.
   sync::WaitGroup group;
   for (int i = 0; i < 8; ++i) {
     group.Go([&] {
@@ -49,6 +51,19 @@ TEST(KeyTest, AbseilsMutexMayBeHeldAcrossAPark) {
   }
   group.Wait();
   EXPECT_EQ(count, 80);
+}
+
+// An Abseil that is built with NDEBUG checks no owner, and would pass the
+// above.
+TEST(KeyTest, AbseilTakesEachGoroutineForAThread) {
+  using absl::synchronization_internal::GetOrCreateCurrentThreadIdentity;
+  const WithProcs one(1);
+  OnGoroutine([] {
+    const void* own = GetOrCreateCurrentThreadIdentity();
+    OnGoroutine([&] { EXPECT_NE(GetOrCreateCurrentThreadIdentity(), own); });
+    Migrate();
+    EXPECT_EQ(GetOrCreateCurrentThreadIdentity(), own);
+  });
 }
 
 TEST(KeyTest, AScopedTraceIsItsGoroutinesAlone) {

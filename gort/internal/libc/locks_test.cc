@@ -92,8 +92,13 @@ TEST(ThreadLockTest, LocksOfTheCLibraryTieIt) {
     mtx_unlock(&mutex);
     mtx_destroy(&mutex);
   });
+}
+
+TEST(ThreadLockTest, ALockedStreamTiesIt) {
   ExpectTiedOnlyDuring([] {
     flockfile(stdin);
+    EXPECT_EQ(ftrylockfile(stdin), 0);
+    funlockfile(stdin);
     ExpectThreadIsKept();
     funlockfile(stdin);
   });
@@ -238,6 +243,16 @@ TEST(LoaderTest, AnInitializerOnAGoroutineMayPark) {
   ExpectTiedOnlyDuring(LoadAndUnload);
   ExpectTiedOnlyDuring(LoadAndUnload);
   EXPECT_EQ(calls, 4);
+}
+
+TEST(LoaderTest, ALibrarysOwnLockTiesTheGoroutine) {
+  inside_loader = [] {};
+  void* plugin = dlopen(std::getenv("GORT_TEST_PLUGIN"), RTLD_NOW);
+  ASSERT_NE(plugin, nullptr) << dlerror();
+  auto* const call_under_lock = reinterpret_cast<void (*)(void (*)())>(
+      dlsym(plugin, "GortTestCallUnderLock"));
+  ExpectTiedOnlyDuring([=] { call_under_lock(&ExpectThreadIsKept); });
+  dlclose(plugin);
 }
 
 TEST(LoaderTest, ACallbackOfIteratePhdrMayPark) {
