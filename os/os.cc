@@ -11,6 +11,7 @@
 #include "gort/os/os.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -186,7 +187,6 @@ class FileState final : public net::internal::OpenFile {
 
   absl::Status SetDeadline(Direction direction, time::Time deadline) {
     absl::Status err = descriptor.Control([&](int fd) { Reclassify(fd); });
-    if (err.ok() && on_disk_) return ErrNoDeadline;
     if (err.ok()) err = descriptor.Watch();
     if (errors::Errno(err) == EPERM) return ErrNoDeadline;
     if (err.ok()) err = descriptor.SetDeadline(direction, deadline);
@@ -252,6 +252,12 @@ class FileState final : public net::internal::OpenFile {
       }
       return Blocking(
           [&] { return ::pread(fd, buffer.data(), buffer.size(), offset); });
+    }
+    // Some of the kernel's own files, such as /proc/kmsg, look regular and
+    // empty, but wait for data as a stream does. Any other is always ready.
+    if (!can_ask_cache_ && size_at_open_ == 0 &&
+        net::internal::WouldBlock(fd, POLLIN)) {
+      return -1;
     }
     // io_uring does not lock the position, which a Write or another process may
     // share. So the ring only brings the data into the cache, and read takes it

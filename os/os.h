@@ -141,7 +141,7 @@ class File {
 
   // From `deadline` on, parked and later calls fail with ErrDeadlineExceeded,
   // until it is moved. `time::Time{}` removes it. Pipes, terminals and sockets
-  // have deadlines; a regular file gives ErrNoDeadline.
+  // have deadlines; a file on a disk gives ErrNoDeadline.
   absl::Status SetDeadline(time::Time deadline) const;
   absl::Status SetReadDeadline(time::Time deadline) const;
   absl::Status SetWriteDeadline(time::Time deadline) const;

@@ -228,6 +228,13 @@ TEST(ReadFile, ReadsOneThatReportsNoSize) {
   });
 }
 
+TEST(KernelFile, HasDeadlinesIfItCanBePolled) {
+  const File mounts = Must(Open("/proc/self/mounts"));
+  Must(ReadError(mounts));
+  Must(mounts.SetDeadline(time::Now()));
+  EXPECT_TRUE(errors::Is(ReadError(mounts), ErrDeadlineExceeded));
+}
+
 TEST_F(Files, ManyGoroutinesReadWhatIsNotCached) {
   constexpr size_t kReaders = 600;  // More than the ring holds.
   constexpr size_t kPiece = 5000;

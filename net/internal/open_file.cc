@@ -42,19 +42,6 @@ bool IsTerminalDevice(int fd) {
          device == status.st_rdev;
 }
 
-// Whether a call on `fd` must not be made now. If so, errno says why.
-bool WouldBlock(int fd, short event) {
-  pollfd probe = {.fd = fd, .events = event, .revents = 0};
-  const int ready = ::poll(&probe, 1, 0);
-  if (ready != 0) return ready < 0;
-  // A call in a direction that `fd` is not open for fails at once, though poll
-  // never says so.
-  const int other_way = event == POLLIN ? O_WRONLY : O_RDONLY;
-  if ((::fcntl(fd, F_GETFL) & O_ACCMODE) == other_way) return false;
-  errno = EAGAIN;
-  return true;
-}
-
 // Whether a call with RWF_ flags that has just failed must be made again with
 // fewer. That is so if the kernel or the file does not support one. It is also
 // so if a regular file has taken a standard stream's place and gives EAGAIN,
@@ -70,6 +57,18 @@ Attempt Failed(std::string_view call, absl::Status& error) {
   if (errno == EAGAIN) return Attempt::kBlocked;
   error = errors::FromErrno(errno, call);
   return Attempt::kDone;
+}
+
+bool WouldBlock(int fd, short event) {
+  pollfd probe = {.fd = fd, .events = event, .revents = 0};
+  const int ready = ::poll(&probe, 1, 0);
+  if (ready != 0) return ready < 0;
+  // A call in a direction that `fd` is not open for fails at once, though poll
+  // never says so.
+  const int other_way = event == POLLIN ? O_WRONLY : O_RDONLY;
+  if ((::fcntl(fd, F_GETFL) & O_ACCMODE) == other_way) return false;
+  errno = EAGAIN;
+  return true;
 }
 
 OwnedFd Reopen(int fd) {

@@ -31,6 +31,10 @@ inline constexpr char kAllIo = 0;
 // `error`, which names the `call` unless that is empty.
 Attempt Failed(std::string_view call, absl::Status& error);
 
+// Asks poll about POLLIN or POLLOUT. Returns true, and sets errno, if a call on
+// `fd` must not be made now.
+bool WouldBlock(int fd, short event);
+
 // Opens the same end of the same pipe or terminal again, non-blocking and with
 // flags of its own. Not valid if `fd` is neither, or procfs is absent or
 // refuses.
