@@ -409,19 +409,22 @@ TEST(ElementTest, GoroutinesThatWaitForASlowCopyKeepNoThread) {
       arrived = 0;
       while (arrived < kWaiters) usleep(100);
     }));
+    channel.Close();
   });
   while (arrived < 0) Gosched();
   std::vector<pid_t> threads(kWaiters);
+  std::atomic<int> received = 0;
   sync::WaitGroup group;
   for (pid_t& thread : threads) {
     group.Go([&] {
       thread = gettid();
       ++arrived;
-      EXPECT_EQ(channel.Len(), 1);
+      received += channel.RecvOk().has_value() ? 1 : 0;
     });
   }
   group.Wait();
   sender.join();
+  EXPECT_EQ(received, 1);
   EXPECT_LT(std::unordered_set<pid_t>(threads.begin(), threads.end()).size(),
             size_t{kWaiters / 2});
 }

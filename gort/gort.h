@@ -8,10 +8,13 @@
 //     });
 //   }
 //
-// A goroutine may move to another thread inside any gort call, and nowhere
-// else. `errno`, exceptions in flight and the floating-point rounding mode move
-// with it. A `thread_local` and `pthread_self()` do NOT: use GoroutineLocal, or
-// LockOSThread.
+// A goroutine changes thread only in a call that can wait, or in Gosched. Each
+// header says which of its calls can. `errno`, exceptions in flight and the
+// floating-point rounding mode move with the goroutine. A `thread_local` and
+// `pthread_self()` do NOT: use GoroutineLocal, or LockOSThread. To find out
+// whether a bug is of that kind, run with GODEBUG=threadpergoroutine=1.
+//
+// Calls that can wait: Main, which blocks its plain thread.
 //
 // Everything here, and in gort's other packages, also works from a plain
 // thread, which then sleeps where a goroutine would park.
@@ -95,7 +98,7 @@ int Main(Fn&& fn) {
 
 struct RuntimeOptions {
   // If false, gort installs no signal handler. It then cannot pause a goroutine
-  // that makes no gort call, or stop it at exit; a stack overflow is a plain
+  // that makes no waiting call, or stop it at exit; a stack overflow is a plain
   // SIGSEGV; and SIGQUIT dumps nothing.
   bool handle_signals = true;
   // Called on each thread that will run goroutines, before it runs any, and
@@ -152,7 +155,8 @@ class [[nodiscard]] LockedOSThread {
 // Go, a short one keeps the processor, and a longer one lets other goroutines
 // have it. Any call may block without this. With it, gort need not ask the
 // kernel what the thread is doing, hands off sooner when many calls are long,
-// and never pauses the thread, however long it computes.
+// and never pauses the thread, however long it computes. It returns on the
+// thread that ran `fn`.
 //
 //   const ssize_t n = Blocking([&] { return read(fd, buffer, size); });
 template <typename Fn>
@@ -196,11 +200,11 @@ inline void TrimStack() { internal::TrimCurrentStack(); }
 int64_t SetDefaultStackSize(int64_t bytes);
 
 // Limits the threads that run goroutines, and returns the previous limit,
-// initially 10,000. Each blocked or preempted goroutine holds one. At the limit
-// gort warns once, and other goroutines wait; if every thread is locked to a
-// waiting goroutine, that is a fatal error. Only threads that may be waiting
-// for a parked goroutine's std::mutex or the like can exceed it. Panics unless
-// `n` is positive.
+// initially 10,000. Each goroutine that is blocked in the kernel, preempted or
+// tied to its thread holds one. At the limit gort warns once, and work waits;
+// the last free thread is kept for goroutines that have already started. If
+// work gets no thread for 30 seconds, that is the fatal error "thread
+// exhaustion". Panics unless `n` is positive.
 int SetMaxThreads(int n);
 
 }  // namespace gort

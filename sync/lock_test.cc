@@ -223,7 +223,8 @@ TEST(MutexTest, IsNeverHandedToAWaiterThatLeft) {
 }
 
 // Has a waiter lose to the caller after more than a millisecond, and releases.
-LockWord::Released ReleaseBeforeALoser(LockWord& word, bool loser_leaves) {
+// Returns whether that handed the lock over, which leaves it locked.
+bool ReleaseBeforeALoser(LockWord& word, bool loser_leaves) {
   constexpr auto kReason = internal::WaitReason::kMutexLock;
   for (;;) {
     WaitGroup wg, may_finish;
@@ -241,24 +242,24 @@ LockWord::Released ReleaseBeforeALoser(LockWord& word, bool loser_leaves) {
     AwaitAllBlocked();
     SleepFor(2ms);
     word.Release();
-    std::optional<LockWord::Released> how;
+    std::optional<bool> handed_over;
     if (word.TryAcquire()) {  // Otherwise the waiter won the race.
       loser_leaves ? wg.Wait() : AwaitAllBlocked();
-      how = word.Release();
+      word.Release();
+      handed_over = word.locked();
     }
     may_finish.Done();
     wg.Wait();
-    if (how) return *how;
+    if (handed_over.has_value()) return *handed_over;
   }
 }
 
 TEST(LockWordTest, IsHandedToAStarvedWaiterUnlessThatHasLeft) {
   OnGoroutine([] {
     LockWord word;
-    EXPECT_EQ(ReleaseBeforeALoser(word, false),
-              LockWord::Released::kHandedOver);
+    EXPECT_TRUE(ReleaseBeforeALoser(word, false));
     EXPECT_EQ(word.bits, 0u);
-    EXPECT_EQ(ReleaseBeforeALoser(word, true), LockWord::Released::kUnlocked);
+    EXPECT_FALSE(ReleaseBeforeALoser(word, true));
     EXPECT_EQ(word.bits, 0u);
   });
 }

@@ -24,6 +24,7 @@ void Mutex::LockSlow() {
 }
 
 bool Mutex::LockWithin(internal::Nanos timeout) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  internal::GiveWayIfDue();
   return TryLock() ||
          (timeout > 0 && LockBefore(internal::DeadlineAfter(timeout)));
 }
@@ -50,7 +51,7 @@ void Mutex::PrepareToUnlock() {
 void Mutex::UnlockSlow() {
   internal::BubblePoint(internal::Op::kMutexUnlock, this);
   PrepareToUnlock();
-  internal::GiveWayAfterUnlock(internal::Op::kMutexUnlock, this, Release());
+  Release();
 }
 
 }  // namespace gort::sync

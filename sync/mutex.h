@@ -54,7 +54,7 @@ class ABSL_LOCKABLE Mutex {
   // If it is not locked, that is the fatal error "sync: unlock of unlocked
   // mutex".
   void Unlock() ABSL_UNLOCK_FUNCTION() {
-    if (internal::SchedulePointPending() || !TryRelease()) [[unlikely]] {
+    if (internal::InBubble() || !TryRelease()) [[unlikely]] {
       UnlockSlow();
     }
   }
@@ -90,11 +90,11 @@ class ABSL_LOCKABLE Mutex {
   bool LockWithin(internal::Nanos timeout);
   bool LockBefore(internal::Nanos deadline);
   void UnlockSlow();
-  // An unlock in two steps. The second never switches.
+  // An unlock in two steps, for Cond::Wait. The second may run pinned.
   void PrepareToUnlock();
-  internal::LockWord::Released Release() {
+  void Release() {
     internal::RaceHidden hidden;
-    return word_.Release();
+    word_.Release();
   }
 
   internal::LockWord word_;

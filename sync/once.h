@@ -32,7 +32,7 @@ class Once {
   // call that throws or calls Goexit counts: only its own caller sees that.
   template <std::invocable Fn>
   void Do(Fn&& fn) {
-    if (!internal::SchedulePointPending() && IsDone()) [[likely]] {
+    if (!internal::InBubble() && IsDone()) [[likely]] {
       return;
     }
     if (!Begin()) return;

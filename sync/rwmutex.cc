@@ -109,19 +109,13 @@ void RWMutex::Unlock() {
   if (!IsWriteLocked()) internal::Fatal("sync: Unlock of unlocked RWMutex");
   internal::NoteHeld(this, -1);
   internal::RaceRelease(writer_edge());
-  internal::GiveWayAfterUnlock(internal::Op::kRWMutexUnlock, this, Release());
-}
-
-LockWord::Released RWMutex::Release() {
   internal::RaceHidden hidden;
   // They sleep until the word is released, since any of them may free it.
   WakeList admitted;
-  for (;;) {
+  do {
     if ((word_.bits.load() & kReadersParked) != 0) AdmitReaders(admitted);
     internal::ChaosPoint();
-    const LockWord::Released how = word_.Release();
-    if (how != LockWord::Released::kRefused) return how;
-  }
+  } while (!word_.Release());
 }
 
 void RWMutex::AdmitReaders(WakeList& admitted) {
@@ -184,7 +178,6 @@ void RWMutex::RUnlockSlow() {
   internal::BubblePoint(internal::Op::kRWMutexRUnlock, this);
   internal::NoteHeld(this, -1);
   LeaveCount();
-  internal::GiveWayAfterUnlock(internal::Op::kRWMutexRUnlock, this);
 }
 
 void RWMutex::FinishLeaving(uint64_t before) {

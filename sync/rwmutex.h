@@ -62,7 +62,7 @@ class ABSL_LOCKABLE RWMutex {
   // If it is not locked for reading, that is the fatal error "sync: RUnlock of
   // unlocked RWMutex".
   void RUnlock() ABSL_UNLOCK_FUNCTION() {
-    if (internal::SchedulePointPending()) [[unlikely]] {
+    if (internal::InBubble()) [[unlikely]] {
       RUnlockSlow();
     } else {
       LeaveCount();
@@ -130,7 +130,6 @@ class ABSL_LOCKABLE RWMutex {
   void FinishLeaving(uint64_t before);
   void WakeWriterIfLast(uint64_t before);
   void AdmitReaders(internal::WakeList& admitted);
-  internal::LockWord::Released Release();
 
   internal::LockWord word_;
 };

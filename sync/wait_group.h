@@ -138,7 +138,7 @@ class WaitGroup {
 
   void Change(uint64_t delta) {
     if (Counter(delta) < 0) internal::RaceRelease(this);
-    if (internal::SchedulePointPending() || !TryChange(delta)) [[unlikely]] {
+    if (internal::InBubble() || !TryChange(delta)) [[unlikely]] {
       ChangeSlow(delta);
     }
   }

@@ -121,18 +121,13 @@ void Channel::LockPatiently() {
   } while (!lock_.LockIfSoon());
 }
 
-void Channel::AwaitHolder() {
-  Lock();
-  lock_.Unlock();
-}
-
 void Channel::GiveBack(Box element) {
   if (source_ != nullptr) return source_->TakeBack(std::move(element));
   Operation send = {this, nullptr, nullptr};
   Box::Node* const node = element.Release();
   RaceRelease(node);
   send.edge.Capture();
-  Lock();
+  lock_.Lock();
   Locked locked(*this);
   if (Operation* receiver = receivers_.ClaimFirst()) {
     node->Unbox(receiver->data);
@@ -221,7 +216,7 @@ void Channel::Close(Channel* channel) {
 void Channel::CloseOpen() { CloseIfOpen(); }
 
 bool Channel::CloseIfOpen() {
-  Lock();
+  lock_.Lock();
   Locked locked(*this);
   if (std::exchange(closed_, true)) return false;
   close_edge_.Capture();
@@ -237,7 +232,7 @@ bool Channel::CloseIfOpen() {
 int64_t Channel::Len(Channel* channel) {
   SchedulePoint(Op::kChanLen, channel);
   if (Cap(channel) == 0) return 0;
-  channel->Lock();
+  channel->lock_.Lock();
   const size_t count = channel->count_;
   channel->lock_.Unlock();
   return static_cast<int64_t>(count);

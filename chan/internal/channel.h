@@ -84,8 +84,8 @@ class Channel {
   // Whether a send or a receive would block now. False may also mean that only
   // a select can tell. It writes nothing, so any number of cores can poll.
   [[gnu::always_inline]] static bool SurelyBlocks(Channel* channel, bool send) {
-    return channel != nullptr && !SchedulePointPending() &&
-           channel->ordinary_ && !channel->IsReady(send);
+    return channel != nullptr && !InBubble() && channel->ordinary_ &&
+           !channel->IsReady(send);
   }
 
   // Takes back an element that a receiver could not hand to its caller, as the
@@ -166,11 +166,12 @@ class Channel {
     --count_;
   }
 
-  // For callers that may switch. A large element takes long to move, and a
-  // goroutine that slept for the lock meanwhile would cost a thread.
-  [[gnu::always_inline]] void Lock() {
+  // For an operation that can wait. A large element takes long to move, and a
+  // goroutine that slept for the lock meanwhile would cost a thread, so this
+  // yields instead. The other operations take `lock_` directly.
+  [[gnu::always_inline]] void Lock(bool may_yield = true) {
     if (!lock_.LockIfSoon()) [[unlikely]] {
-      LockPatiently();
+      may_yield ? LockPatiently() : lock_.Lock();
     }
   }
   void LockPatiently();
@@ -191,12 +192,9 @@ class Channel {
   // what it has gone on to read, so this first waits for any holder.
   bool IsReady(bool send) {
     const RaceHidden hidden;
-    if (lock_.IsLocked()) [[unlikely]] {
-      AwaitHolder();
-    }
+    lock_.AwaitUnlocked();
     return LooksReady(send);
   }
-  void AwaitHolder();
   // Acquire: shows the caller what preceded the close.
   bool IsDrained() const {
     return (readiness_.load(std::memory_order_acquire) & kDrained) != 0;

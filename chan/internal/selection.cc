@@ -47,6 +47,8 @@ class Selection {
   }
 
  private:
+  bool can_wait() const { return default_index_ == kNoDefault; }
+
   Choice Chosen(const Operation& operation, Outcome outcome) const {
     return {static_cast<int>(&operation - operations_.data()),
             Conclude(operation, outcome)};
@@ -114,7 +116,7 @@ class Selection {
     return earliest;
   }
 
-  [[gnu::always_inline]] static Outcome Attempt(Operation& operation) {
+  [[gnu::always_inline]] Outcome Attempt(Operation& operation) {
     if (operation.limit != nullptr) return Outcome::kDone;
     Channel& channel = *operation.channel;
     // Many may be watching for one close, so that takes no lock.
@@ -123,7 +125,7 @@ class Selection {
     }
     operation.edge.Capture();
     ChaosPoint();
-    channel.Lock();
+    channel.Lock(can_wait());
     Channel::Locked locked(channel);
     return operation.is_send() ? channel.TrySend(operation, locked)
                                : channel.TryReceive(operation, locked);
@@ -149,7 +151,8 @@ class Selection {
     for (size_t held = 0; held < channels_.size(); ++held) {
       if (channels_[held]->lock_.LockIfSoon()) continue;
       for (Channel* channel : channels_.first(held)) channel->Unlock();
-      channels_[held]->AwaitHolder();
+      channels_[held]->Lock(can_wait());
+      channels_[held]->lock_.Unlock();
       return false;
     }
     return true;
@@ -270,6 +273,7 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                  int default_index) {
   bool in_bubble = false;
   if (SchedulePointPending()) [[unlikely]] {
+    if (default_index == kNoDefault) GiveWayIfDue();
     in_bubble = InBubble();
     if (in_bubble) NoteCases(operations, default_index);
     SchedulePointSlow(Op::kSelect, nullptr);
@@ -287,7 +291,7 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
 
 Choice Poll(const Operation& operation) {
   const ChannelRef keep =
-      ChannelRef::Share(SchedulePointPending() ? operation.channel : nullptr);
+      ChannelRef::Share(InBubble() ? operation.channel : nullptr);
   std::array<Operation, 2> operations = {operation, {}};
   std::array<Channel*, 2> scratch;
   return RunSelect(operations, scratch.data(), /*default_index=*/1);

@@ -10,6 +10,7 @@
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/sema.h"
@@ -167,37 +168,41 @@ bool LockWord::Acquire(WaitReason reason, Nanos deadline) {
   return Contender(*this, reason).Acquire(deadline);
 }
 
-LockWord::Released LockWord::Release() {
-  if (TryReleaseQuietly()) return Released::kUnlocked;
+bool LockWord::Release() {
+  if (TryReleaseQuietly()) return true;
   ChaosPoint();
   WakeList woken;
   SemaQueue queue(this);
   uint64_t state = bits.load();
   do {
-    if ((state & kReadersParked) != 0) return Released::kRefused;
+    if ((state & kReadersParked) != 0) return false;
     ChaosPoint();
   } while (!bits.compare_exchange_weak(state, AfterRelease(state, queue)));
-  if (NobodyToWake(state) || queue.empty()) return Released::kUnlocked;
+  if (NobodyToWake(state) || queue.empty()) return true;
 
   auto& first = static_cast<LockWaiter&>(queue.PopFront());
   woken.Add(first);
   if ((state & kStarving) == 0) {
     queue.SetHolder(std::nullopt);
-    return Released::kUnlocked;
+    return true;
   }
   first.message = kHeir;
   queue.SetHolder(HolderIn(first.hold));
-  return Released::kHandedOver;
+  return true;
 }
 
-void GiveWayAfterUnlock(Op operation, const void* object,
-                        LockWord::Released how) {
-  if (InBubble()) return;  // The bubble had its schedule point on entry.
-  if (how == LockWord::Released::kHandedOver) {
-    YieldToWoken();
-  } else {
-    SchedulePoint(operation, object);
+// Outside a bubble the wait holds on to its thread, because no call of a
+// container changes thread. Sysmon sees a long wait as one for a futex, and so
+// gives the P to a paused thread first, which is most likely the holder.
+void LockWordHolder::Wait() {
+  if (InBubble()) {
+    word_.Acquire(WaitReason::kMutexLock);
+    return;
   }
+  Backoff backoff;
+  do {
+    backoff.Wait();
+  } while (word_.locked() || !word_.TryAcquire());
 }
 
 }  // namespace gort::internal

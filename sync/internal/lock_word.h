@@ -50,8 +50,6 @@ struct LockWord {
   static constexpr uint64_t kHold = kLocked | uint64_t{~HolderTag{0}}
                                                   << kHolderShift;
 
-  enum class Released { kUnlocked, kHandedOver, kRefused };
-
   // The bits of kHold that the caller sets.
   [[gnu::always_inline]] static uint64_t CallersHold() {
     return kLocked | uint64_t{CallerAsHolder()} << kHolderShift;
@@ -89,16 +87,11 @@ struct LockWord {
   }
 
   // Never switches, so the caller may be pinned. The word must be locked.
-  Released Release();
+  // Returns false, and leaves it so, if kReadersParked is set.
+  bool Release();
 
   std::atomic<uint64_t> bits = 0;
 };
-
-// Ends an unlocking call. A goroutine gives way here, not on entry, so that it
-// never waits for a P with the lock in its hands; for the same reason it lets
-// the heir of a hand-over run at once.
-void GiveWayAfterUnlock(Op operation, const void* object,
-                        LockWord::Released how = LockWord::Released::kUnlocked);
 
 // Holds the private lock of a container. Unlike a Mutex, it is no schedule
 // point and orders nothing for the race detector.
@@ -106,7 +99,7 @@ class [[nodiscard]] LockWordHolder {
  public:
   explicit LockWordHolder(LockWord& word) : word_(word) {
     RaceHidden hidden;
-    if (!word_.TryAcquire()) word_.Acquire(WaitReason::kMutexLock);
+    if (!word_.TryAcquire()) Wait();
     NoteHeld(&word_, 1);
   }
   LockWordHolder(const LockWordHolder&) = delete;
@@ -114,12 +107,12 @@ class [[nodiscard]] LockWordHolder {
   ~LockWordHolder() {
     RaceHidden hidden;
     NoteHeld(&word_, -1);
-    if (!word_.TryReleaseQuietly()) {
-      GiveWayAfterUnlock(Op::kMutexUnlock, &word_, word_.Release());
-    }
+    if (!word_.TryReleaseQuietly()) word_.Release();
   }
 
  private:
+  void Wait();
+
   LockWord& word_;
 };
 

@@ -32,7 +32,7 @@ class PoolCore final : Sweepable {
 
   // Null if there is none to be had.
   void* Get() {
-    if (!SchedulePointPending()) [[likely]] {
+    if (!InBubble()) [[likely]] {
       const Visit cache(*this);
       if (cache && cache->size > 0) return cache->objects[--cache->size];
     }
@@ -41,7 +41,7 @@ class PoolCore final : Sweepable {
 
   // Owns `object` unless it throws.
   void Put(void* object) {
-    if (!SchedulePointPending()) [[likely]] {
+    if (!InBubble()) [[likely]] {
       const Visit cache(*this);
       if (cache && cache->size < kCacheSize && SweepRequested()) {
         cache->objects[cache->size++] = object;

@@ -80,7 +80,7 @@ Nanos Now() {
 Nanos RealNow() { return 0; }
 void HeavyFence() { checker::FenceAllThreads(); }
 void Yield() { checker::Spin(); }
-void YieldToWoken() { checker::Spin(); }
+void Backoff::Wait() { checker::Spin(); }
 bool CanSpin() { return checker::Choose(4) == 0; }
 uint32_t RandomBelow(uint32_t bound) { return bound / 4 * checker::Choose(4); }
 

@@ -39,6 +39,10 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted);
 // run, so report misuse with no runtime lock held.
 [[noreturn, gnu::cold]] void Fatal(const char* text);
 
+// In report/. Like `Fatal`, for a program that cannot go on as a whole: prints
+// the stacks of all goroutines.
+[[noreturn]] void ReportDeadlock(const char* text);
+
 // In report/. Keeps the caller's stack, at a throw that will leave `goroutine`.
 void RecordThrow(const Goroutine& goroutine);
 

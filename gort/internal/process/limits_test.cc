@@ -70,17 +70,6 @@ TEST(LimitTest, WorkWaitsAtTheThreadLimit) {
             "gort: the thread limit must be positive");
 }
 
-TEST(LimitTest, LockingEveryThreadIsNamed) {
-  const auto lock_one_of = [](int threads) {
-    return RunProgram([=] {
-      SetMaxThreads(threads);
-      return Main([] { LockOSThread(), Gosched(); });
-    });
-  };
-  EXPECT_TRUE(Has(lock_one_of(1), {"fatal error: thread exhaustion", "[2]"}));
-  EXPECT_TRUE(Has(lock_one_of(2), {"[0]"}));
-}
-
 void RefuseThreads() {
   Refuse(SYS_clone3, EAGAIN);
   Refuse(SYS_clone, EAGAIN);

@@ -9,7 +9,6 @@
 #include "gort/internal/base/environment.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/scheduler.h"
-#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 namespace {
@@ -57,7 +56,8 @@ bool SurplusStillRuns() {
 int ApplyAndWait(int procs, bool chosen) {
   EnsureStarted();
   const int previous = Apply(procs, chosen);
-  for (Backoff backoff; SurplusStillRuns(); backoff.Wait()) GiveWayIfDue();
+  // If the caller is on a surplus P itself, sysmon takes that from it.
+  for (Backoff backoff; SurplusStillRuns();) backoff.Wait();
   return previous;
 }
 

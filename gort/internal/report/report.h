@@ -22,9 +22,6 @@ void CatchFaultsInWalks();
 // At start-up. Makes SIGQUIT a report, unless the program has set its action.
 void ReportOnQuitSignal();
 
-// For sysmon. A fatal error that shows every goroutine.
-[[noreturn]] void ReportDeadlock(const char* text);
-
 // For a thread that is about to exit. Lets a panic that is still unwinding be
 // reported, and so decide the exit code.
 void YieldToReport();

@@ -1,3 +1,4 @@
+#include <limits>
 #include <utility>
 
 #include "gort/internal/base/process_state.h"
@@ -149,6 +150,13 @@ void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
     thread.attention &= ~(kDetached | kYieldRequested);
     SetBubble(thread, nullptr);
   }
+  if (Hinted(kStarved | kLastFreeThread)) {
+    sched.thread_came_free.store(true, std::memory_order_relaxed);
+  }
+  if (machine.on_trial) {
+    SchedulerLock lock;
+    EndTrial(lock, machine);
+  }
 }
 
 void ReleaseProcessorIfAny(SchedulerLock& lock, ThreadState& thread) {
@@ -157,20 +165,13 @@ void ReleaseProcessorIfAny(SchedulerLock& lock, ThreadState& thread) {
 
 // A bound M runs nothing else. Whoever picks its goroutine brings it a P.
 Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
-  const int holders = HoldsThreadLock(thread) ? 1 : 0;
-  {
-    SchedulerLock lock;
+  if (SchedulerLock lock; true) {
     ReleaseProcessorIfAny(lock, thread);
     --sched.awake;
-    sched.waiting_lock_holders += holders;
-    if (++sched.bound_and_waiting == sched.threads || sched.starved)
-      lock.WakeSpawner();
+    if (HoldsThreadLock(thread))
+      sched.latest_lock_holder = thread.machine->bound->id;
   }
   AwaitProcessor(thread);
-  if (holders != 0) {
-    const SchedulerLock lock;
-    --sched.waiting_lock_holders;
-  }
   return *thread.machine->bound;
 }
 
@@ -209,6 +210,15 @@ void RunScheduler(ThreadState& thread) {
       next = &AwaitBoundGoroutine(thread);
     } else if (next == nullptr) {
       next = FindRunnable(thread);
+    }
+    if (next->stack == nullptr) {
+      if (Hinted(kLastFreeThread) && HoldBack(*next)) continue;
+      if (sched.thread_per_goroutine) {
+        // No count of UnlockOSThread undoes this.
+        machine.bind_depth = std::numeric_limits<int>::max() / 2;
+        machine.bound = next;
+        next->bound = &machine;
+      }
     }
     if (next->bound == nullptr || next->bound == &machine) {
       RunFromScheduler(thread, *next);

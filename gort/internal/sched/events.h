@@ -4,11 +4,12 @@
 #ifndef GORT_INTERNAL_SCHED_EVENTS_H_
 #define GORT_INTERNAL_SCHED_EVENTS_H_
 
+#include <atomic>
+#include <cstdint>
+
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/thread_state.h"
-#include <atomic>
-#include <cstdint>
 
 namespace gort::internal {
 
@@ -63,7 +64,6 @@ void EmitToSubscribers(Event event, const Processor* processor,
 
 // Questions about all goroutines at once.
 
-
 // Started and not ended, without the runtime's own.
 int64_t CountGoroutines();
 
@@ -72,7 +72,6 @@ int64_t CountGoroutines();
 bool AllOthersBlocked();
 
 // The scheduler as an observer sees it.
-
 
 // One moment's counts; debug::SchedulerStats explains them.
 struct SchedulerCounts {

@@ -1,5 +1,17 @@
-// The making and ending of threads. Creating one allocates, and so may wait for
-// a paused thread; only the spawner does it, and nobody waits for the spawner.
+// The making of threads, and what happens when no more can be made. Creating a
+// thread allocates, and so may wait for a paused one. Therefore only the
+// spawner does it, ahead of need, and nobody waits for the spawner.
+//
+// Waiters for a library's lock or pool can take every thread, while the
+// goroutine that would release them has none. The limit never gives way, and
+// three rules keep that from being a hang:
+//
+// 1. The last free thread is a reserve. It runs the goroutines that have
+//    started, and holds back new ones, which would most likely block like the
+//    rest. Children of a parked lock holder are exempt: it may wait for them.
+// 2. The blocked threads may be waiting for a new goroutine after all. So the
+//    reserve is waived if no second thread comes free in time.
+// 3. If work gets no thread for 30 seconds, that is Go's fatal error.
 //
 // No thread of the runtime's takes the loader's lock, to start or to run:
 // dlopen holds it across initializers, which may wait for goroutines. So they
@@ -7,16 +19,18 @@
 
 #include "gort/internal/sched/machine.h"
 
+#include <elf.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <new>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -27,6 +41,7 @@
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/hazard.h"
 #include "gort/internal/sched/pin.h"
+#include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
 
@@ -50,6 +65,7 @@ constinit const std::function<void()>* on_machine_start = nullptr;
 using SpawnerTask = void (*)();
 constinit SpawnerTask spawner_task = nullptr;
 constinit sigset_t machine_mask = {};
+constinit size_t stack_size = 0;  // Of a new thread. 0 is libc's default.
 
 // A thread inherits its creator's affinity and priority. The runtime's should
 // have the process's, which are the main thread's, whichever thread starts it.
@@ -85,16 +101,32 @@ class Scheduling {
 // so follow a later `taskset -a`.
 constinit Scheduling process_scheduling;
 
-// Returns 0 or an errno.
+// An M's own stack runs only the scheduler, but libc also puts the thread's
+// thread-locals there. Where address space is short, it gets little more.
+size_t ThreadStackSize() {
+  constexpr size_t kAmpleAddressSpace = size_t{1} << 40;
+  if (AddressSpace() >= kAmpleAddressSpace) return 0;
+  size_t size = 256 << 10;
+  ForEachSegment([&](const LoadedSegment& segment) {
+    if (segment.type == PT_TLS) size += segment.size;
+  });
+  return size;
+}
+
+// The thread starts with every signal blocked. Returns 0 or an errno.
 int CreateThread(void* (*run)(void*), void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  if (stack_size != 0) pthread_attr_setstacksize(&attributes, stack_size);
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread{};
-  const int error = pthread_create(&thread, nullptr, run, argument);
+  const int error = pthread_create(&thread, &attributes, run, argument);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error == 0) pthread_detach(thread);
+  pthread_attr_destroy(&attributes);
   return error;
 }
 
@@ -152,6 +184,7 @@ void Retire(SchedulerLock& lock, ThreadState& thread) {
   Machine& machine = *std::exchange(thread.machine, nullptr);
   thread.attention = 0;
   thread.light_hazard = nullptr;
+  EndTrial(lock, machine);
   machine.alive = false;
   --sched.threads;
   --sched.awake;
@@ -212,8 +245,9 @@ int AddMachine(void* (*run)(void*)) {
   Machine& machine = NewMachine();
   if (const SchedulerLock lock; true) ++sched.starting;
   const int error = CreateThread(run, &machine);
+  const SchedulerLock lock;
+  sched.refusal = error;
   if (error != 0) {
-    const SchedulerLock lock;
     --sched.starting;
     sched.unused_machines.PushBack(machine);
   }
@@ -231,20 +265,12 @@ int AddMachine(void* (*run)(void*)) {
     }
     bool wanted = false;
     bool starved = false;
-    bool stuck = false;
     int limit = 0;
     if (const SchedulerLock lock; true) {
       limit = sched.max_threads;
       wanted = sched.WantsSpareMachine();
-      starved = sched.starved && sched.threads + sched.starting >= limit;
-      stuck = sched.bound_and_waiting >= limit && sched.starting == 0 &&
-              sched.bound_and_waiting == sched.threads &&
-              sched.waiting_lock_holders == 0 && !sched.stopped;
-    }
-    if (stuck) {
-      Fatal(
-          "thread exhaustion: every thread that gort::SetMaxThreads allows is "
-          "locked to a goroutine");
+      starved =
+          (sched.starved || !sched.held_back.empty()) && sched.AtThreadLimit();
     }
     const int error = wanted ? AddMachine(&RunMachine) : 0;
     if (wanted) refusals = error != 0 ? refusals + 1 : 0;
@@ -264,7 +290,82 @@ int AddMachine(void* (*run)(void*)) {
   }
 }
 
+[[noreturn]] void ReportExhaustion(int threads, int refusal) {
+  std::array<char, 320> text;
+  if (refusal == 0) {
+    std::snprintf(text.data(), text.size(),
+                  "thread exhaustion: goroutines cannot run, since all threads "
+                  "are taken at the %d-thread limit (gort::SetMaxThreads)",
+                  threads);
+  } else {
+    std::snprintf(text.data(), text.size(),
+                  "thread exhaustion: goroutines cannot run, since all %d "
+                  "threads are taken and the system refuses another: %s (%s)",
+                  threads, strerrordesc_np(refusal), kThreadLimits);
+  }
+  ReportDeadlock(text.data());
+}
+
 }  // namespace
+
+bool HoldBack(Goroutine& goroutine) {
+  SchedulerLock lock;
+  if (!sched.LacksSpareThread() ||
+      (goroutine.parent_id != 0 &&
+       goroutine.parent_id == sched.latest_lock_holder)) {
+    return false;
+  }
+  if (sched.held_back.empty()) lock.WakeSpawner();
+  sched.held_back.PushBack(goroutine);
+  return true;
+}
+
+void WatchThreadShortage(Nanos now) {
+  // When threads were last plentiful, and when work last could get one.
+  static Nanos plentiful_at = now;
+  static Nanos served_at = now;
+  static Nanos rescued_at = 0;
+  static int64_t released = 0;
+  const bool any_local_work = AnyLocalWork();
+  int threads = 0;
+  int refusal = 0;
+  {
+    SchedulerLock lock;
+    const bool can_grow = !sched.AtThreadLimit() && sched.refusal == 0;
+    const bool some_left = sched.held_back.popped() != released;
+    released = sched.held_back.popped();
+    if (can_grow || sched.FreeThreads() > 1 ||
+        (some_left && !sched.reserve_waived)) {
+      plentiful_at = now;
+    }
+    // A few blocked threads are no crowd round a lock: the limit is just low.
+    const int blocked = sched.threads - sched.running_processors -
+                        sched.FreeThreads() + sched.spinning -
+                        sched.paused_count;
+    sched.reserve_waived =
+        now - plentiful_at >=
+        (blocked < 3 ? 2 * kSlice : sched.exhaustion_delay / 3);
+    if (!sched.held_back.empty() &&
+        (sched.reserve_waived || sched.FreeThreads() > 1)) {
+      ReleaseHeldBack(lock);
+      StartSpinner(lock);
+    }
+    if (sched.starved && !can_grow && now - rescued_at >= kSlice) {
+      rescued_at = now;
+      ResumeLockHolder(lock);
+    }
+    const bool work_waits = any_local_work || !sched.global.empty() ||
+                            !sched.urgent.empty() || !sched.held_back.empty();
+    if (sched.thread_came_free.exchange(false) || can_grow || !work_waits ||
+        sched.stopped || !(sched.starved || !sched.held_back.empty())) {
+      served_at = now;
+    }
+    if (now - served_at < sched.exhaustion_delay) return;
+    threads = sched.threads;
+    refusal = sched.AtThreadLimit() ? 0 : sched.refusal;
+  }
+  ReportExhaustion(threads, refusal);
+}
 
 // The Machine is not reused, since the thread keeps its signal stack.
 void BecomePlainThread() {
@@ -305,6 +406,8 @@ void StartMachines(const std::function<void()>& on_start,
   if (on_start) on_machine_start = new std::function(on_start);
   RaceRelease(&on_machine_start);
   spawner_task = each_second;
+  stack_size = ThreadStackSize();
+  sched.thread_per_goroutine = DebugSetting("threadpergoroutine", 0) != 0;
   process_scheduling.CopyFromMainThread();
   // As in any pool, the threads inherit the mask of the one that starts them.
   // They need the signals that report an overflow and pause a spinner.

@@ -64,6 +64,9 @@ struct alignas(kCacheLine) Machine {
   int pause_timer = -1;               // The kernel's id, if it granted one.
   std::byte* signal_stack = nullptr;  // gsignal.
 
+  // Set when the pause timer is started, and cleared by its signal.
+  std::atomic<bool> pause_timer_runs = false;
+
   // Under the scheduler's lock. The M itself reads `spinning` without it, as
   // others write that only while it sleeps.
   bool alive = false;
@@ -71,6 +74,11 @@ struct alignas(kCacheLine) Machine {
   ListLinks<Machine> links;  // Idle, paused or unused.
   int64_t ticket = 0;        // While paused: its place in the global queue.
   Machine* next_of_all = nullptr;
+  // Its goroutine is on trial, as policy.h explains. The M itself reads
+  // `on_trial` without the lock.
+  std::atomic<bool> on_trial = false;
+  bool trial_is_urgent = false;
+  Nanos time_on_trial = 0;
 
   // A sleeping M is handed a P here, and then woken.
   std::atomic<Processor*> given = nullptr;
@@ -95,6 +103,13 @@ struct alignas(kCacheLine) Machine {
 // `each_second`, which unlike sysmon's work may allocate.
 void StartMachines(const std::function<void()>& on_start,
                    void (*each_second)());
+
+// For g0, before it starts `goroutine` on what may be the last free thread.
+// Returns true if the goroutine was set aside instead; see machine.cc.
+bool HoldBack(Goroutine& goroutine);
+
+// For each tick of sysmon's: sees that a shortage of threads is never a hang.
+void WatchThreadShortage(Nanos now);
 
 // For a goroutine that has called exit, and so will never return. It ends for
 // the scheduler, and its thread goes on as a plain one, on the same stack.

@@ -31,7 +31,8 @@ constinit char timer_tag = 0;
 // the handler. It keeps these system calls from under the scheduler's lock.
 constinit SpinLock timer_lock;
 
-void StartTimer(const Machine& machine) {
+void StartTimer(Machine& machine) {
+  machine.pause_timer_runs = machine.pause_timer >= 0;
   StartSignalTimer(machine.pause_timer, kPauseDelay);
 }
 
@@ -47,12 +48,10 @@ bool Pause(ThreadState& thread, bool again) {
   Machine& machine = *thread.machine;
   if (SchedulerLock lock; !AcquireIdleProcessor(lock, thread)) {
     thread.goroutine->set_status(GoroutineStatus::kRunnable);
-    if (again) {
-      sched.paused.PushFront(machine);
-    } else {
-      machine.ticket = sched.global.pushed();
-      sched.paused.PushBack(machine);
-    }
+    const bool on_trial = machine.on_trial;
+    if (!again) machine.ticket = on_trial ? 0 : sched.global.pushed();
+    again || on_trial ? sched.paused.PushFront(machine)
+                      : sched.paused.PushBack(machine);
     ++sched.paused_count;
   }
   while (thread.processor == nullptr && !AdoptGiven(thread)) {
@@ -79,6 +78,7 @@ void OnSignal(int signal, siginfo_t* info, void* context,
     return;
   }
   if (thread.machine == nullptr) return;
+  thread.machine->pause_timer_runs = false;
   if (thread.pins.get() != 0 || thread.locks.get() != 0) {
     if (ShouldPause(thread) || thread.machine->stack_request != nullptr) {
       StartTimer(*thread.machine);
@@ -127,6 +127,7 @@ void CreatePauseTimer(Machine& machine) {
 
 void DeletePauseTimer(Machine& machine) {
   const SpinLockHolder hold(timer_lock);
+  machine.pause_timer_runs = false;
   if (machine.pause_timer < 0) return;
   syscall(SYS_timer_delete, std::exchange(machine.pause_timer, -1));
 }

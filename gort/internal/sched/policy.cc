@@ -22,19 +22,6 @@ constexpr int kMostOvertakes = 4;
 constexpr Nanos kShortSlice = kSlice * 3 / 10;
 // The debt below which urgent work comes first.
 constexpr Nanos kCredit = kSlice / 10;
-constexpr Nanos kBarTime = 5 * kSlice;
-
-// Relaxed: sysmon writes them, and a P that misses that admits one more.
-std::atomic<Nanos>& BarredUntil(Turn turn) {
-  static constinit std::atomic<Nanos> queued = 0;
-  static constinit std::atomic<Nanos> urgent = 0;
-  return turn == Turn::kUrgent ? urgent : queued;
-}
-
-bool IsBarred(Turn turn) {
-  return Hinted(kAtPausedLimit) &&
-         RealNow() < BarredUntil(turn).load(std::memory_order_relaxed);
-}
 
 // Charges the time since the last call to the slice that has been running.
 void SettleDebt(Processor& processor) {
@@ -47,7 +34,7 @@ void SettleDebt(Processor& processor) {
 }
 
 bool UrgentComesFirst(const Processor& processor) {
-  return processor.debt < kCredit && !IsBarred(Turn::kUrgent);
+  return processor.debt < kCredit && !Hinted(kUrgentBarred);
 }
 
 Goroutine* BeginSlice(Processor& processor, Turn turn, Goroutine* goroutine) {
@@ -131,7 +118,7 @@ Goroutine* Choose(ThreadState& thread) {
   if (UrgentComesFirst(processor)) {
     if (Goroutine* next = TakeUrgent(processor)) return next;
   }
-  if (IsBarred(Turn::kQueued) && GiveToPaused(thread)) return nullptr;
+  if (Hinted(kQueuedBarred) && GiveToPaused(thread)) return nullptr;
   if (processor.until_global-- <= 0 && RingHasHadATurn(processor)) {
     if (Goroutine* next = TakeGlobal(thread);
         next != nullptr || thread.processor == nullptr)
@@ -176,21 +163,34 @@ bool SliceShouldEnd(const Processor& processor, Nanos used, Nanos now) {
     return true;
   const bool urgent =
       Hinted(kUrgentWork) || processor.timers.next() <= now - kTimerNeglect;
-  if (urgent && !IsBarred(Turn::kUrgent)) return used >= kShortSlice;
+  if (urgent && !Hinted(kUrgentBarred)) return used >= kShortSlice;
   return used >= kSlice &&
          (urgent || Hinted(kSharedWork) || !processor.queue.empty());
 }
 
-// A thread that was paused before adds nothing.
-void NotePreemption(SchedulerLock& /*lock*/, const Processor& processor,
-                    Nanos now) {
-  const Turn turn = processor.turn();
-  if (sched.paused_count < Scheduler::kPausedLimit || turn == Turn::kPaused ||
-      turn == Turn::kOutOfOrder)
-    return;
-  std::atomic<Nanos>& until = BarredUntil(turn);
-  until.store(std::max(until.load(std::memory_order_relaxed), now) + kBarTime,
-              std::memory_order_relaxed);
+void NotePreemption(SchedulerLock& lock, const Processor& processor,
+                    Machine& machine) {
+  if (sched.paused.empty()) sched.paused_limit = Scheduler::kPausedLimit;
+  if (sched.paused_count < sched.paused_limit) return EndTrial(lock, machine);
+  if (!machine.on_trial) {
+    // A thread that was paused before adds nothing to their number.
+    const Turn turn = processor.turn();
+    if (turn == Turn::kPaused || turn == Turn::kOutOfOrder) return;
+    machine.on_trial = true;
+    machine.trial_is_urgent = turn == Turn::kUrgent;
+    machine.time_on_trial = 0;
+    ++(machine.trial_is_urgent ? sched.urgent_trials : sched.queued_trials);
+  }
+  machine.time_on_trial += processor.observed.cpu_in_slice;
+  if (2 * machine.time_on_trial * sched.procs > sched.paused_limit * kSlice) {
+    sched.paused_limit *= 2;
+    EndTrial(lock, machine);
+  }
+}
+
+void EndTrial(SchedulerLock& /*lock*/, Machine& machine) {
+  if (!machine.on_trial.exchange(false)) return;
+  --(machine.trial_is_urgent ? sched.urgent_trials : sched.queued_trials);
 }
 
 namespace {

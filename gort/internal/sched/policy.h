@@ -28,12 +28,19 @@
 // ahead of it in its own kind, plus 2S. In Go that work is ahead of it too, so
 // this is about twice its wait there, at worst.
 //
-// The exception. A preempted goroutine that makes no gort call keeps its
-// thread, and nobody can know beforehand which will. So once `kPausedLimit`
-// threads are paused, a kind of work that adds one more is barred for 50 ms, in
-// which the paused threads run. That holds their number at the limit if they
-// finish. If they do not, each kind adds 20 a second: they may all be spinning
-// for a goroutine that has yet to start.
+// The exception. A preempted goroutine that makes no waiting call keeps its
+// thread, and nobody can know beforehand which will. So the paused threads have
+// a limit, at first 128. A goroutine that is preempted beyond it goes *on
+// trial*: it runs ahead of the other paused threads, and its kind of work,
+// queued or urgent, is *barred* from the Ps meanwhile.
+//
+//  - If it finishes, the bar is lifted, and no thread was added.
+//  - If it is still computing after half the time that a round of all paused
+//    threads takes, the limit doubles. The goroutines may be endless, or may be
+//    spinning for one that has yet to start.
+//
+// So tasks that end cost threads in proportion to their length, however many
+// there are, and the trials at most double the time until all have started.
 
 #ifndef GORT_INTERNAL_SCHED_POLICY_H_
 #define GORT_INTERNAL_SCHED_POLICY_H_
@@ -66,7 +73,7 @@ inline bool SliceHasExpired(const Processor& processor) {
                                                        Processor& processor) {
   const Nanos timer = processor.timers.next();
   const Nanos coarse_now = sched.coarse_now.load(std::memory_order_relaxed);
-  if (NeedsAttention(thread, kYieldRequested) ||
+  if (NeedsAttention(thread, kYieldRequested) || Hinted(kLastFreeThread) ||
       (timer <= coarse_now + kTimerHorizon && timer <= RealNow()))
       [[unlikely]] {
     return nullptr;
@@ -92,8 +99,12 @@ void PlaceWoken(ThreadState& thread, Goroutine& goroutine);
 // For sysmon: whether the P's slice, which has lasted `used`, should end.
 bool SliceShouldEnd(const Processor& processor, Nanos used, Nanos now);
 
-// For sysmon: the P was taken from a goroutine that computes on.
-void NotePreemption(SchedulerLock& lock, const Processor& processor, Nanos now);
+// For sysmon: the P was taken from `machine`, whose goroutine computes on.
+void NotePreemption(SchedulerLock& lock, const Processor& processor,
+                    Machine& machine);
+
+// The goroutine on `machine` has stopped computing. Harmless without a trial.
+void EndTrial(SchedulerLock& lock, Machine& machine);
 
 }  // namespace gort::internal
 

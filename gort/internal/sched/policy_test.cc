@@ -159,30 +159,44 @@ TEST(PolicyTest, BusySocketsLeaveHalfOfTheTimeToOthers) {
   EXPECT_LT(served_at_last, kWaiters);
 }
 
-// Whatever wakes them, goroutines that never finish add threads only at the
-// rate that policy.h states.
-TEST(PolicyTest, PausedThreadsAreBoundedWhateverWokeThem) {
+// Each task is several slices long, and a timer starts every other one.
+TEST(PolicyTest, TasksThatFinishCostABoundedNumberOfThreads) {
   if (kRaceDetector) GTEST_SKIP() << "TSan holds signals back";
   constexpr int kLimit = internal::Scheduler::kPausedLimit;
   const WithProcs two(2);
-  std::atomic<bool> stop = false;
+  Occupancy tasks;
+  std::atomic<int> started = 0;
   sync::WaitGroup group;
   for (int i = 0; i < 4 * kLimit; ++i) {
     group.Go([&, i] {
-      time::Sleep(10ms + i * 100us);
-      while (!stop) {
+      if (i % 2 == 0) time::Sleep(10ms + i * 100us);
+      // Without a limit, all would start before the first had finished.
+      if (++started > kLimit + kLimit / 2) return;
+      tasks.During([] { Compute(30 * internal::kMillisecond); });
+    });
+  }
+  group.Wait();
+  EXPECT_LT(tasks.peak(), kLimit + kLimit / 4);
+}
+
+// Go takes two slices for each. Half of them poll, which is no waiting call.
+TEST(PolicyTest, EndlessGoroutinesAllStart) {
+  if (kRaceDetector) GTEST_SKIP() << "TSan holds signals back";
+  constexpr int kCount = 2 * internal::Scheduler::kPausedLimit;
+  const WithProcs two(2);
+  const int64_t before = WholeSlices();
+  const auto idle = MakeChan<int>();
+  std::atomic<int> started = 0;
+  sync::WaitGroup group;
+  for (int i = 0; i < kCount; ++i) {
+    group.Go([&, polls = i % 2 == 0] {
+      for (++started; started < kCount;) {
+        if (polls) idle.TryRecv();
       }
     });
   }
-  while (PausedThreads() < kLimit) usleep(1000);
-  const time::Time began = time::Now();
-  const int paused = PausedThreads();
-  for (const int64_t end = WholeSlices() + 60; WholeSlices() < end;)
-    usleep(1000);
-  const int growth = PausedThreads() - paused;
-  EXPECT_LE(growth, 16 + 2 * (time::Since(began) / 50ms));
-  stop = true;
   group.Wait();
+  EXPECT_LT(WholeSlices() - before, 4 * kCount);
 }
 
 // The lock is one that gort cannot see, so its holder is paused.

@@ -9,11 +9,12 @@
 #ifndef GORT_INTERNAL_SCHED_PREEMPT_H_
 #define GORT_INTERNAL_SCHED_PREEMPT_H_
 
+#include <csignal>
+
 #include "gort/internal/base/clock.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/processor.h"
 #include "gort/internal/sched/scheduler.h"
-#include <csignal>
 
 namespace gort::internal {
 
@@ -22,7 +23,7 @@ void RequestYield(Processor& processor);
 
 // For sysmon: takes every P that has a verdict, unless its thread is pinned.
 // One fence serves them all. Returns whether any was blocked.
-bool RetakeProcessors(Nanos now);
+bool RetakeProcessors();
 
 // For a pinned goroutine without a P: takes an idle one, if there is any.
 bool Reattach(ThreadState& thread);
@@ -47,7 +48,6 @@ void HandOffIfFrequent();
 //
 // The signal comes from a timer on the thread's own CPU clock. That fires only
 // on the way back to user code, so it interrupts no system call.
-
 
 inline constexpr int kPauseSignal = SIGURG;
 
@@ -74,7 +74,6 @@ void SendPauseSignal(Machine& machine);
 // goroutines that block or compute, stands in for Ps that neglect their timers
 // and sockets, and does the housekeeping. It sleeps while the program does.
 
-
 // The upper layers' share of each tick, under sysmon's rules. `quiet` says that
 // no P has run since the last tick. Returns the latest time for the next call.
 using SysmonHook = Nanos (*)(Nanos now, bool quiet);
@@ -83,7 +82,6 @@ void StartSysmon(SysmonHook hook);
 
 // Sysmon's judgement of a running P: whether its goroutine should be asked to
 // yield, or lose the P.
-
 
 // Returns whether a blocked goroutine lost its P to waiting work, in which case
 // more are likely to block soon.

@@ -19,16 +19,19 @@ namespace {
 
 uint32_t Summarize() {
   const auto bit = [](bool on, uint32_t hint) { return on ? hint : 0; };
+  const bool crowded = sched.paused_count >= sched.paused_limit;
   return bit(!sched.global.empty(), kGlobalWork) |
          bit(!sched.urgent.empty(), kUrgentWork) |
          bit(!sched.paused.empty(), kPausedWork) |
-         bit(sched.paused_count >= Scheduler::kPausedLimit, kAtPausedLimit) |
+         bit(crowded, kAtPausedLimit) |
          bit(sched.idle_processors != nullptr && sched.spinning == 0 &&
                  sched.watcher == nullptr && !sched.starved,
              kThiefWanted) |
          bit(sched.idle_processors != nullptr, kIdleProcessor) |
-         bit(sched.starved && sched.waiting_lock_holders > 0,
-             kHolderNeedsThread) |
+         bit(sched.LacksSpareThread(), kLastFreeThread) |
+         bit(sched.starved, kStarved) |
+         bit(crowded && sched.queued_trials > 0, kQueuedBarred) |
+         bit(crowded && sched.urgent_trials > 0, kUrgentBarred) |
          bit(sched.poller != nullptr, kPollerAsleep) |
          bit(sched.running_processors > 1, kOthersRunning) |
          bit(sched.running_processors - sched.spinning > 1, kOthersWorking);
@@ -96,9 +99,10 @@ void Resize(SchedulerLock& lock, int procs) {
   StartSpinnerIfWork(lock);
 }
 
-Goroutine* SharedQueue::PopFirstBound() {
+Goroutine* SharedQueue::PopFirstLockHolder() {
   for (size_t at = head_; at != tail_; ++at) {
-    if (slot(at)->bound == nullptr) continue;
+    const Machine* bound = slot(at)->bound;
+    if (bound == nullptr || !HoldsThreadLock(*bound->thread)) continue;
     for (; at != head_; --at) std::swap(slot(at), slot(at - 1));
     return PopFront();
   }

@@ -40,8 +40,8 @@ class SharedQueue {
 
   Goroutine* PopFront() { return empty() ? nullptr : slot(head_++); }
 
-  // The first that is bound to a thread, or null. Takes linear time.
-  Goroutine* PopFirstBound();
+  // The first that holds a lock of its thread's, or null. Takes linear time.
+  Goroutine* PopFirstLockHolder();
 
  private:
   Goroutine*& slot(size_t position) const {
@@ -73,33 +73,47 @@ enum Hint : uint32_t {
   kOthersRunning = 1 << 6,  // At least two Ps have Ms.
   kOthersWorking = 1 << 7,  // At least two have Ms that are not spinning.
   kIdleProcessor = 1 << 8,
-  kHolderNeedsThread = 1 << 9,  // See `AtThreadLimit`.
+  kLastFreeThread = 1 << 9,  // See `Scheduler::LacksSpareThread`.
+  kQueuedBarred = 1 << 10,   // These two are the bars of policy.h.
+  kUrgentBarred = 1 << 11,
+  kStarved = 1 << 12,  // Work found no M.
 };
 
 struct Scheduler {
   static constexpr int kSpareMachines = 2;
   static constexpr int kPausedLimit = 128;
 
-  // All other threads may be blocked on the lock of a holder that has parked.
-  // It cannot go on without one more, so then the limit gives way.
-  bool AtThreadLimit() const {
-    return threads + starting >= max_threads &&
-           !(starved && starting == 0 && waiting_lock_holders > 0 &&
-             running_processors == 0);
-  }
+  bool AtThreadLimit() const { return threads + starting >= max_threads; }
   bool WantsSpareMachine() const {
     return idle_machine_count + starting < kSpareMachines && !AtThreadLimit() &&
            !stopped;
   }
-  bool HasSharedWork() const {
+  // The Ms that are asleep, or are looking for work.
+  int FreeThreads() const {
+    return idle_machine_count + spinning + (poller != nullptr ? 1 : 0);
+  }
+  // Whether an M that starts a goroutine now may be the last that can be had.
+  // The kernel's limits are unknown until they are met, so that is assumed as
+  // soon as the threads have outgrown the Ps.
+  bool LacksSpareThread() const {
+    return FreeThreads() == 0 && !reserve_waived &&
+           (threads >= max_threads || refusal != 0 ||
+            threads > procs + kSpareMachines);
+  }
+  // Whether the shared queues have something that an M with a P could run.
+  bool OffersWork() const {
     return !global.empty() || !urgent.empty() || !paused.empty();
   }
+  bool HasSharedWork() const { return OffersWork() || !held_back.empty(); }
 
   // Read without the lock. Relaxed: a stale value costs only time, since the
   // lock confirms what matters, and sysmon repeats what was missed.
   alignas(2 * kCacheLine) std::atomic<uint32_t> hints = 0;
   std::atomic<int> procs = 0;         // Ps from this id up are surplus.
   std::atomic<Nanos> coarse_now = 0;  // As of sysmon's last tick.
+
+  // Set by an M whose goroutine has left it while work lacked a thread.
+  std::atomic<bool> thread_came_free = false;
 
   // Guards every field below, but the notes; `stopped` may be read without it.
   alignas(2 * kCacheLine) SpinLock lock;
@@ -109,6 +123,9 @@ struct Scheduler {
   SharedQueue urgent;    // See policy.h.
   List<Machine> paused;  // Stopped in mid-goroutine, each waiting for a P.
   int paused_count = 0;
+  int paused_limit = kPausedLimit;  // This and the trials: see policy.h.
+  int queued_trials = 0;
+  int urgent_trials = 0;
 
   // The Ps.
   Processor* idle_processors = nullptr;
@@ -129,10 +146,14 @@ struct Scheduler {
   List<Machine> unused_machines;  // Their threads have ended.
   int threads = 0;                // Ms.
   int starting = 0;
-  int bound_and_waiting = 0;     // Each needs another M to bring it a P.
-  int waiting_lock_holders = 0;  // Those of them that hold a thread's lock.
   int service_threads = 0;
   int max_threads = 10'000;
+  int refusal = 0;  // The errno, if the latest thread could not be created.
+  SharedQueue held_back;  // Unstarted goroutines that wait for a spare thread.
+  bool reserve_waived = false;     // Even the last free thread may start them.
+  int64_t latest_lock_holder = 0;  // The last to park with a thread's lock.
+  Nanos exhaustion_delay = 30 * kSecond;
+  bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
   std::atomic<bool> stopped = false;  // By an exit; see process/exit.h.
   bool sysmon_asleep = false;
@@ -219,9 +240,12 @@ bool AdoptGiven(ThreadState& thread);
 // Gives the P to the M of a bound goroutine that has been taken off its queue.
 void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine);
 
-// For sysmon. When no thread can be had, all may be blocked on the lock of a
-// goroutine that is runnable and has a thread, but nobody to pick it.
-void ResumeLockHolderIfStarved();
+// Moves some of `sched.held_back` to the global queue.
+void ReleaseHeldBack(SchedulerLock& lock);
+
+// For when no thread is free. All may be blocked on the lock of a goroutine
+// that is runnable and has a thread, but no other M is there to pass it a P.
+void ResumeLockHolder(SchedulerLock& lock);
 
 // Sends an M to look for work, if a P is idle and none is looking.
 void StartSpinner(SchedulerLock& lock);

@@ -357,14 +357,14 @@ TEST(PreemptTest, HolderOfARuntimeLockLosesItsProcessorButIsNotPaused) {
   });
 }
 
-TEST(PreemptTest, GoroutineThatCallsGortYieldsOnRequest) {
+TEST(PreemptTest, GoroutineYieldsOnRequestInACallThatCanWait) {
   const WithProcs one(1);
   const auto yields = [] {
     return internal::AllProcessors().front().yields_on_request.get();
   };
   const int64_t before = yields();
-  const auto channel = MakeChan<int>(1);
-  const Loopers callers(2, [&] { channel.Len(); });
+  const auto channel = MakeChan<int>(2);
+  const Loopers callers(2, [&] { channel.Send(1), channel.Recv(); });
   Await([&] { return yields() > before; });
 }
 

@@ -38,7 +38,7 @@ void ReleaseProcessor(SchedulerLock& lock, Processor& processor) {
   while (Goroutine* next = processor.queue.PopFront()) {
     sched.global.PushBack(*next);
   }
-  if (--sched.running_processors == 0 && sched.starved) lock.WakeSpawner();
+  --sched.running_processors;
   MakeProcessorIdle(lock, processor);
 }
 
@@ -90,6 +90,7 @@ class IdleMachine {
       ReleaseProcessor(lock, Detach(thread_));
     }
     SetSpinning(machine_, false);
+    if (sched.FreeThreads() > 0) ReleaseHeldBack(lock);
     const bool was_starved = std::exchange(sched.starved, false);
     if ((MustWork() || was_starved) && AcquireIdleProcessor(lock, thread_)) {
       SetSpinning(machine_, true);
@@ -192,7 +193,7 @@ Processor& Detach(ThreadState& thread) {
 
 void HandOff(SchedulerLock& lock, Processor& processor) {
   if (!IsSurplus(processor) &&
-      (!processor.queue.empty() || sched.HasSharedWork())) {
+      (!processor.queue.empty() || sched.OffersWork())) {
     if (Machine* machine = RecruitMachine(lock)) {
       Give(lock, processor, *machine);
       return;
@@ -216,18 +217,20 @@ void Give(SchedulerLock& lock, Processor& processor, Machine& machine) {
 
 void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine) {
   ++sched.awake;
-  --sched.bound_and_waiting;
   Give(lock, processor, machine);
 }
 
-void ResumeLockHolderIfStarved() {
-  SchedulerLock lock;
-  if (!sched.starved || sched.waiting_lock_holders == 0 ||
-      sched.idle_processors == nullptr || sched.stopped) {
-    return;
+// A batch at a time, since most may be held back again at once.
+void ReleaseHeldBack(SchedulerLock& /*lock*/) {
+  for (int left = 64; left > 0 && !sched.held_back.empty(); --left) {
+    sched.global.PushBack(*sched.held_back.PopFront());
   }
+}
+
+void ResumeLockHolder(SchedulerLock& lock) {
+  if (sched.idle_processors == nullptr) return;
   for (SharedQueue* queue : {&sched.urgent, &sched.global}) {
-    if (const Goroutine* holder = queue->PopFirstBound()) {
+    if (const Goroutine* holder = queue->PopFirstLockHolder()) {
       return GiveToBound(lock, PopIdleProcessor(lock), *holder->bound);
     }
   }
@@ -252,7 +255,7 @@ void StartSpinner(SchedulerLock& lock) {
 }
 
 void StartSpinnerIfWork(SchedulerLock& lock) {
-  if (sched.HasSharedWork()) {
+  if (sched.OffersWork()) {
     StartSpinner(lock);
   } else if (sched.spinning == 0) {
     lock.WakeThiefIfLocalWork();

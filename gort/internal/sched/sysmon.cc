@@ -38,18 +38,23 @@ bool TryDetach(ThreadState& thread) {
   return false;
 }
 
-void NoteLoss(Processor& processor, Goroutine& goroutine, RetakeReason reason) {
+// Keeps the books for a P that `machine` has just lost.
+void NoteLoss(SchedulerLock& lock, Processor& processor, Machine& machine,
+              RetakeReason reason) {
+  Goroutine* goroutine = machine.running;
+  if (goroutine == nullptr) return;
   if (reason == RetakeReason::kComputing) {
     ++sched.preemptions;
-    Emit(Event::kPreempt, &processor, goroutine);
-    return;
+    Emit(Event::kPreempt, &processor, *goroutine);
+    return NotePreemption(lock, processor, machine);
   }
+  EndTrial(lock, machine);
   ++sched.handoffs;
   last_handoff.store(RealNow(), std::memory_order_relaxed);
-  Emit(Event::kHandOff, &processor, goroutine);
+  Emit(Event::kHandOff, &processor, *goroutine);
   GoroutineStatus running = GoroutineStatus::kRunning;
-  goroutine.status_word.compare_exchange_strong(running,
-                                                GoroutineStatus::kSyscall);
+  goroutine->status_word.compare_exchange_strong(running,
+                                                 GoroutineStatus::kSyscall);
 }
 
 bool BeginRetake(Processor& processor) {
@@ -64,14 +69,12 @@ bool BeginRetake(Processor& processor) {
   return false;
 }
 
-bool FinishRetake(Processor& processor, RetakeReason reason, Nanos now) {
+bool FinishRetake(Processor& processor, RetakeReason reason) {
   Machine& machine = *processor.observed.machine;
   SchedulerLock lock;
-  if (processor.machine != &machine) return false;
-  Goroutine* goroutine = machine.running;
-  if (!TryDetach(*machine.thread)) return false;
-  if (goroutine != nullptr) NoteLoss(processor, *goroutine, reason);
-  if (reason == RetakeReason::kComputing) NotePreemption(lock, processor, now);
+  if (processor.machine != &machine || !TryDetach(*machine.thread))
+    return false;
+  NoteLoss(lock, processor, machine, reason);
   // The lock may be a paused thread's. Any other goroutine that ran now could
   // block on it too, and cost one more thread; this way, a chain of them is no
   // longer than the list of paused threads.
@@ -101,7 +104,7 @@ void RequestYield(Processor& processor) {
     seen.machine->thread->attention |= kYieldRequested;
 }
 
-bool RetakeProcessors(Nanos now) {
+bool RetakeProcessors() {
   bool any = false;
   for (Processor& processor : AllProcessors()) any |= BeginRetake(processor);
   if (!any) return false;
@@ -112,7 +115,7 @@ bool RetakeProcessors(Nanos now) {
     Observation& seen = processor.observed;
     const RetakeReason reason =
         std::exchange(seen.verdict, RetakeReason::kNone);
-    if (reason == RetakeReason::kNone || !FinishRetake(processor, reason, now))
+    if (reason == RetakeReason::kNone || !FinishRetake(processor, reason))
       continue;
     // A blocked goroutine needs the timer too: it will wake, and compute.
     ArmPauseTimer(*seen.machine);
@@ -134,16 +137,22 @@ void MarkAttached(ThreadState& thread) {
 }
 
 bool SetInBlockingCall(bool inside) {
-  const Pinned pinned;
-  Goroutine* self = pinned.thread().goroutine;
+  ThreadState& thread = ThisThread();
+  Goroutine* self = thread.goroutine;
   if (self == nullptr) return false;
-  if (pinned.processor() != nullptr) pinned.processor()->blocking_calls.Add();
+  Pin(thread);
+  if (thread.processor != nullptr) thread.processor->blocking_calls.Add();
   const bool before = self->in_blocking_call.load(std::memory_order_relaxed);
   self->in_blocking_call.store(inside, std::memory_order_relaxed);
-  // The pause signal passed it over while it was inside.
-  if (!inside && pinned.processor() == nullptr &&
-      HoldsThreadLock(pinned.thread())) {
-    ArmPauseTimer(*pinned.thread().machine);
+  // A caller that has lost its P normally goes on without one, until it parks
+  // or its pause timer fires. If no timer is running, nothing would stop it.
+  const bool unchecked = !inside && thread.processor == nullptr &&
+                         !Reattach(thread) && !thread.machine->pause_timer_runs;
+  Unpin(thread);
+  if (unchecked && HoldsThreadLock(thread)) {
+    ArmPauseTimer(*thread.machine);
+  } else if (unchecked) {
+    AwaitProcessorInPlace();
   }
   return before;
 }
@@ -155,10 +164,12 @@ void HandOffIfFrequent() {
   const Pinned pinned;
   ThreadState& thread = pinned.thread();
   if (thread.processor == nullptr || thread.goroutine == nullptr) return;
-  SchedulerLock lock;
-  NoteLoss(*thread.processor, *thread.goroutine, RetakeReason::kBlocked);
-  thread.attention |= kDetached;
-  HandOff(lock, Detach(thread));
+  if (SchedulerLock lock; true) {
+    NoteLoss(lock, *thread.processor, *thread.machine, RetakeReason::kBlocked);
+    thread.attention |= kDetached;
+    HandOff(lock, Detach(thread));
+  }
+  if (!thread.machine->pause_timer_runs) ArmPauseTimer(*thread.machine);
 }
 
 namespace {
@@ -184,9 +195,8 @@ Demand Survey(Nanos now) {
     if (seen.sampled_at != 0) seen.cpu_in_slice += now - seen.sampled_at;
     seen.sampled_at = 0;
   }
-  return {
-      .idle_processor = Hinted(kIdleProcessor) && !Hinted(kHolderNeedsThread),
-      .anywhere = Hinted(kSharedWork) || AnyLocalWork()};
+  return {.idle_processor = Hinted(kIdleProcessor),
+          .anywhere = Hinted(kSharedWork) || AnyLocalWork()};
 }
 
 // Returns whether the same goroutine has been running since the last look.
@@ -275,7 +285,7 @@ bool SuperviseProcessors(Nanos now) {
     if (processor.observed.machine == nullptr) continue;
     processor.observed.verdict = Supervise(processor, demand, now);
   }
-  const bool handed_off = RetakeProcessors(now) && demand.anywhere;
+  const bool handed_off = RetakeProcessors() && demand.anywhere;
   // The backstop for a wake-up that an unfenced push missed.
   if (demand.anywhere) WakeThief();
   return handed_off;
@@ -306,10 +316,7 @@ class Sysmon {
       FireNeglectedTimers(now);
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
-      if (now >= next_rescue_) {
-        next_rescue_ = now + kSlice;
-        ResumeLockHolderIfStarved();
-      }
+      WatchThreadShortage(now);
       if (now >= next_housekeeping_) Housekeep(now);
       const bool quiet = ProgramIsQuiet();
       hook_due_ = sysmon_hook(now, quiet);
@@ -374,7 +381,7 @@ class Sysmon {
     if (deeply) {
       const SchedulerLock lock;
       deeply = sched.running_processors == 0 && sched.poller != nullptr &&
-               !sched.stopped;
+               !sched.stopped && sched.held_back.empty();
       sched.sysmon_asleep = deeply;
     }
     // A surplus P may have left a timer since the last scan.
@@ -387,7 +394,6 @@ class Sysmon {
   Nanos period_ = kLongestPeriod;
   int eager_ticks_ = 0;
   Nanos next_housekeeping_ = RealNow() + kHousekeepingPeriod;
-  Nanos next_rescue_ = 0;
   uint64_t wake_ups_ = 0;
   Nanos hook_due_ = 0;
 };

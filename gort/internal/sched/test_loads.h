@@ -10,10 +10,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "gort/chan/chan.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/events.h"
 #include "gort/net/net.h"
+#include "gort/sync/sync.h"
 #include "gtest/gtest.h"
 
 namespace gort {
@@ -31,7 +31,8 @@ inline void Compute(internal::Nanos cpu) {
   }
 }
 
-inline void CallGort() { Chan<int>().Len(); }
+// Makes a call that could wait, and so gives way when its slice is over.
+inline void CallGort() { sync::WaitGroup().Wait(); }
 
 inline std::pair<net::Conn, net::Conn> SocketPair() {
   std::array<int, 2> fds{};

@@ -120,7 +120,6 @@ BlockingScope::~BlockingScope() {
                           : std::min<uint8_t>(before + 1, kLongCallsToHandOff);
   if (now != before) long_calls_.store(now, std::memory_order_relaxed);
   SetInBlockingCall(nested_);
-  if (SchedulePointPending()) GiveWayIfDue();
 }
 
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn) {

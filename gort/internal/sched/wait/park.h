@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
+#include "gort/internal/base/thread_state.h"
 
 namespace gort::internal {
 
@@ -95,9 +96,20 @@ void Ready(Waiter& waiter);
 
 // Lets others run now; the caller stays runnable.
 void Yield();
-// The same for whoever was just readied, unless the caller holds a lock of its
-// thread's, for which others might block threads meanwhile.
-void YieldToWoken();
+
+// For a goroutine without a P: waits for one, and returns on the same thread.
+void AwaitProcessorInPlace();
+
+// While one lives, a goroutine that parks keeps its thread, which then runs
+// nothing else. That makes a park cost two switches between threads, so it is
+// only for the rare wait in a call that promises not to change thread.
+class [[nodiscard]] KeepThread {
+ public:
+  KeepThread() { ThisThread().os_locks.Enter(); }
+  KeepThread(const KeepThread&) = delete;
+  KeepThread& operator=(const KeepThread&) = delete;
+  ~KeepThread() { ThisThread().os_locks.Leave(); }
+};
 
 }  // namespace gort::internal
 

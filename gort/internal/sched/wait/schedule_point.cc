@@ -42,7 +42,10 @@ bool MaySwitch(const ThreadState& thread) {
 
 void GiveWayIfDue() {
   ThreadState& thread = ThisThread();
-  if (!MaySwitch(thread)) return;
+  if (!NeedsAttention(thread, kYieldRequested | kDetached) ||
+      !MaySwitch(thread)) {
+    return;
+  }
   Pin(thread);
   // The holder of a thread's lock goes on, even without a P: behind it in the
   // queue, each goroutine that wants the lock would block a thread.
@@ -64,7 +67,7 @@ void GiveWayIfDue() {
 }
 
 void SchedulePointSlow(Op operation, const void* object) {
-  if (NeedsAttention(ThisThread(), kYieldRequested | kDetached)) GiveWayIfDue();
+  if (MayYieldAt(operation)) GiveWayIfDue();
   const ThreadState& thread = ThisThread();
   if (thread.bubble == nullptr || !MaySwitch(thread)) return;
   // A bubble that runs one goroutine at a time would wait for ever for one that
@@ -99,8 +102,12 @@ void Yield() {
   }
 }
 
-void YieldToWoken() {
-  if (ThisThread().os_locks.get() == 0) Yield();
+void AwaitProcessorInPlace() {
+  ThreadState& thread = ThisThread();
+  if (!MaySwitch(thread)) return;
+  const KeepThread keep;
+  Pin(thread);
+  Requeue(thread, /*globally=*/true);
 }
 
 void NoteHeldSlow(const void* object, int delta, Hold hold) {

@@ -1,4 +1,10 @@
-// Where a goroutine may be descheduled although it does not block.
+// Schedule points: the places at which the runtime can set a goroutine aside
+// although it does not block. Every public operation opens with one.
+//
+// A goroutine changes thread only in a call that can wait. So only there does
+// it give way when its time slice is over. The other calls ignore a request to
+// yield, and sysmon treats a loop of them like any other computation. In a
+// bubble, every schedule point lets the bubble choose who runs next.
 
 #ifndef GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_
 #define GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_
@@ -10,8 +16,9 @@
 
 namespace gort::internal {
 
-// A test for inline fast paths: when true, take a path that calls
-// `SchedulePoint` and `NoteHeld`.
+// For the inline fast path of an operation that can wait: when true, take a
+// path that calls `SchedulePoint` and `NoteHeld`. Operations that cannot wait
+// ask `InBubble` instead.
 [[gnu::always_inline]] inline bool SchedulePointPending() {
   return NeedsAttention(ThisThread(), kYieldRequested | kDetached | kInBubble);
 }
@@ -20,7 +27,19 @@ namespace gort::internal {
   return NeedsAttention(ThisThread(), kInBubble);
 }
 
-// A schedule point that bubbles do not hear of.
+// Whether a goroutine may yield at the start of `operation`. A select is not
+// listed, since it can wait only if it has no default. Neither is Once.Do,
+// which must keep the thread once its function has run.
+constexpr bool MayYieldAt(Op operation) {
+  return operation == Op::kChanSend || operation == Op::kChanReceive ||
+         operation == Op::kMutexLock || operation == Op::kRWMutexLock ||
+         operation == Op::kRWMutexRLock || operation == Op::kWaitGroupWait ||
+         operation == Op::kTimeSleep || operation == Op::kNetRead ||
+         operation == Op::kNetWrite;
+}
+
+// Yields if the caller's time slice is over, or if it has lost its P and no
+// other is idle. Bubbles do not hear of it.
 void GiveWayIfDue();
 
 // What a goroutine may hold. It must give a lock back itself, as a rule; a
@@ -30,24 +49,19 @@ enum class Hold : uint8_t { kLock, kCount };
 void SchedulePointSlow(Op operation, const void* object);
 void NoteHeldSlow(const void* object, int delta, Hold hold);
 
-// Opens every public operation. Here a goroutine gives way when its slice is
-// over, gets a P again if it lost its own, and lets a bubble choose who runs.
-// `object` is only a name. Does
-// nothing under a runtime lock or pin. Preserves errno.
+// Opens every public operation. `object` is only a name, and is never read. It
+// does nothing under a runtime lock or pin, and preserves errno.
 [[gnu::always_inline]] inline void SchedulePoint(Op operation,
                                                  const void* object) {
-  if (SchedulePointPending()) [[unlikely]] {
+  if (MayYieldAt(operation) ? SchedulePointPending() : InBubble())
+      [[unlikely]] {
     SchedulePointSlow(operation, object);
   }
 }
 
-// A schedule point in bubbles only, for operations that callers expect never to
-// change thread, such as atomics.
 [[gnu::always_inline]] inline void BubblePoint(Op operation,
                                                const void* object) {
-  if (InBubble()) [[unlikely]] {
-    SchedulePointSlow(operation, object);
-  }
+  SchedulePoint(operation, object);
 }
 
 // Tells the caller's bubble that its goroutines gained or gave up holds on
