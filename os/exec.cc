@@ -41,6 +41,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/string_view.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
 #include "gort/errors/errors.h"
@@ -65,9 +66,15 @@ absl::Status Misuse(std::string_view text) {
                      std::string("exec: ").append(text));
 }
 
+// It takes a view because Clang and GCC give Cord's constructor from a
+// temporary string different symbols, and Abseil may be built by the other.
+void SetPayload(absl::Status& err, const char* name, absl::string_view text) {
+  err.SetPayload(name, absl::Cord(text));
+}
+
 absl::Status ExitError(const os::ProcessState& state) {
   absl::Status err = errors::New(state.String());
-  err.SetPayload(kExitCodePayload, absl::Cord(absl::StrCat(state.ExitCode())));
+  SetPayload(err, kExitCodePayload, absl::StrCat(state.ExitCode()));
   return err;
 }
 
@@ -531,7 +538,7 @@ OutputResult Cmd::Output() {
   }
   absl::Status err = Run();
   if (excerpt != nullptr && err.GetPayload(internal::kExitCodePayload)) {
-    err.SetPayload(internal::kStderrPayload, absl::Cord(excerpt->Take()));
+    internal::SetPayload(err, internal::kStderrPayload, excerpt->Take());
   }
   return {out.String(), std::move(err)};
 }
