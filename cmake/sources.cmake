@@ -247,7 +247,6 @@ set(GORT_core_ABSEIL
   cleanup
   cord
   core_headers
-  fixed_array
   flat_hash_map
   function_ref
   hash
