@@ -156,17 +156,6 @@ Table& TheTable() {
   return table;
 }
 
-// `names.host(name)`, unless `ctx` ends first.
-absl::StatusOr<Endpoints> SharedLookup(const context::Context& ctx,
-                                       const std::string& name,
-                                       const NameService& names) {
-  if (absl::Status s = ContextError(ctx); !s.ok()) return s;
-  const std::shared_ptr<Lookup> lookup = TheTable().Join(name, names);
-  const absl::Cleanup leave = [&] { TheTable().Leave(*lookup); };
-  if (Select(Recv(lookup->done), Recv(ctx.Done())) == 0) return lookup->answer;
-  return ContextError(ctx);
-}
-
 // The longest name that DNS can carry, with its final dot.
 constexpr size_t kMaxNameSize = 254;
 
@@ -282,10 +271,19 @@ absl::StatusOr<Endpoints> LookupHost(const context::Context& ctx,
   if (auto literal = Endpoint::ParseIp(Protocol::kTcp, host)) {
     return Endpoints{*std::move(literal)};
   }
-  absl::StatusOr<Endpoints> found = absl::Status(ErrNoSuchHost);
-  if (IsName(host)) found = SharedLookup(ctx, std::string(host), names);
-  if (found.ok()) return found;
-  return errors::Wrap(found.status(), std::string("lookup ").append(host));
+  const std::string name(host);
+  const auto fail = [&](const absl::Status& cause) {
+    return errors::Wrap(cause, "lookup " + name);
+  };
+  if (!IsName(name)) return fail(ErrNoSuchHost);
+  if (absl::Status err = ContextError(ctx); !err.ok()) return fail(err);
+  const std::shared_ptr<Lookup> lookup = TheTable().Join(name, names);
+  const absl::Cleanup leave = [&] { TheTable().Leave(*lookup); };
+  if (Select(Recv(lookup->done), Recv(ctx.Done())) != 0) {
+    return fail(ContextError(ctx));
+  }
+  if (!lookup->answer.ok()) return fail(lookup->answer.status());
+  return lookup->answer;
 }
 
 absl::StatusOr<Endpoints> Resolve(const context::Context& ctx, Network network,

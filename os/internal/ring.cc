@@ -108,13 +108,14 @@ class Ring {
   // The thread's function.
   static void Serve() {
     ::pthread_setname_np(::pthread_self(), "gort-ring");
+    // TSan sees neither the kernel's side nor liburing's mapping of the ring.
+    const RaceHidden hidden;
     Ring ring;
     if (const int error = ring.Open(); error != 0) {
       // A shortage of descriptors may pass, so the next request tries again.
       if (error != EMFILE && error != ENFILE) inbox.refused = true;
       return TurnAwayAll();
     }
-    const RaceHidden hidden;
     for (bool idle = false; ring.TakeRequests(idle); ring.Deliver()) {
       idle = !ring.SubmitAndWait();
     }
