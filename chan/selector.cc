@@ -49,14 +49,15 @@ int Selector::Select() {
   return index;
 }
 
-internal::Choice Selector::Choose() {
+internal::Choice Selector::Choose(internal::Rank* rank) {
   operations_.clear();
   for (const EntryPtr& each : entries_) {
     operations_.push_back(each->disabled ? internal::Operation{}
                                          : each->Describe());
   }
   scratch_.resize(entries_.size());
-  return internal::RunSelect(operations_, scratch_.data(), default_index_);
+  return internal::RunSelect(operations_, scratch_.data(), default_index_,
+                             rank);
 }
 
 }  // namespace gort

@@ -70,7 +70,7 @@ class Selector {
     virtual ~Entry() = default;
     virtual internal::Operation Describe() = 0;
     virtual void Finish(bool ok) = 0;
-    virtual void Undo(bool ok) = 0;
+    virtual void Undo(internal::Rank rank) = 0;
     void Unref() { delete this; }
 
     bool disabled = false;
@@ -86,13 +86,13 @@ class Selector {
       return owned.template Describe</*kAgain=*/true>();
     }
     void Finish(bool ok) override { owned.Finish(ok); }
-    void Undo(bool ok) override { owned.Undo(ok); }
+    void Undo(internal::Rank rank) override { owned.Undo(rank); }
 
     Owned owned;
   };
 
   // Select is Choose, and then Finish of the chosen entry.
-  internal::Choice Choose();
+  internal::Choice Choose(internal::Rank* rank = nullptr);
   Entry& entry(int position) const {
     return *entries_[static_cast<size_t>(position)].get();
   }

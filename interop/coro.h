@@ -30,10 +30,10 @@ namespace gort {
 // is no longer in use.
 //
 // Destroying the suspended coroutine cancels the select. If it had received a
-// value, that goes back to its channel as the next to be received; one that it
-// had sent stays sent. A function that was already posted does nothing. As with
-// any coroutine, destroy it only where it cannot be running: on its executor,
-// or once that has stopped.
+// value, that goes back to its channel ahead of all that were sent after it;
+// one that it had sent stays sent. A function that was already posted does
+// nothing. As with any coroutine, destroy it only where it cannot be running:
+// on its executor, or once that has stopped.
 template <typename Post, typename... Cases>
 [[nodiscard]] auto AsyncSelect(Post&& post, Cases&&... cases) {
   using Fn = std::decay_t<Post>;

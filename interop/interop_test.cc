@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <coroutine>
@@ -301,6 +303,37 @@ TEST(AsyncSelectTest, DestroyedCoroutineGivesItsValueBack) {
     for (const int value : channel) left.push_back(value);
     EXPECT_EQ(left, capacity == 0 ? std::vector{1} : (std::vector{1, 2}));
     EXPECT_EQ(result, std::nullopt);
+  }
+}
+
+// The values go to selects that wait, or that find them there. Each order of
+// destruction is tried, and so is a fourth select that picks up a returned one.
+TEST(AsyncSelectTest, ValuesThatAreGivenBackKeepTheirOrder) {
+  for (const int variant : {0, 1, 2, 3}) {
+    std::array<size_t, 3> order = {0, 1, 2};
+    do {
+      const Loop loop;
+      const auto channel = MakeChan<int>(4);
+      std::optional<int> result;
+      std::array<std::unique_ptr<Task>, 4> tasks;
+      const auto start = [&](size_t i) {
+        tasks[i].reset(new Task(Receive(loop, channel, &result)));
+        AwaitAllBlocked();
+      };
+      const bool wait_first = variant % 2 == 0;
+      for (size_t i = 0; i < 3 && wait_first; ++i) start(i);
+      for (const int value : {1, 2, 3}) channel.Send(value);
+      for (size_t i = 0; i < 3 && !wait_first; ++i) start(i);
+      if (variant == 2) start(3);
+      tasks[order[0]] = nullptr;
+      if (variant == 3) start(3);
+      channel.Send(4);
+      tasks[order[1]] = nullptr;
+      tasks[order[2]] = nullptr;
+      tasks[3] = nullptr;
+      EXPECT_EQ(channel.Len(), 4);
+      for (const int value : {1, 2, 3, 4}) ASSERT_EQ(channel.Recv(), value);
+    } while (std::ranges::next_permutation(order).found);
   }
 }
 

@@ -5,6 +5,7 @@
 #ifndef GORT_CHAN_INTERNAL_BOX_H_
 #define GORT_CHAN_INTERNAL_BOX_H_
 
+#include <cstdint>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -29,6 +30,13 @@ inline constexpr bool kBoxed =
     (!std::is_nothrow_move_constructible_v<T> ||
      (std::is_move_assignable_v<T> && !std::is_nothrow_move_assignable_v<T>));
 
+// Where an element stood in its channel's order when a receiver took it, in
+// case that receiver gives it back. Of two elements, the lower rank came first.
+// Only an AsyncSelect holds an element for long, and so only it asks for a
+// rank.
+using Rank = uint64_t;
+inline constexpr Rank kUnranked = 0;
+
 // Owns one element, or none once it has been moved from.
 class Box {
  public:
@@ -37,7 +45,9 @@ class Box {
     // Becomes a `Stored<T>` at `to`, which ends the caller's ownership.
     virtual void Unbox(void* to) noexcept = 0;
 
+    // While it waits in a channel that it was given back to.
     ListLinks<Node> links;
+    Rank rank = kUnranked;
   };
 
   explicit Box(Node* node) : node_(node) {}

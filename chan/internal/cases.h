@@ -23,8 +23,8 @@ struct SelectCase {
 
   // From here on, the handle that the case was made from may change or die.
   void OwnChannel() {}
-  // In place of `Finish`, for a caller that no longer wants the result.
-  void Undo(bool /*ok*/) {}
+  // In place of `Finish`, for a caller that no longer wants what it received.
+  void Undo(Rank /*rank*/) {}
 };
 
 template <typename C>
@@ -63,9 +63,7 @@ class [[nodiscard]] RecvCase : public SelectCase {
        : sink_.Closed();
   }
 
-  void Undo(bool ok) {
-    if (ok) inbox_.GiveBack(channel_.get());
-  }
+  void Undo(Rank rank) { inbox_.GiveBack(channel_.get(), rank); }
 
   RecvCase Owning() && { return std::move(*this); }
 
@@ -97,7 +95,7 @@ class OwnedValue {
 };
 
 // The same for a value that was written in braces. AsyncSelect must tell the
-// two apart; see interop/internal/awaitable.h.
+// two apart; see interop/internal/select.h.
 template <typename T>
 struct BracedValue : OwnedValue<T, T> {
   using OwnedValue<T, T>::OwnedValue;

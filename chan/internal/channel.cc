@@ -121,25 +121,34 @@ void Channel::LockPatiently() {
   } while (!lock_.LockIfSoon());
 }
 
-void Channel::GiveBack(Box element) {
+void Channel::GiveBack(Box element, Rank rank) {
   if (source_ != nullptr) return source_->TakeBack(std::move(element));
   Operation send = {this, nullptr, nullptr};
   Box::Node* const node = element.Release();
+  node->rank = rank;
   RaceRelease(node);
   send.edge.Capture();
   lock_.Lock();
   Locked locked(*this);
   if (Operation* receiver = receivers_.ClaimFirst()) {
     node->Unbox(receiver->data);
+    if (Rank* const wanted = receiver->call->rank) *wanted = rank;
     receiver->edge = send.edge;
     locked.Wake(*receiver, Outcome::kDone);
-  } else if (count_ < capacity_ && given_back_.empty()) {
+  } else if (rank == kUnranked && count_ < capacity_ && given_back_.empty()) {
     head_ = Wrap(head_ + capacity_ - 1);
     ++count_;
     node->Unbox(buffer_ + head_ * type_.size);
     OrderThroughSlot(send, head_);
+  } else if (!given_back_.empty() && given_back_.back()->rank < rank) {
+    given_back_.PushBack(*node);
   } else {
-    given_back_.PushFront(*node);
+    List<Box::Node> first;  // Those that stay ahead of it, in reverse.
+    while (!given_back_.empty() && given_back_.front()->rank < rank) {
+      first.PushFront(*given_back_.PopFront());
+    }
+    first.PushFront(*node);
+    while (Box::Node* each = first.PopFront()) given_back_.PushFront(*each);
   }
 }
 
@@ -233,7 +242,11 @@ int64_t Channel::Len(Channel* channel) {
   SchedulePoint(Op::kChanLen, channel);
   if (Cap(channel) == 0) return 0;
   channel->lock_.Lock();
-  const size_t count = channel->count_;
+  size_t count = channel->count_;
+  for (const Box::Node* node = channel->given_back_.front();
+       node != nullptr && count < channel->capacity_; node = node->links.next) {
+    ++count;
+  }
   channel->lock_.Unlock();
   return static_cast<int64_t>(count);
 }

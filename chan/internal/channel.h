@@ -89,8 +89,8 @@ class Channel {
   }
 
   // Takes back an element that a receiver could not hand to its caller, as the
-  // next to be received.
-  void GiveBack(Box element);
+  // next to be received, after any of a lower rank that were given back too.
+  void GiveBack(Box element, Rank rank = kUnranked);
 
   // Before the channel is shared.
   void AdoptSource(ChannelSource* source) {
@@ -214,7 +214,8 @@ class Channel {
   size_t head_ = 0;
   WaitQueue receivers_;
   WaitQueue senders_;
-  // Elements that were given back when the buffer had no room. They come first.
+  // Elements that were given back with a rank, or when the buffer had no room.
+  // They come before the buffer's, in order of rank.
   List<Box::Node> given_back_;
   [[no_unique_address]] RaceEdge close_edge_;
 

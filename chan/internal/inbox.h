@@ -48,12 +48,12 @@ class Inbox {
     use(Movable(ElementOf<T>(contents.stored)));
   }
 
-  void GiveBack(Channel* channel) {
+  void GiveBack(Channel* channel, Rank rank) {
     const Contents contents(*this);
     if constexpr (kBoxed<T>) {
-      channel->GiveBack(std::move(contents.stored));
+      channel->GiveBack(std::move(contents.stored), rank);
     } else {
-      channel->GiveBack(Box::Of<T>(Movable(contents.stored)));
+      channel->GiveBack(Box::Of<T>(Movable(contents.stored)), rank);
     }
   }
 

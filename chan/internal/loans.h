@@ -80,7 +80,7 @@ concept LentToSend =
     (std::is_convertible_v<V, T> || std::is_convertible_v<const V&, T>);
 
 // A type whose temporaries AsyncSelect must beware of; see
-// interop/internal/awaitable.h. A lambda that has captures cannot be assigned.
+// interop/internal/select.h. A lambda that has captures cannot be assigned.
 template <typename T>
 concept OwningLiteral =
     !std::is_reference_v<T> && !std::is_trivially_destructible_v<T> &&

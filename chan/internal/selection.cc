@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -27,11 +28,12 @@ namespace gort::internal {
 class Selection {
  public:
   Selection(std::span<Operation> operations, Channel** scratch,
-            int default_index, WaitReason reason)
+            int default_index, WaitReason reason, Rank* rank = nullptr)
       : operations_(operations),
         scratch_(scratch),
         default_index_(default_index),
-        reason_(reason) {}
+        reason_(reason),
+        rank_(rank) {}
 
   [[gnu::always_inline]] Choice Run(const char* foreign_text) {
     for (;;) {
@@ -40,7 +42,8 @@ class Selection {
         if (outcome != Outcome::kBlocked) return Chosen(*ready, outcome);
       } else if (default_index_ != kNoDefault) {
         if (NoneReady()) return {default_index_, false};
-      } else if (ParkedCall call = {.is_select = true}; Block(call)) {
+      } else if (ParkedCall call = {.is_select = true, .rank = rank_};
+                 Block(call)) {
         return Chosen(*call.winner.load(), call.outcome);
       }
     }
@@ -127,6 +130,10 @@ class Selection {
     ChaosPoint();
     channel.Lock(can_wait());
     Channel::Locked locked(channel);
+    if (rank_ != nullptr) [[unlikely]] {
+      const Box::Node* const returned = channel.given_back_.front();
+      *rank_ = returned != nullptr ? returned->rank : NextRank();
+    }
     return operation.is_send() ? channel.TrySend(operation, locked)
                                : channel.TryReceive(operation, locked);
   }
@@ -229,7 +236,16 @@ class Selection {
     }
   }
 
+  // A channel serves receivers in the order in which they take its lock,
+  // whether they then receive or queue. So a number drawn under that lock ranks
+  // the element. Relaxed: the lock orders the draws that matter.
+  static Rank NextRank() {
+    static constinit std::atomic<Rank> last = kUnranked;
+    return last.fetch_add(1, std::memory_order_relaxed) + 1;
+  }
+
   void Enqueue(ParkedCall& call) {
+    if (rank_ != nullptr) *rank_ = NextRank();
     for (Operation& operation : operations_) {
       if (operation.channel == nullptr) continue;
       operation.call = &call;
@@ -253,6 +269,7 @@ class Selection {
   Channel** const scratch_;
   const int default_index_;
   const WaitReason reason_;
+  Rank* const rank_;
   bool has_source_ = false;
   std::optional<Nanos> start_;
   std::span<Channel*> channels_;  // Each once, in lock order.
@@ -270,7 +287,7 @@ void NoteCases(std::span<const Operation> operations, int default_index) {
 }
 
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
-                 int default_index) {
+                 int default_index, Rank* rank) {
   bool in_bubble = false;
   if (SchedulePointPending()) [[unlikely]] {
     if (default_index == kNoDefault) GiveWayIfDue();
@@ -281,7 +298,8 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
   const Choice choice =
       Selection(
           operations, scratch, default_index,
-          operations.empty() ? WaitReason::kSelectNoCases : WaitReason::kSelect)
+          operations.empty() ? WaitReason::kSelectNoCases : WaitReason::kSelect,
+          rank)
           .Run("select on synctest channel from outside bubble");
   if (in_bubble) [[unlikely]] {
     NoteSelected(choice.index);

@@ -19,8 +19,9 @@ struct Choice {
 
 // Runs one of `operations`, whose channels the caller keeps alive. The default
 // case, if any, is one with no channel. `scratch` has room for a pointer each.
+// If `rank` is given, it is set to that of the element received, if any.
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
-                 int default_index);
+                 int default_index, Rank* rank = nullptr);
 
 [[gnu::always_inline]] inline bool SurelyBlocks(const Operation& operation) {
   return Channel::SurelyBlocks(operation.channel, operation.is_send());

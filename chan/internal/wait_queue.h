@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <exception>
 
+#include "gort/chan/internal/box.h"
 #include "gort/chan/internal/element.h"
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/race.h"
@@ -41,6 +42,7 @@ struct ParkedCall {
   Waiter* waiter = nullptr;
   std::atomic<Operation*> winner = nullptr;
   std::exception_ptr failure = nullptr;
+  Rank* rank = nullptr;  // See RunSelect.
 };
 
 // What time::Timeout or time::Deadline waits for.

@@ -31,7 +31,7 @@ bool BackgroundSelect::Choose() {
   const absl::Cleanup announce = [this] {
     ChannelOf(canceler_.decided_)->CloseOpen();
   };
-  const Choice choice = selector_.Choose();
+  const Choice choice = selector_.Choose(&rank_);
   if (choice.index != selector_.Len() - 1) choice_ = choice;
   return choice_.has_value();
 }
@@ -42,7 +42,7 @@ int BackgroundSelect::Finish() {
 }
 
 void BackgroundSelect::Undo() {
-  if (choice_.has_value()) selector_.entry(choice_->index).Undo(choice_->ok);
+  if (choice_ && choice_->ok) selector_.entry(choice_->index).Undo(rank_);
 }
 
 AwaitedSelect::AwaitedSelect(std::unique_ptr<Executor> executor,

@@ -65,6 +65,7 @@ class BackgroundSelect {
   Selector selector_;
   SelectCanceler canceler_;
   std::optional<Choice> choice_;
+  Rank rank_ = kUnranked;  // Of the element that was received.
 };
 
 // What a coroutine that awaits a select shares with the goroutine that runs it.

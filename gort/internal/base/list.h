@@ -25,6 +25,7 @@ class List {
  public:
   bool empty() const { return head_ == nullptr; }
   Node* front() const { return head_; }
+  Node* back() const { return tail_; }
 
   // `node` is on this list or on none.
   bool Contains(const Node& node) const {
