@@ -71,6 +71,16 @@ std::string_view TakeIdentifier(std::string_view& rest) {
   return identifier;
 }
 
+// An operator is two letters. Returns its sign, if it is one of the usual ones.
+std::string_view TakeOperator(std::string_view& rest) {
+  std::string_view table =
+      "cl() ix[] pt-> de* aS= eq== ne!= lt< gt> ls<< rs>> pp++ mm-- pl+ mi- ";
+  while (!table.empty() && !Take(rest, table.substr(0, 2)))
+    SkipPast(table, ' ');
+  if (table.empty()) rest = {};
+  return table.empty() ? "?" : table.substr(2, table.find(' ') - 2);
+}
+
 // Skips a list of types or of template arguments, and the E that ends it.
 // Lower-case letters are built-in types, or complete a two-letter code.
 void SkipList(std::string_view& rest) {
@@ -113,14 +123,14 @@ void TakeFunctionName(std::string_view& rest, Text& out) {
       TakeIdentifier(rest);  // An ABI tag.
     } else if (Take(rest, "I")) {
       SkipList(rest), out << "<>";
-    } else if (parts == 0) {
+    } else if (parts == 0 || rest.empty()) {
       break;
     } else if (Take(rest, "St")) {
       add() << "std", ++parts;
     } else if (Take(rest, "Ul")) {
       SkipList(rest), SkipPast(rest, '_'), add() << "{lambda}";
-    } else if (Take(rest, "cl")) {
-      add() << "operator()";
+    } else if (rest.front() >= 'a') {
+      add() << "operator" << TakeOperator(rest);
     } else if (Take(rest, "C1") || Take(rest, "C2") || Take(rest, "C4")) {
       add() << last;
     } else if (Take(rest, "D1") || Take(rest, "D2") || Take(rest, "D4")) {
@@ -128,7 +138,7 @@ void TakeFunctionName(std::string_view& rest, Text& out) {
     } else if (Take(rest, "L"); !(last = TakeIdentifier(rest)).empty()) {
       add() << (last == "_GLOBAL__N_1" ? "(anonymous namespace)" : last);
     } else {
-      add() << (!rest.empty() && rest.front() >= 'a' ? "operator?" : "?");
+      add() << "?";
       break;
     }
   }
