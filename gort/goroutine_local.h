@@ -1,4 +1,6 @@
-// What `thread_local` is to a thread.
+// A variable that belongs to a goroutine, as a `thread_local` does to a thread.
+//
+// Calls that can wait: a GoroutineLocal's destructor.
 
 #ifndef GORT_GOROUTINE_LOCAL_H_
 #define GORT_GOROUTINE_LOCAL_H_
@@ -12,11 +14,13 @@ namespace gort {
 //   constinit GoroutineLocal<std::string> request_id;
 //   *request_id = "a41f";
 //
-// A value is value-initialized on first use, and is not inherited. Its own
-// goroutine destroys it at its end, newest first; the destructor may block.
-// If the GoroutineLocal is destroyed first, as a member of some object may be,
-// that destroys all its values, except at exit, and waits for any that their
-// goroutines are destroying.
+// A goroutine's value is value-initialized when it first uses it, and a new
+// goroutine inherits none. When a goroutine ends it destroys its values, newest
+// first. Their destructors may block.
+//
+// The GoroutineLocal may be destroyed first, as a member of some object can be.
+// It then destroys all its values, and waits for any that their goroutines are
+// destroying. Once the process is exiting it leaves them alone.
 template <typename T>
 class GoroutineLocal {
  public:

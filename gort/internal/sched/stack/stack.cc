@@ -117,14 +117,14 @@ class MappedGuards {
     const ErrnoSaver saver;
     const SpinLockHolder hold(lock_);
     if (stack.guard != Guard::kNone) return;
-    if (guarded_ == nullptr) {
-      limit_ = static_cast<size_t>(
-          ReadKernelNumber("/proc/sys/vm/max_map_count").value_or(65530));
-      guarded_ = reinterpret_cast<Stack**>(
-          MapPages(kMost * sizeof(Stack*), "stack guards"));
+    if (guarded_.empty()) {
+      const auto limit = ReadKernelNumber("/proc/sys/vm/max_map_count");
+      limit_ = static_cast<size_t>(limit.value_or(65530));
+      guarded_.Resize(std::min<size_t>(limit_ / 2, 1 << 20), "stack guards");
+      ceiling_ = guarded_.size();
     }
     GetBelowBudget();
-    while (count_ == kMost ||
+    while (count_ == guarded_.size() ||
            mprotect(GuardOf(stack), kGuardSize, PROT_NONE) != 0) {
       // The program has used the rest of the mappings, so leave it some more.
       ceiling_ = count_ / 2;
@@ -150,12 +150,10 @@ class MappedGuards {
   void LeaveRoomForThread() {
     const SpinLockHolder hold(lock_);
     ++threads_;
-    if (guarded_ != nullptr) GetBelowBudget();
+    if (!guarded_.empty()) GetBelowBudget();
   }
 
  private:
-  static constexpr size_t kMost = 1 << 22;
-
   void Unlist(const Stack& stack, bool unprotect) {
     if (unprotect) mprotect(GuardOf(stack), kGuardSize, PROT_READ | PROT_WRITE);
     Stack* last = guarded_[--count_];
@@ -201,10 +199,10 @@ class MappedGuards {
   }
 
   SpinLock lock_;  // Guards all the rest, and each `Stack::guard_index`.
-  Stack** guarded_ = nullptr;  // Each is at its `guard_index`.
+  MappedArray<Stack*> guarded_;  // Each is at its `guard_index`.
   uint32_t count_ = 0;
-  size_t limit_ = 0;        // vm.max_map_count.
-  size_t ceiling_ = kMost;  // On the budget. Lowered when the kernel refuses.
+  size_t limit_ = 0;    // vm.max_map_count.
+  size_t ceiling_ = 0;  // On the budget. Lowered when the kernel refuses.
   size_t threads_ = 0;
   uint32_t random_ = 0;
   bool moving_ = false;  // Whether any guard has been taken from its stack.

@@ -435,6 +435,19 @@ TEST_F(MemoryDeathTest, AProgramStartsUnderALimit) {
   ExpectExit(0, "", [] { Limit(RLIMIT_DATA, 768 << 20), RunHundred(); });
 }
 
+TEST_F(MemoryDeathTest, StacksLeaveRoomForAThousandThreadsIn4GB) {
+  ExpectExit(0, "^$", [] {
+    Limit(RLIMIT_AS, 4'000'000'000);
+    Main([] {
+      static std::atomic<int> blocked = 0;
+      for (int i = 0; i < 1000; ++i)
+        Go([] { Blocking([] { ++blocked, pause(); }); });
+      Await([] { return blocked == 1000; });
+      _exit(0);
+    });
+  });
+}
+
 TEST_F(MemoryDeathTest, RunningOutNamesTheSetting) {
   ExpectExit(2, "fatal error: out of memory.*SetDefaultStackSize.*ulimit -v",
              [] { Limit(RLIMIT_AS, 1 << 30), ParkMany(10'000); });
