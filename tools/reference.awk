@@ -23,6 +23,15 @@ FNR == 1 {
   print "/// \\file"
 }
 
+# Doxygen cannot place a specialization of a variable template, which is no
+# part of the API in any case. The line `template <>` gets a class instead.
+/^inline constexpr bool (gort::)?internal::/ { hidden = 1 }
+hidden {
+  hidden = !/;$/
+  if (!hidden) print "namespace gort::internal { class Hidden; }"
+  next
+}
+
 # Only the headers that this one exports are of interest to its reader.
 /^#include/ && !/IWYU pragma: export/ { next }
 
