@@ -6,6 +6,9 @@
 //     jobs.Close();
 //   });
 //   for (int job : jobs) Handle(job);
+//
+// Calls that can wait: Send, Recv, RecvOk, a loop over a channel, and a Select
+// that has no default.
 
 #ifndef GORT_CHAN_CHAN_H_
 #define GORT_CHAN_CHAN_H_

@@ -1,4 +1,6 @@
 // Chan<T>, and its one-way forms SendChan<T> and RecvChan<T>.
+//
+// Calls that can wait: Send, Recv, RecvOk, and a loop over a channel.
 
 #ifndef GORT_CHAN_HANDLES_H_
 #define GORT_CHAN_HANDLES_H_

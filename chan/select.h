@@ -1,4 +1,4 @@
-// Go's `select`.
+// Go's `select`. Calls that can wait: Select, unless it has a default.
 //
 //   int job;
 //   bool ok;
@@ -47,36 +47,51 @@ template <internal::CanReceiveFrom C,
 
 // The same for a channel of Unit, such as a context's, which many may poll.
 template <internal::MayBeHandler Handler = internal::NoHandler>
-[[nodiscard]] auto Recv(internal::BorrowedChannel::Loan&& channel,
+[[nodiscard]] auto Recv(internal::BorrowedChannel<Unit>::Loan&& channel,
                         Handler handler = {}) {
   return internal::RecvCase<Unit, internal::IntoHandler<Unit, Handler>,
-                            internal::BorrowedChannel>(channel,
-                                                       {std::move(handler)});
+                            internal::BorrowedChannel<Unit>>(
+      channel, {std::move(handler)});
 }
 
 // `case *value, *ok = <-c:`. Either pointer may be null.
+template <typename T>
+[[nodiscard]] auto Recv(typename internal::BorrowedChannel<T>::Loan&& channel,
+                        T* value, bool* ok = nullptr) {
+  return internal::RecvCase<T, internal::IntoVariables<T>,
+                            internal::BorrowedChannel<T>>(channel, {value, ok});
+}
+
+// The same with a literal null for `value`.
 template <internal::CanReceiveFrom C>
-[[nodiscard]] auto Recv(const C& channel, typename C::value_type* value,
-                        bool* ok = nullptr) {
+[[nodiscard]] auto Recv(const C& channel, std::nullptr_t, bool* ok) {
+  using T = typename C::value_type;
+  return internal::RecvCase<T, internal::IntoVariables<T>>(
+      internal::ReferenceOf(channel), {nullptr, ok});
+}
+
+// The same where `value` only converts to a `T*`, as a derived class's does.
+template <internal::CanReceiveFrom C, internal::OnlyConvertsTo<C> Pointer>
+[[nodiscard]] auto Recv(const C& channel, Pointer value, bool* ok = nullptr) {
   using T = typename C::value_type;
   return internal::RecvCase<T, internal::IntoVariables<T>>(
       internal::ReferenceOf(channel), {value, ok});
 }
 
 // The same, but a closed channel leaves `*value` empty.
-template <internal::CanReceiveFrom C>
-[[nodiscard]] auto Recv(const C& channel,
-                        std::optional<typename C::value_type>* value) {
-  using T = typename C::value_type;
-  return internal::RecvCase<T, internal::IntoOptional<T>>(
-      internal::ReferenceOf(channel), {value});
+template <typename T>
+[[nodiscard]] auto Recv(typename internal::BorrowedChannel<T>::Loan&& channel,
+                        std::optional<T>* value) {
+  return internal::RecvCase<T, internal::IntoOptional<T>,
+                            internal::BorrowedChannel<T>>(channel, {value});
 }
 
-// `case c <- value:`. An lvalue is copied now. If the channel is closed and
-// this case is chosen, Select panics.
+// `case c <- value:`. If the channel is closed and this case is chosen, Select
+// panics.
 template <internal::CanSendTo C, typename V = typename C::value_type&&,
           typename Handler = internal::NoHandler>
-  requires(!internal::LentToSend<V, typename C::value_type>)
+  requires(!internal::LentToSend<V, typename C::value_type> &&
+           !internal::CopiedLate<V, typename C::value_type>)
 [[nodiscard]] auto Send(const C& channel, V&& value, Handler handler = {}) {
   using T = typename C::value_type;
   static_assert(
@@ -94,6 +109,19 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
   return internal::SendCase<T, Value, Handler>(
       internal::ReferenceOf(channel), std::move(handler), std::in_place,
       static_cast<From>(value));
+}
+
+// The same for an lvalue that is dear to copy. Within a call of Select, it is
+// copied only if this case runs, or if the select waits and `channel` is not
+// nil. A case that is stored takes its copy at once.
+template <internal::CanSendTo C, typename Handler = internal::NoHandler>
+[[nodiscard]] auto Send(
+    const C& channel,
+    typename internal::LateCopy<typename C::value_type>::Loan&& value,
+    Handler handler = {}) {
+  using T = typename C::value_type;
+  return internal::SendCase<T, internal::LateCopy<T>, Handler>(
+      internal::ReferenceOf(channel), std::move(handler), value);
 }
 
 // The same for an rvalue. Within a call of Select, it is converted and moved
@@ -141,9 +169,6 @@ int Select(Cases&&... cases) {
     ++position),
    ...);
 
-  // While the caller is parked, others may drop the handles.
-  if (kDefaults == 0 || internal::InBubble()) (cases.OwnChannel(), ...);
-
   const internal::Choice choice = [&] {
     if constexpr (kDefaults == 1 && sizeof...(Cases) == 2) {
       if ((... || internal::SurelyBlocks(cases.template Describe<false>()))) {
@@ -153,7 +178,16 @@ int Select(Cases&&... cases) {
     std::array<internal::Operation, sizeof...(Cases)> operations = {
         cases.template Describe<std::is_lvalue_reference_v<Cases>>()...};
     std::array<internal::Channel*, sizeof...(Cases)> scratch;
-    return internal::RunSelect(operations, scratch.data(), default_index);
+    const auto own_cases = [&]([[maybe_unused]] int wanted) {
+      [[maybe_unused]] int at = 0;
+      (..., (wanted == internal::kAllCases || wanted == at
+                 ? cases.Own(operations[static_cast<size_t>(at++)])
+                 : static_cast<void>(++at)));
+    };
+    const internal::OwnCases own = own_cases;
+    return internal::RunSelect(
+        operations, scratch.data(), default_index,
+        (... || std::remove_cvref_t<Cases>::kBorrows) ? &own : nullptr);
   }();
 
   position = 0;

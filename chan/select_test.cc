@@ -10,6 +10,7 @@
 
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/time/time.h"
@@ -97,6 +98,62 @@ TEST(SelectTest, CaseKeepsItsChannelAndItsCopy) {
     Select(receive);
     EXPECT_EQ(got, "first");
   }
+}
+
+// Counts its copies.
+struct Message {
+  explicit Message(int& count) : copies(&count) {}
+  Message(const Message& other) : copies(other.copies) { ++*copies; }
+  Message(Message&&) = default;
+  Message& operator=(Message&&) = default;
+
+  int* copies;
+};
+
+TEST(SelectTest, LvalueIsCopiedOnlyIfItsCaseRunsOrWaits) {
+  int copies = 0;
+  const Message message(copies);
+  const Chan<Message> nil;
+  const auto idle = MakeChan<Message>();
+  EXPECT_EQ(Select(Send(nil, message), Send(idle, message), Recv(Holding(1))),
+            2);
+  EXPECT_EQ(Select(Send(idle, message), Default()), 1);
+  EXPECT_EQ(Select(Send(nil, message), Recv(time::After(time::Millisecond))),
+            1);
+  EXPECT_EQ(copies, 0);
+  const auto roomy = MakeChan<Message>(1);
+  EXPECT_EQ(Select(Send(idle, message), Send(roomy, message)), 1);
+  EXPECT_EQ(copies, 1);
+}
+
+TEST(SelectTest, WaitingSelectDependsOnNeitherItsLvalueNorItsHandle) {
+  std::string text = "as it was when the select began";
+  const auto out = MakeChan<std::string>();
+  auto in = MakeChan<int>();
+  sync::WaitGroup group;
+  group.Go([&] {
+    int number = 0;
+    EXPECT_EQ(Select(Send(out, text), Recv(in, &number)), 0);
+  });
+  AwaitAllBlocked();
+  if (!internal::kRaceDetector) {  // It sees no edge in that wait.
+    text = "changed";
+    in = nullptr;
+  }
+  EXPECT_EQ(out.Recv(), "as it was when the select began");
+  group.Wait();
+}
+
+TEST(SelectTest, StoredCaseSendsItsOwnCopyAgainAndAgain) {
+  std::string text = "the first text, too long to be stored inline";
+  const auto out = MakeChan<std::string>(2);
+  auto stored = Send(out, text);
+  text = "changed";
+  auto copy = stored;
+  EXPECT_EQ(Select(stored) + Select(stored), 0);
+  EXPECT_EQ(out.Recv(), "the first text, too long to be stored inline");
+  EXPECT_EQ(Select(std::move(copy)), 0);
+  EXPECT_EQ(out.Recv(), out.Recv());
 }
 
 TEST(SelectTest, RvalueIsConvertedOnlyIfItsCaseRuns) {

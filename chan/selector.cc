@@ -57,7 +57,7 @@ internal::Choice Selector::Choose(internal::Rank* rank) {
   }
   scratch_.resize(entries_.size());
   return internal::RunSelect(operations_, scratch_.data(), default_index_,
-                             rank);
+                             /*own=*/nullptr, rank);
 }
 
 }  // namespace gort

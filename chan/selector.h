@@ -1,4 +1,6 @@
 // Go's `reflect.Select`: a select whose cases are known only at run time.
+//
+// Calls that can wait: Select, unless it has a default.
 
 #ifndef GORT_CHAN_SELECTOR_H_
 #define GORT_CHAN_SELECTOR_H_

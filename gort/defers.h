@@ -1,4 +1,6 @@
 // Go's `defer`.
+//
+// No call here can wait.
 
 #ifndef GORT_DEFERS_H_
 #define GORT_DEFERS_H_

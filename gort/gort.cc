@@ -1,5 +1,7 @@
 #include "gort/gort.h"
 
+#include <pthread.h>
+
 #include <utility>
 
 #include "gort/internal/base/environment.h"
@@ -11,6 +13,7 @@
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/stack/stack.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/rand.h"
 
 namespace gort {
 
@@ -18,6 +21,22 @@ using internal::Goroutine;
 using internal::Machine;
 using internal::RaceHidden;
 using internal::ThisThread;
+
+namespace {
+
+// Otherwise all the children of a process would draw the same numbers.
+[[maybe_unused]] const int reseeds_after_fork =
+    pthread_atfork(nullptr, nullptr, [] { ThisThread().random = 0; });
+
+constinit RandSource source;
+
+}  // namespace
+
+RandSource::result_type RandSource::operator()() const {
+  return internal::RandomBits();
+}
+
+RandSource& Rand() { return source; }
 
 void StartRuntime(const RuntimeOptions& options) {
   if (!internal::StartWith(options.handle_signals, options.on_thread_start)) {

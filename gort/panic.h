@@ -1,4 +1,6 @@
 // The exception that stands for a Go panic.
+//
+// No call here can wait.
 
 #ifndef GORT_PANIC_H_
 #define GORT_PANIC_H_

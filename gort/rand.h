@@ -6,6 +6,8 @@
 // Unlike a thread_local engine it is safe on any goroutine, and unlike a global
 // one it takes no lock. It is seeded anew in each process, and inside a
 // synctest bubble follows the run's seed. It is not for secrets.
+//
+// No call here can wait.
 
 #ifndef GORT_RAND_H_
 #define GORT_RAND_H_

@@ -1,4 +1,6 @@
 // A condition variable.
+//
+// Calls that can wait: Wait and its timed forms.
 
 #ifndef GORT_SYNC_COND_H_
 #define GORT_SYNC_COND_H_
@@ -47,7 +49,7 @@ class Cond {
 
   // Like Wait, but returns false once `timeout` has passed, with L locked. A
   // wait that returns false has used up no Signal. Go has no such call.
-  [[nodiscard]] bool WaitFor(internal::AnyDuration timeout) {
+  [[nodiscard]] bool WaitFor(AnyDuration timeout) {
     return WaitUntil(
         internal::DeadlineAfter(timeout.nanos < 0 ? 0 : timeout.nanos));
   }

@@ -1,4 +1,6 @@
 // A reference to any lock.
+//
+// Calls that can wait: Lock.
 
 #ifndef GORT_SYNC_LOCKER_H_
 #define GORT_SYNC_LOCKER_H_

@@ -1,4 +1,6 @@
 // A hash map for many goroutines at once.
+//
+// No call here can wait.
 
 #ifndef GORT_SYNC_MAP_H_
 #define GORT_SYNC_MAP_H_

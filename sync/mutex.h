@@ -1,4 +1,6 @@
 // A mutual exclusion lock that parks goroutines, not threads.
+//
+// Calls that can wait: Lock and TryLockFor.
 
 #ifndef GORT_SYNC_MUTEX_H_
 #define GORT_SYNC_MUTEX_H_
@@ -46,7 +48,7 @@ class ABSL_LOCKABLE Mutex {
 
   // Like Lock, but returns false once `timeout` has passed. Go has no such
   // call.
-  [[nodiscard]] bool TryLockFor(internal::AnyDuration timeout)
+  [[nodiscard]] bool TryLockFor(AnyDuration timeout)
       ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
     return LockWithin(timeout.nanos);
   }
@@ -64,7 +66,7 @@ class ABSL_LOCKABLE Mutex {
   [[nodiscard]] bool try_lock() ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
     return TryLock();
   }
-  [[nodiscard]] bool try_lock_for(internal::AnyDuration timeout)
+  [[nodiscard]] bool try_lock_for(AnyDuration timeout)
       ABSL_EXCLUSIVE_TRYLOCK_FUNCTION(true) {
     return TryLockFor(timeout);
   }

@@ -1,4 +1,6 @@
 // Doing something exactly once.
+//
+// Calls that can wait: Do, while another caller is running the function.
 
 #ifndef GORT_SYNC_ONCE_H_
 #define GORT_SYNC_ONCE_H_

@@ -1,4 +1,7 @@
 // Functions that do their work once, and then repeat its outcome.
+//
+// Calls that can wait: each of these, while another caller is running the
+// function.
 
 #ifndef GORT_SYNC_ONCE_FUNC_H_
 #define GORT_SYNC_ONCE_FUNC_H_

@@ -1,4 +1,6 @@
 // A cache of spare objects.
+//
+// Calls that can wait: only the destructor, for a sweep that is under way.
 
 #ifndef GORT_SYNC_POOL_H_
 #define GORT_SYNC_POOL_H_

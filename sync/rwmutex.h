@@ -1,4 +1,6 @@
 // A lock for many readers or one writer.
+//
+// Calls that can wait: Lock and RLock.
 
 #ifndef GORT_SYNC_RWMUTEX_H_
 #define GORT_SYNC_RWMUTEX_H_

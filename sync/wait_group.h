@@ -1,4 +1,6 @@
 // Waiting for a group of goroutines.
+//
+// Calls that can wait: Wait and its timed form.
 
 #ifndef GORT_SYNC_WAIT_GROUP_H_
 #define GORT_SYNC_WAIT_GROUP_H_
@@ -82,7 +84,7 @@ class WaitGroup {
 
   // Like Wait, but returns false once `timeout` has passed. Go has no such
   // call.
-  [[nodiscard]] bool WaitFor(internal::AnyDuration timeout) {
+  [[nodiscard]] bool WaitFor(AnyDuration timeout) {
     return WaitWithin(timeout.nanos);
   }
 

@@ -21,8 +21,12 @@ namespace gort::internal {
 struct SelectCase {
   static constexpr bool kIsDefault = false;
 
-  // From here on, the handle that the case was made from may change or die.
-  void OwnChannel() {}
+  // Whether `Own` has anything to do.
+  static constexpr bool kBorrows = false;
+
+  // From here on, the handle or the lvalue that the case was made from may
+  // change or die. `operation` is the case's description, and is kept true.
+  void Own(Operation& /*operation*/) {}
   // In place of `Finish`, for a caller that no longer wants what it received.
   void Undo(Rank /*rank*/) {}
 };
@@ -34,7 +38,15 @@ template <typename H>
 concept MayBeHandler =
     std::is_class_v<H> || std::is_function_v<std::remove_pointer_t<H>>;
 
-// `Holder` is ChannelRef or BorrowedChannel.
+// Whether `Pointer` is not itself a pointer to the element type of `C`, but
+// converts to one.
+template <typename Pointer, typename C>
+concept OnlyConvertsTo =
+    !std::is_same_v<Pointer, typename C::value_type*> &&
+    !MayBeHandler<Pointer> &&
+    std::is_convertible_v<Pointer, typename C::value_type*>;
+
+// `Holder` is ChannelRef or BorrowedChannel<T>.
 template <typename T, typename Sink, typename Holder = ChannelRef>
 class [[nodiscard]] RecvCase : public SelectCase {
  public:
@@ -47,18 +59,20 @@ class [[nodiscard]] RecvCase : public SelectCase {
       std::is_nothrow_move_constructible_v<Sink>)
       : channel_(std::move(other.channel_)), sink_(std::move(other.sink_)) {}
 
-  void OwnChannel() {
-    if constexpr (std::is_same_v<Holder, BorrowedChannel>) channel_.Own();
+  static constexpr bool kBorrows = !std::is_same_v<Holder, ChannelRef>;
+  void Own(Operation& /*operation*/) {
+    if constexpr (kBorrows) channel_.Own();
   }
 
   // `kAgain`: whether the case may be used again after this select.
   template <bool kAgain>
   Operation Describe() {
+    if constexpr (kBorrows && kBoxed<T>) channel_.Own();  // See `Finish`.
     return {channel_.get(), inbox_.address(), nullptr};
   }
 
   void Finish(bool ok) {
-    // Only a boxed element needs its channel, and no borrowed one has those.
+    // Only a boxed element needs its channel, to go back if its move throws.
     ok ? sink_.Got(inbox_, kBoxed<T> ? channel_.get() : nullptr)
        : sink_.Closed();
   }
@@ -101,7 +115,7 @@ struct BracedValue : OwnedValue<T, T> {
   using OwnedValue<T, T>::OwnedValue;
 };
 
-// `Value` is one of those two, or a BorrowedValue.
+// `Value` is one of those two, a BorrowedValue or a LateCopy.
 template <typename T, typename Value, typename Handler>
 class [[nodiscard]] SendCase : public SelectCase {
  public:
@@ -116,15 +130,22 @@ class [[nodiscard]] SendCase : public SelectCase {
     return value_.template Describe<kAgain>(channel_.get());
   }
 
+  static constexpr bool kBorrows = std::is_same_v<Value, LateCopy<T>>;
+  void Own([[maybe_unused]] Operation& operation) {
+    if constexpr (kBorrows) {
+      if (channel_) operation.data = __builtin_addressof(value_.Own());
+    }
+  }
+
   // A value that was moved cannot be sent again, so the case becomes nil.
   void Finish(bool /*ok*/) {
-    if constexpr (kBorrows) value_.Drop();
+    if constexpr (kHasLoan && !kBorrows) value_.Drop();
     if constexpr (!Value::kRepeatable) channel_ = ChannelRef();
     CallHandler(handler_);
   }
 
   auto Owning() && {
-    if constexpr (kBorrows) {
+    if constexpr (kHasLoan) {
       return SendCase<T, OwnedValue<T, T>, Handler>(
           channel_, std::move(handler_), std::in_place, value_.Take());
     } else {
@@ -133,7 +154,7 @@ class [[nodiscard]] SendCase : public SelectCase {
   }
 
  private:
-  static constexpr bool kBorrows = requires { typename Value::Loan; };
+  static constexpr bool kHasLoan = requires { typename Value::Loan; };
 
   ChannelRef channel_;
   Value value_;

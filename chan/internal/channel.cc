@@ -32,6 +32,7 @@ constinit GoroutineLocal<Deletions> deletions;
 Channel::Channel(const ElementType& type, size_t capacity, std::byte* buffer)
     : readiness_(capacity > 0 ? kCanSend : 0),
       ordinary_(!InBubble()),
+      routine_(ordinary_),
       capacity_(capacity),
       buffer_(buffer),
       type_(type),
@@ -143,6 +144,7 @@ void Channel::GiveBack(Box element, Rank rank) {
   } else if (!given_back_.empty() && given_back_.back()->rank < rank) {
     given_back_.PushBack(*node);
   } else {
+    routine_ = false;
     List<Box::Node> first;  // Those that stay ahead of it, in reverse.
     while (!given_back_.empty() && given_back_.front()->rank < rank) {
       first.PushFront(*given_back_.PopFront());
@@ -152,67 +154,60 @@ void Channel::GiveBack(Box element, Rank rank) {
   }
 }
 
-// Takes over the lock of an ordinary channel.
-[[gnu::always_inline]] inline bool Channel::Perform(Operation& operation,
-                                                    bool is_send) {
-  ParkedCall call = {.is_select = false};
-  Outcome outcome = Outcome::kBlocked;
-  {
-    Locked locked(*this);
-    outcome =
-        is_send ? TrySend(operation, locked) : TryReceive(operation, locked);
-    if (outcome == Outcome::kBlocked) {
-      operation.call = &call;
-      call.waiter = &PrepareToPark(
-          is_send ? WaitReason::kChanSend : WaitReason::kChanReceive, this);
-      (is_send ? senders_ : receivers_).PushBack(operation);
-    }
+bool Channel::Perform(Channel* channel, void* data, EmplaceFn emplace) {
+  if (channel == nullptr || !channel->ordinary_ || SchedulePointPending())
+      [[unlikely]] {
+    return PerformAlone(channel, data, emplace);
   }
-  if (outcome == Outcome::kBlocked) {
-    Park([] { return false; });  // Only a bubble would withdraw it.
-    outcome = call.outcome;
+  channel->Lock();
+  return channel->PerformLocked(data, emplace);
+}
+
+[[gnu::always_inline]] inline bool Channel::Complete(void* data,
+                                                     EmplaceFn emplace,
+                                                     bool is_send) {
+  if (!ordinary_) [[unlikely]] {
+    lock_.Unlock();
+    return PerformAlone(this, data, emplace);
+  }
+  Operation operation = {this, data, emplace};
+  operation.edge.Capture();
+  Outcome outcome = Outcome::kBlocked;
+  if (Locked locked(*this); is_send) {
+    outcome = TrySend(operation, locked);
+  } else {
+    outcome = TryReceive(operation, locked);
+  }
+  // It only looked ready: its peers were selects that are already decided.
+  if (outcome == Outcome::kBlocked) [[unlikely]] {
+    return Perform(this, data, emplace);
   }
   return Conclude(operation, outcome);
 }
 
-void Channel::SendLocked(void* from, EmplaceFn emplace) {
-  Operation send = {this, from, emplace};
-  if (!ordinary_) [[unlikely]] {
-    lock_.Unlock();
-    PerformAlone(send);
-    return;
-  }
-  send.edge.Capture();
-  Perform(send, /*is_send=*/true);
+bool Channel::SendLocked(void* from, EmplaceFn emplace) {
+  return Complete(from, emplace, /*is_send=*/true);
 }
 
 bool Channel::ReceiveLocked(void* to) {
-  Operation receive = {this, to, nullptr};
-  if (!ordinary_) [[unlikely]] {
-    lock_.Unlock();
-    return PerformAlone(receive);
-  }
-  receive.edge.Capture();
-  return Perform(receive, /*is_send=*/false);
+  return Complete(to, nullptr, /*is_send=*/false);
 }
 
-void Channel::SendSlow(Channel* channel, void* from, EmplaceFn emplace) {
-  if (channel == nullptr || SchedulePointPending()) [[unlikely]] {
-    Operation send = {channel, from, emplace};
-    PerformAlone(send);
-    return;
-  }
-  channel->Lock();
-  channel->SendLocked(from, emplace);
-}
-
-bool Channel::ReceiveSlow(Channel* channel, void* to) {
-  if (channel == nullptr || SchedulePointPending()) [[unlikely]] {
-    Operation receive = {channel, to, nullptr};
-    return PerformAlone(receive);
-  }
-  channel->Lock();
-  return channel->ReceiveLocked(to);
+// Sends and receives share this one function, so that the processor predicts
+// the returns into it, whichever of them the next goroutine was waiting in.
+bool Channel::Wait(Channel* channel, void* data, EmplaceFn emplace) {
+  const bool is_send = emplace != nullptr;
+  ParkedCall call = {.is_select = false};
+  Operation operation = {channel, data, emplace, nullptr, &call};
+  operation.edge.Capture();
+  call.waiter = &PrepareToPark(
+      is_send ? WaitReason::kChanSend : WaitReason::kChanReceive, channel);
+  channel->QueueOf(operation).PushBack(operation);
+  // Relaxed: only the lock's holder writes it.
+  channel->Unlock(channel->readiness_.load(std::memory_order_relaxed) |
+                  (is_send ? kCanReceive : kCanSend));
+  Park([] { return false; });  // Only a bubble would withdraw it.
+  return Conclude(operation, call.outcome);
 }
 
 void Channel::Close(Channel* channel) {
@@ -228,6 +223,7 @@ bool Channel::CloseIfOpen() {
   lock_.Lock();
   Locked locked(*this);
   if (std::exchange(closed_, true)) return false;
+  routine_ = false;
   close_edge_.Capture();
   for (WaitQueue* queue : {&receivers_, &senders_}) {
     while (Operation* parked = queue->ClaimFirst()) {

@@ -24,6 +24,7 @@
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/spin_lock.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
@@ -95,7 +96,7 @@ class Channel {
   // Before the channel is shared.
   void AdoptSource(ChannelSource* source) {
     source_ = source;
-    ordinary_ = false;
+    ordinary_ = routine_ = false;
   }
 
   // For channels of trivial elements. None blocks, switches or allocates, so a
@@ -133,19 +134,28 @@ class Channel {
   void DestroyElements();
   void Delete();
 
-  // Whether an operation on a `T` may begin inline.
+  // Whether an operation on a `T` may begin inline: its move is brief, and
+  // cannot throw.
   template <typename T>
   static bool IsQuick(const Channel* channel) {
-    return std::is_trivially_copyable_v<T> && sizeof(T) <= 1024 &&
-           !kRaceDetector && channel != nullptr && !SchedulePointPending();
+    return !kBoxed<T> && sizeof(T) <= 1024 && !kRaceDetector &&
+           channel != nullptr && !SchedulePointPending();
   }
 
-  static void SendSlow(Channel* channel, void* from, EmplaceFn emplace);
-  static bool ReceiveSlow(Channel* channel, void* to);
-  // These drop the lock.
-  void SendLocked(void* from, EmplaceFn emplace);
+  // A send, or with a null `emplace` a receive, outside any select. Each
+  // returns whether a value moved. `Perform` takes the lock, and the others are
+  // called with it and drop it. `Wait` is for an operation that is not ready.
+  static bool Perform(Channel* channel, void* data, EmplaceFn emplace);
+  [[gnu::always_inline]] bool PerformLocked(void* data, EmplaceFn emplace) {
+    if (ordinary_ && !LooksReady(emplace != nullptr)) {
+      return CallParking<&Wait>(this, data, emplace);
+    }
+    return emplace != nullptr ? SendLocked(data, emplace) : ReceiveLocked(data);
+  }
+  bool SendLocked(void* from, EmplaceFn emplace);
   bool ReceiveLocked(void* to);
-  bool Perform(Operation& operation, bool is_send);
+  bool Complete(void* data, EmplaceFn emplace, bool is_send);
+  static bool Wait(Channel* channel, void* data, EmplaceFn emplace);
 
   // Under the lock. An element's exception leaves the channel as it was.
   Outcome TrySend(Operation& send, Locked& locked);
@@ -210,6 +220,9 @@ class Channel {
 
   // Guarded by `lock_`, as are the buffer's elements.
   bool closed_ = false;
+  // Ordinary and open, and no element has ever been given back. One test of it
+  // spares the common paths those three.
+  bool routine_;
   size_t count_ = 0;
   size_t head_ = 0;
   WaitQueue receivers_;
@@ -234,12 +247,15 @@ template <typename T>
 [[gnu::always_inline]] inline void Channel::Send(Channel* channel, T& from) {
   constexpr EmplaceFn kEmplace = &Emplace<T, MoveSource<T>>;
   void* const source = __builtin_addressof(from);
-  if (!IsQuick<T>(channel)) return SendSlow(channel, source, kEmplace);
+  if (!IsQuick<T>(channel)) {
+    Perform(channel, source, kEmplace);
+    return;
+  }
   Channel& c = *channel;
-  c.lock_.Lock();
-  if (c.count_ == c.capacity_ || !c.receivers_.empty() || !c.ordinary_ ||
-      c.closed_) {
-    return c.SendLocked(source, kEmplace);
+  c.Lock();
+  if (c.count_ == c.capacity_ || !c.receivers_.empty() || !c.routine_) {
+    c.PerformLocked(source, kEmplace);
+    return;
   }
   const size_t count = c.count_ + 1;
   const uint8_t room = count < c.capacity_ ? kCanSend : 0;
@@ -251,12 +267,11 @@ template <typename T>
 template <typename T>
 [[gnu::always_inline]] inline bool Channel::Receive(Channel* channel,
                                                     void* to) {
-  if (!IsQuick<T>(channel)) return ReceiveSlow(channel, to);
+  if (!IsQuick<T>(channel)) return Perform(channel, to, nullptr);
   Channel& c = *channel;
-  c.lock_.Lock();
-  if (c.count_ == 0 || !c.senders_.empty() || !c.ordinary_ || c.closed_ ||
-      !c.given_back_.empty()) {
-    return c.ReceiveLocked(to);
+  c.Lock();
+  if (c.count_ == 0 || !c.senders_.empty() || !c.routine_) {
+    return c.PerformLocked(to, nullptr);
   }
   std::byte* const first = c.buffer_ + c.head_ * kElementSize<T>;
   c.DropFirst();

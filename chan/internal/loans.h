@@ -14,6 +14,7 @@
 #include <concepts>
 #include <cstddef>
 #include <new>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -25,14 +26,15 @@
 
 namespace gort::internal {
 
-// A receive's channel. Borrowing it spares a poll two writes to a count that
-// all pollers share.
+// A receive's channel. Borrowing it spares a select two atomic writes to its
+// count of references, which all who use the channel share.
+template <typename T>
 class BorrowedChannel {
  public:
   class Loan {
    public:
     template <CanReceiveFrom C>
-      requires std::same_as<typename C::value_type, Unit>
+      requires std::same_as<typename C::value_type, T>
     Loan(const C& channel)  // NOLINT(google-explicit-constructor)
         : handle_(ReferenceOf(channel)) {}
     Loan(const Loan&) = delete;
@@ -68,6 +70,80 @@ class BorrowedChannel {
 
   Loan* loan_ = nullptr;
   ChannelRef owned_;
+};
+
+// Whether a send borrows the lvalue that `V&&` was deduced from, and copies it
+// only if it must. A few plain bytes are copied at once.
+template <typename V, typename T>
+concept CopiedLate =
+    std::is_lvalue_reference_v<V> &&
+    std::is_object_v<std::remove_reference_t<V>> &&
+    std::is_convertible_v<V, T> &&
+    !(std::is_trivially_copyable_v<T> && sizeof(T) <= kCacheLine);
+
+// A send's lvalue. It is copied when its case is about to run, to wait or to be
+// stored, and not when another case is ready, or the channel is nil.
+template <typename T>
+class LateCopy {
+ public:
+  class Loan {
+   public:
+    template <CopiedLate<T> V>
+    Loan(V&& value)  // NOLINT(google-explicit-constructor, *-forward*)
+        : value_(
+              const_cast<std::remove_cvref_t<V>*>(__builtin_addressof(value))),
+          copy_([](std::optional<T>& to, void* from) {
+            to.emplace(*static_cast<std::remove_reference_t<V>*>(from));
+          }) {}
+    Loan(const Loan&) = delete;
+    ~Loan() noexcept(false) {
+      if (borrower_ != nullptr) borrower_->Own();
+    }
+
+   private:
+    friend LateCopy;
+
+    void* const value_;
+    void (*const copy_)(std::optional<T>& to, void* from);
+    LateCopy* borrower_ = nullptr;
+  };
+
+  static constexpr bool kRepeatable = std::is_copy_constructible_v<T>;
+
+  explicit LateCopy(Loan& loan) : loan_(&loan) { loan.borrower_ = this; }
+  LateCopy(const LateCopy& other) : copy_(other.copy_) {
+    if (other.loan_ != nullptr) other.loan_->copy_(copy_, other.loan_->value_);
+  }
+  LateCopy(LateCopy&& other) noexcept(std::is_nothrow_move_constructible_v<T>) {
+    if (other.copy_.has_value()) copy_.emplace(Movable(*other.copy_));
+    loan_ = std::exchange(other.loan_, nullptr);
+    if (loan_ != nullptr) loan_->borrower_ = this;
+  }
+  ~LateCopy() {
+    if (loan_ != nullptr) loan_->borrower_ = nullptr;
+  }
+
+  // Until `Own` the operation has no data, and must not be tried.
+  template <bool kAgain>
+  Operation Describe(Channel* channel) {
+    using From =
+        std::conditional_t<kAgain && kRepeatable, const T&, MoveSource<T>>;
+    return {channel, copy_.has_value() ? __builtin_addressof(*copy_) : nullptr,
+            &Emplace<T, From>};
+  }
+
+  T& Own() {
+    if (Loan* loan = std::exchange(loan_, nullptr)) {
+      loan->borrower_ = nullptr;
+      loan->copy_(copy_, loan->value_);
+    }
+    return *copy_;
+  }
+  MoveSource<T> Take() { return Movable(Own()); }
+
+ private:
+  Loan* loan_ = nullptr;
+  std::optional<T> copy_;
 };
 
 // Whether a send borrows the argument that `V&&` was deduced from: an rvalue,

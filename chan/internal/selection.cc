@@ -28,11 +28,13 @@ namespace gort::internal {
 class Selection {
  public:
   Selection(std::span<Operation> operations, Channel** scratch,
-            int default_index, WaitReason reason, Rank* rank = nullptr)
+            int default_index, WaitReason reason, const OwnCases* own = nullptr,
+            Rank* rank = nullptr)
       : operations_(operations),
         scratch_(scratch),
         default_index_(default_index),
         reason_(reason),
+        own_(own),
         rank_(rank) {}
 
   [[gnu::always_inline]] Choice Run(const char* foreign_text) {
@@ -52,14 +54,17 @@ class Selection {
  private:
   bool can_wait() const { return default_index_ == kNoDefault; }
 
+  int PositionOf(const Operation& operation) const {
+    return static_cast<int>(&operation - operations_.data());
+  }
+
   Choice Chosen(const Operation& operation, Outcome outcome) const {
-    return {static_cast<int>(&operation - operations_.data()),
-            Conclude(operation, outcome)};
+    return {PositionOf(operation), Conclude(operation, outcome)};
   }
 
   [[gnu::always_inline]] Operation* PickReady(const char* foreign_text) {
-    // The ready ones form a list, through links that are otherwise unused now.
-    Operation* ready = nullptr;
+    // The nth ready one is noted in the nth operation's link, which is
+    // otherwise unused now. Nothing here branches on which are ready.
     uint32_t count = 0;
     for (Operation& operation : operations_) {
       Channel* channel = operation.channel;
@@ -70,14 +75,11 @@ class Selection {
       const bool looks_ready = channel != nullptr
                                    ? channel->LooksReady(operation.is_send())
                                    : HasPassed(*operation.limit);
-      operation.links.next = ready;
-      ready = looks_ready ? &operation : ready;
+      operations_[count].links.next = &operation;
       count += looks_ready ? 1 : 0;
     }
-    for (uint32_t skip = count > 1 ? RandomBelow(count) : 0; skip > 0; --skip) {
-      ready = ready->links.next;
-    }
-    return ready;
+    if (count == 0) return nullptr;
+    return operations_[count > 1 ? RandomBelow(count) : 0].links.next;
   }
 
   void Prepare(Channel& channel, const char* foreign_text) {
@@ -126,6 +128,7 @@ class Selection {
     if (!kRaceDetector && !operation.is_send() && channel.IsDrained()) {
       return Outcome::kClosed;
     }
+    if (operation.is_send() && own_ != nullptr) (*own_)(PositionOf(operation));
     operation.edge.Capture();
     ChaosPoint();
     channel.Lock(can_wait());
@@ -194,6 +197,8 @@ class Selection {
 
   // Returns false if the select must start over.
   bool Block(ParkedCall& call) {
+    // While the caller is parked, others may drop a handle or change a value.
+    if (own_ != nullptr) (*own_)(kAllCases);
     const Expiry expiry = EarliestLimit();
     OrderChannels();
     TellSources(&ChannelSource::BeginWait);
@@ -269,6 +274,7 @@ class Selection {
   Channel** const scratch_;
   const int default_index_;
   const WaitReason reason_;
+  const OwnCases* const own_;
   Rank* const rank_;
   bool has_source_ = false;
   std::optional<Nanos> start_;
@@ -287,19 +293,21 @@ void NoteCases(std::span<const Operation> operations, int default_index) {
 }
 
 Choice RunSelect(std::span<Operation> operations, Channel** scratch,
-                 int default_index, Rank* rank) {
+                 int default_index, const OwnCases* own, Rank* rank) {
   bool in_bubble = false;
   if (SchedulePointPending()) [[unlikely]] {
     if (default_index == kNoDefault) GiveWayIfDue();
     in_bubble = InBubble();
     if (in_bubble) NoteCases(operations, default_index);
+    // In a bubble others run now, and may drop a handle or change a value.
+    if (in_bubble && own != nullptr) (*own)(kAllCases);
     SchedulePointSlow(Op::kSelect, nullptr);
   }
   const Choice choice =
       Selection(
           operations, scratch, default_index,
           operations.empty() ? WaitReason::kSelectNoCases : WaitReason::kSelect,
-          rank)
+          own, rank)
           .Run("select on synctest channel from outside bubble");
   if (in_bubble) [[unlikely]] {
     NoteSelected(choice.index);
@@ -315,7 +323,8 @@ Choice Poll(const Operation& operation) {
   return RunSelect(operations, scratch.data(), /*default_index=*/1);
 }
 
-bool PerformAlone(Operation& operation) {
+bool PerformAlone(Channel* channel, void* data, EmplaceFn emplace) {
+  Operation operation = {channel, data, emplace};
   const bool send = operation.is_send();
   const ChannelRef keep = ChannelRef::Share(operation.channel);
   SchedulePoint(send ? Op::kChanSend : Op::kChanReceive, operation.channel);

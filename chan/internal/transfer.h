@@ -49,12 +49,15 @@ class [[nodiscard]] Channel::Locked {
 };
 
 [[gnu::always_inline]] inline void Channel::Unlock() {
-  const bool any = count_ > 0 || !given_back_.empty();
-  const bool can_send = closed_ || count_ < capacity_ || !receivers_.empty();
-  const bool can_receive = closed_ || any || !senders_.empty();
-  Unlock(static_cast<uint8_t>((can_send ? kCanSend : 0) |
-                              (can_receive ? kCanReceive : 0) |
-                              (closed_ && !any ? kDrained : 0)));
+  uint8_t readiness = 0;
+  if (count_ < capacity_ || !receivers_.empty()) readiness |= kCanSend;
+  if (count_ > 0 || !senders_.empty()) readiness |= kCanReceive;
+  if (!routine_) [[unlikely]] {
+    if (!given_back_.empty()) readiness |= kCanReceive;
+    if (closed_ && (readiness & kCanReceive) == 0) readiness |= kDrained;
+    if (closed_) readiness |= kCanSend | kCanReceive;
+  }
+  Unlock(readiness);
 }
 
 // Each use of a slot follows the one before: a receive follows its send, and a

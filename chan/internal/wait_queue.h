@@ -70,7 +70,13 @@ class WaitQueue : public List<Operation> {
  public:
   // Takes out the first operation that can still happen, and with it those of
   // selects that are already decided.
-  Operation* ClaimFirst() {
+  [[gnu::always_inline]] Operation* ClaimFirst() {
+    if (empty()) return nullptr;
+    return front()->call->is_select ? ClaimAmongSelects() : PopFront();
+  }
+
+ private:
+  [[gnu::noinline]] Operation* ClaimAmongSelects() {
     while (Operation* first = PopFront()) {
       if (!first->call->is_select) return first;
       first = DrawAmongTwins(first);
@@ -79,7 +85,6 @@ class WaitQueue : public List<Operation> {
     return nullptr;
   }
 
- private:
   // A select's cases on this queue are neighbours, and become ready together,
   // so each has the same chance. Takes out those that follow `chosen`.
   Operation* DrawAmongTwins(Operation* chosen) {

@@ -169,7 +169,7 @@ void StartRecording(size_t bytes) {
 
 Recording StopRecording() {
   const RaceHidden hidden;
-  gort::internal::Unsubscribe(&OnEvent);
+  gort::internal::Subscribe(nullptr);
   Recording recording;
   recording.began = began;
   std::array<Rings, shards.size()> all;

@@ -1,6 +1,6 @@
 /* Ms that sleep and are woken.
  *
- * Mirrors gort/internal/sched/idle.cc (IdleMachine, StartSpinner, BeginSpinning and
+ * Mirrors gort/internal/sched/search.cc (IdleMachine, StartSpinner, BeginSpinning and
  * EndSpinning), PushShared in scheduler.cc, Search in search.cc, GiveToPaused in policy.cc and the
  * backstop in preempt.cc. Whatever happens under one hold of the scheduler's
  * lock is one step. A hint read without the lock may miss anything.

@@ -1,7 +1,7 @@
 /* Sysmon takes a P while its goroutine enters and leaves the runtime.
  *
- * Mirrors Pin and Unpin in gort/internal/sched/preempt/pin.h, and SettleOwnership, RetakeProcessors,
- * TryDetach and Reattach in ownership.cc. The goroutine's plain stores pass
+ * Mirrors Pin and Unpin in gort/internal/sched/pin.h, and SettleOwnership, RetakeProcessors,
+ * TryDetach and Reattach in sysmon.cc. The goroutine's plain stores pass
  * through a first-in, first-out buffer, which drains at any time; at once for a
  * read-modify-write of its own; and at once for sysmon's HeavyFence.
  *

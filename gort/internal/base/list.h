@@ -46,7 +46,9 @@ class List {
 
   Node* PopFront() {
     Node* node = head_;
-    if (node != nullptr) Unlink(*node);
+    if (node == nullptr) return nullptr;
+    head_ = std::exchange(node->links.next, nullptr);
+    (head_ == nullptr ? tail_ : head_->links.previous) = nullptr;
     return node;
   }
 

@@ -1,3 +1,10 @@
+// Passing a thread from one goroutine to the next.
+//
+// The switch is direct whenever the P's own queue has a goroutine that can run
+// here at once. Otherwise it goes by way of g0, the M's own stack, where
+// `RunScheduler` does whatever takes longer. The goroutine that leaves is
+// pinned once, and the one that resumes inherits that pin and drops it.
+
 #include <limits>
 #include <utility>
 
@@ -16,7 +23,7 @@ namespace {
 
 [[noreturn]] void GoroutineEntry(void* first);
 
-// The books that are kept for a goroutine that is about to run.
+// Records, for sysmon and for reports, that `goroutine` is about to run here.
 [[gnu::always_inline]] inline void MarkRunning(ThreadState& thread,
                                                Goroutine& goroutine) {
   goroutine.set_status(GoroutineStatus::kRunning);
@@ -60,9 +67,40 @@ namespace {
   return sp;
 }
 
-// A successor from the P's own queue, if nothing calls for g0. TSan's fibers
-// must be created by one that has seen nothing, so there g0 always has its
-// turn.
+// Stacks lie megabytes apart, so among thousands of goroutines each switch
+// would wait for a walk of the page tables. The processor can make several
+// walks at once, so every few switches this touches the stacks that are likely
+// to be needed next: those at the front of the ring, and those that `next` and
+// its successors woke the last time. Gs are never freed, and a prefetch cannot
+// fault, so a stale guess does no harm.
+constexpr int kStacksAhead = 8;
+[[gnu::noinline]] void PrefetchStacks(const RunQueue& queue,
+                                      const Goroutine& next) {
+  const auto prefetch = [](const Goroutine& goroutine) {
+    const auto sp = reinterpret_cast<uintptr_t>(
+        goroutine.context.sp.load(std::memory_order_relaxed));
+    if (sp == 0) return;
+    for (size_t line = 0; line < 4; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<void*>(sp + line * kCacheLine));
+    }
+  };
+  const Goroutine* likely = &next;
+  for (int i = 0; i < kStacksAhead + 2; ++i) {
+    likely = likely->last_woken.load(std::memory_order_relaxed);
+    if (likely == nullptr || likely == &next) break;
+    prefetch(*likely);
+  }
+  for (uint32_t i = 0; i < kStacksAhead + 2; ++i) {
+    const Goroutine* queued = queue.Peek(i);
+    if (queued == nullptr) break;
+    prefetch(*queued);
+  }
+}
+
+// Returns a goroutine to switch to directly, or null if g0 must choose. Under
+// TSan g0 always does, because a new fiber would inherit the happens-before
+// edges of the goroutine that created it.
 [[gnu::always_inline]] inline Goroutine* PickSuccessor(ThreadState& thread,
                                                        const Goroutine& self) {
   if (kRaceDetector || thread.processor == nullptr || self.bound != nullptr) {
@@ -91,7 +129,7 @@ namespace {
 
 // Ends `self`. Returns only if its successor has yet to start, and so can take
 // over the stack as it is.
-Goroutine& Exit(Goroutine& self) {
+Goroutine& EndGoroutine(Goroutine& self) {
   ThreadState& thread = ThisThread();
   Pin(thread);
   RaceRelease(&kEndOfMain);
@@ -106,8 +144,9 @@ Goroutine& Exit(Goroutine& self) {
     MarkRunning(thread, *next);
     return *next;
   }
-  // A successor that needs a stack is of another class, and may flush the
-  // cache.
+  // This code is still running on `stack`, so that may go only to the P's own
+  // cache. A successor that needs a stack of another size might flush the cache
+  // to other Ps, so then g0 frees it.
   if (next != nullptr && next->stack != nullptr &&
       thread.processor->stacks.Keep(stack)) {
     FreeGoroutine(thread.processor, self);
@@ -119,6 +158,8 @@ Goroutine& Exit(Goroutine& self) {
   __builtin_unreachable();
 }
 
+// The outermost frame of every stack. It runs goroutines for as long as each
+// can take the stack over from the last.
 void GoroutineEntry(void* first) {
   Fiber::Begin();
   for (auto* goroutine = static_cast<Goroutine*>(first);;) {
@@ -129,7 +170,7 @@ void GoroutineEntry(void* first) {
     gort_set_float_control(goroutine->first_float_control);
     Unpin(thread);
     RunTask(*goroutine);
-    goroutine = &Exit(*goroutine);
+    goroutine = &EndGoroutine(*goroutine);
   }
 }
 
@@ -184,6 +225,11 @@ void SwitchAway(ThreadState& thread, Goroutine& self) {
     MarkRunning(thread, self);
     Unpin(thread);
     return;
+  }
+  if (next != nullptr &&
+      sched.many_goroutines.load(std::memory_order_relaxed) &&
+      thread.processor->switches.get() % kStacksAhead == 0) [[unlikely]] {
+    PrefetchStacks(thread.processor->queue, *next);
   }
   const int error_number = *thread.machine->error_number;
   const ExceptionState exceptions = *thread.machine->exceptions;

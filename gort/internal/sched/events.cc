@@ -1,23 +1,22 @@
 #include "gort/internal/sched/events.h"
 
 #include <algorithm>
-#include <array>
 
 #include "gort/internal/base/spin_lock.h"
-#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {
 namespace {
 
-// Guards writes to `sinks`, `block_observer` and `any_subscriber`.
+// Guards writes to `the_sink`, `block_observer` and `any_subscriber`.
 constinit SpinLock lock;
-constinit std::array<std::atomic<EventSink>, 4> sinks = {};
+constinit std::atomic<EventSink> the_sink = nullptr;
 
-void Summarize() {
-  any_subscriber =
-      block_observer != nullptr ||
-      std::ranges::any_of(sinks, [](EventSink s) { return s != nullptr; });
+template <typename Function>
+void Set(std::atomic<Function>& subscriber, Function function) {
+  const SpinLockHolder hold(lock);
+  subscriber = function;
+  any_subscriber = the_sink != nullptr || block_observer != nullptr;
 }
 
 }  // namespace
@@ -26,32 +25,14 @@ constinit std::atomic<bool> any_subscriber = false;
 constinit std::atomic<DelayObserver> block_observer = nullptr;
 constinit std::atomic<DelayObserver> lock_observer = nullptr;
 
-void Subscribe(EventSink sink) {
-  const SpinLockHolder hold(lock);
-  if (std::find(sinks.begin(), sinks.end(), sink) != sinks.end()) return;
-  const auto free = std::find(sinks.begin(), sinks.end(), nullptr);
-  if (free == sinks.end()) Fatal("too many subscribers to scheduler events");
-  *free = sink;
-  any_subscriber = true;
-}
+void Subscribe(EventSink sink) { Set(the_sink, sink); }
 
-void Unsubscribe(EventSink sink) {
-  const SpinLockHolder hold(lock);
-  std::replace(sinks.begin(), sinks.end(), sink, EventSink());
-  Summarize();
-}
-
-void ObserveBlocking(DelayObserver observer) {
-  const SpinLockHolder hold(lock);
-  block_observer = observer;
-  Summarize();
-}
+void ObserveBlocking(DelayObserver observer) { Set(block_observer, observer); }
 
 void EmitToSubscribers(Event event, const Processor* processor,
                        const Goroutine& goroutine, int detail) {
-  for (const EventSink sink : sinks) {
-    if (sink != nullptr) sink(event, processor, goroutine, detail);
-  }
+  if (const EventSink sink = the_sink)
+    sink(event, processor, goroutine, detail);
 }
 
 int64_t CountGoroutines() {

@@ -1,5 +1,5 @@
-// What the scheduler does, as a stream that the tracer subscribes to, and the
-// waits that the profiles sample.
+// The scheduler as an observer sees it: the events that the tracer subscribes
+// to, the waits that the profiles sample, and counts.
 
 #ifndef GORT_INTERNAL_SCHED_EVENTS_H_
 #define GORT_INTERNAL_SCHED_EVENTS_H_
@@ -30,10 +30,9 @@ enum class Event : uint8_t {
 using EventSink = void (*)(Event event, const Processor* processor,
                            const Goroutine& goroutine, int detail);
 
-// A sink may still be called just after it has unsubscribed, so it guards its
-// own state. At most four subscribe at once; doing either twice is harmless.
+// Makes `sink` the one that gets events, or with null none. A sink may still be
+// called just after it was replaced, so it guards its own state.
 void Subscribe(EventSink sink);
-void Unsubscribe(EventSink sink);
 
 // Called unpinned and with no runtime lock, so it may allocate, and walk the
 // caller's stack. It must not park.
@@ -62,16 +61,12 @@ void EmitToSubscribers(Event event, const Processor* processor,
   }
 }
 
-// Questions about all goroutines at once.
-
-// Started and not ended, without the runtime's own.
+// The goroutines that have started and not ended, apart from the runtime's own.
 int64_t CountGoroutines();
 
 // Whether, at one moment, every goroutine but the caller was parked. It may say
 // no while another M is merely looking for work.
 bool AllOthersBlocked();
-
-// The scheduler as an observer sees it.
 
 // One moment's counts; debug::SchedulerStats explains them.
 struct SchedulerCounts {

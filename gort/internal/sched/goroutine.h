@@ -23,11 +23,13 @@ namespace gort::internal {
 
 struct Member;
 
+// Whoever can wait in gort: a goroutine or a plain thread.
 struct Waiter {
   static constexpr int8_t kNoLane = -1;
 
   bool is_thread = false;
-  // While it is in the queue of a lock that has a holder: that queue's lane.
+  // While it waits for a lock that has a holder, this is the lane of the lock's
+  // queue that it is in (see sema.h). Reports find the holder by it.
   std::atomic<int8_t> lock_lane = kNoLane;
 };
 
@@ -40,7 +42,7 @@ enum class GoroutineStatus : uint8_t {
   kWaiting,   // _Gwaiting: parked, for `wait_reason`.
 };
 
-// What few goroutines need.
+// The parts of a goroutine that few need. They are allocated on demand.
 struct GoroutineExtras {
   std::string name;
   Locals locals;
@@ -52,7 +54,8 @@ inline constexpr int64_t kMainGoroutineId = 1;
 struct alignas(kCacheLine) Goroutine : Waiter {
   static constexpr int kBatchSize = 256;
 
-  // Relaxed: the status is for people. The scheduler goes by the queues.
+  // Relaxed: only dumps and tests read the status. The scheduler goes by which
+  // queue a goroutine is in.
   GoroutineStatus status() const {
     return status_word.load(std::memory_order_relaxed);
   }
@@ -61,26 +64,28 @@ struct alignas(kCacheLine) Goroutine : Waiter {
   }
 
   // A switch touches only the first cache line.
-  int64_t id = 0;
   std::atomic<GoroutineStatus> status_word = GoroutineStatus::kDead;
   WaitReason wait_reason = WaitReason::kNone;
   bool durable = false;  // See PrepareToPark.
   bool system = false;   // See SpawnOptions.
   bool in_goexit = false;
   StackClass stack_class = StackClass::kThread;
-  // Inside `Blocking`. Relaxed: for sysmon a hint, and otherwise its own
-  // thread's.
-  std::atomic<bool> in_blocking_call = false;
+  int64_t id = 0;
   Context context;
-  Stack* stack = nullptr;    // Null until it first runs.
-  Machine* bound = nullptr;  // See binding.h.
+  Machine* bound = nullptr;  // The M that it is tied to; see machine.h.
   Bubble* bubble = nullptr;
   union {
     const void* wait_object = nullptr;
     FloatControl first_float_control;  // Its creator's, until it starts.
   };
   Nanos waiting_since = 0;  // By sysmon's coarse clock.
+  // The goroutine that it woke last, and so may wake again. Relaxed: a hint.
+  std::atomic<const Goroutine*> last_woken = nullptr;
 
+  Stack* stack = nullptr;  // Null until it first runs.
+  // Inside `Blocking`. Relaxed: for sysmon a hint, and otherwise its own
+  // thread's.
+  std::atomic<bool> in_blocking_call = false;
   Goroutine* next = nullptr;         // In a free list.
   int64_t parent_id = 0;             // 0 for a plain thread.
   const void* created_by = nullptr;  // A return address.
@@ -136,21 +141,27 @@ class GoroutineCache {
   std::atomic<int64_t> ended_ = 0;
 };
 
-// The one that callers without a P share.
+// The cache that all callers without a P share.
 struct SharedGoroutineCache {
   SpinLock lock;
   GoroutineCache cache;
 };
 extern SharedGoroutineCache shared_goroutine_cache;
 
-// Above every id so far.
+// A number above every goroutine id so far.
 int64_t GoroutineIdLimit();
 
 // Visits every G that is neither dead nor idle. They go on running meanwhile.
 void ForEachGoroutine(absl::FunctionRef<void(Goroutine&)> visit);
 
-// While one lives, no goroutine is resumed, so a stack whose `context.sp` is
-// set stays as it is. The holder is pinned, and holds a runtime lock.
+// Lets a dump read the stacks of suspended goroutines. While a barrier lives,
+// no goroutine is resumed, so a stack whose `context.sp` is set stays as it is.
+// Its owner is pinned, and holds a runtime lock.
+//
+// A resumer clears `sp` and then reads `state_`, with no fence. The barrier
+// sets `state_`, issues a HeavyFence, and then reads `sp`. So either the dump
+// finds no `sp` and leaves that stack alone, or the resumer sees the barrier
+// and waits.
 class [[nodiscard]] ResumptionBarrier {
  public:
   ResumptionBarrier();
@@ -172,7 +183,7 @@ class [[nodiscard]] ResumptionBarrier {
     }
   }
 
-  // Called before the first guard is taken from a stack; see guard.h.
+  // Called before the first guard is taken from a stack; see guard.cc.
   static void CheckGuards();
 
   // Called at start-up where HeavyFence cannot stand in for Pass's fence.

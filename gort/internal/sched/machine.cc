@@ -97,8 +97,8 @@ class Scheduling {
   int nice_ = 0;
 };
 
-// For the threads that the starter creates. The spawner's inherit from it, and
-// so follow a later `taskset -a`.
+// Applied to the threads that are created at start-up. Later threads inherit
+// from the spawner, and so follow a later `taskset -a`.
 constinit Scheduling process_scheduling;
 
 // An M's own stack runs only the scheduler, but libc also puts the thread's
@@ -180,7 +180,7 @@ void BindToThread(Machine& machine, ThreadState& thread) {
 }
 
 // The reverse of BindToThread.
-void Retire(SchedulerLock& lock, ThreadState& thread) {
+void UnbindFromThread(SchedulerLock& lock, ThreadState& thread) {
   Machine& machine = *std::exchange(thread.machine, nullptr);
   thread.attention = 0;
   thread.light_hazard = nullptr;
@@ -214,7 +214,7 @@ void* RunMachine(void* argument) {
   DeletePauseTimer(machine);
   {
     SchedulerLock lock;
-    Retire(lock, thread);
+    UnbindFromThread(lock, thread);
     sched.unused_machines.PushBack(machine);
   }
   Unpin(thread);
@@ -378,7 +378,7 @@ void BecomePlainThread() {
   std::exchange(thread.goroutine, nullptr)->set_status(GoroutineStatus::kDead);
   thread.holder = 0;
   thread.machine->running = nullptr;
-  Retire(lock, thread);
+  UnbindFromThread(lock, thread);
 }
 
 void StartServiceThread(void (*run)(), const char* name) {

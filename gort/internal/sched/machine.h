@@ -1,5 +1,6 @@
-// M: a thread that runs goroutines. Its own stack (g0) runs the scheduler,
-// always pinned. Machines are reused and never freed.
+// M: a thread that runs goroutines. Its own stack, called g0, runs the
+// scheduler, and is always pinned. A Machine is never freed, so a stale pointer
+// to one can be read safely.
 
 #ifndef GORT_INTERNAL_SCHED_MACHINE_H_
 #define GORT_INTERNAL_SCHED_MACHINE_H_
@@ -9,7 +10,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <ctime>
 #include <functional>
 
 #include "gort/internal/base/list.h"
@@ -27,7 +27,7 @@ struct ExceptionState {
   unsigned int uncaught = 0;
 };
 
-// What an M remembers of its steals; see steal.h.
+// What an M remembers of its steals; see search.cc.
 struct StealHistory {
   struct Mark {
     Nanos time = 0;
@@ -42,13 +42,13 @@ struct StealHistory {
 struct StackRequest;
 
 struct alignas(kCacheLine) Machine {
-  // Its own thread's alone.
+  // Only its own thread uses these.
   int* error_number = nullptr;
   ExceptionState* exceptions = nullptr;
   Context g0;
   Goroutine* picked = nullptr;         // Off the queue, for g0 to resume.
   Goroutine* ended = nullptr;          // For g0 to free.
-  Goroutine* bound = nullptr;          // See binding.h.
+  Goroutine* bound = nullptr;          // See `UpdateBinding`.
   HazardSlot* light_hazard = nullptr;  // See hazard.h.
   int bind_depth = 0;                  // Calls of LockOSThread.
   int pauses_deferred = 0;
@@ -62,7 +62,7 @@ struct alignas(kCacheLine) Machine {
   ThreadState* thread = nullptr;
   std::atomic<pid_t> tid = 0;         // Sysmon may read it at any time.
   int pause_timer = -1;               // The kernel's id, if it granted one.
-  std::byte* signal_stack = nullptr;  // gsignal.
+  std::byte* signal_stack = nullptr;  // For handlers, after an overflow.
 
   // Set when the pause timer is started, and cleared by its signal.
   std::atomic<bool> pause_timer_runs = false;
@@ -126,9 +126,10 @@ void StartServiceThread(void (*run)(), const char* name);
   return HoldsThreadLock(thread, thread.machine->tid);
 }
 
-// Makes `self.bound` say whether the calling goroutine must keep its thread. A
-// lock costs nothing until its holder gets here, which it must before any other
-// M can pick it: before it joins a wait queue or a run queue.
+// Makes `self.bound` say whether the calling goroutine must keep its thread.
+// Taking a lock only counts it, and this is where the count takes effect. So a
+// goroutine calls this before any other M can pick it: that is, before it joins
+// a wait queue or a run queue.
 [[gnu::always_inline]] inline void UpdateBinding(ThreadState& thread,
                                                  Goroutine& self) {
   const bool has_lock = HoldsThreadLock(thread);
@@ -139,11 +140,6 @@ void StartServiceThread(void (*run)(), const char* name);
     self.bound = stays ? &machine : nullptr;
   }
 }
-
-// Passing a thread from goroutine to goroutine. The switch is direct whenever
-// the P's own queue has one that can run here at once, and otherwise goes by
-// way of g0. Whoever switches is pinned once, and whoever resumes inherits that
-// pin.
 
 // Suspends the calling goroutine, which is already waiting or on a run queue.
 // Returns when it is resumed, perhaps on another thread, and unpinned.

@@ -1,3 +1,13 @@
+// Pausing a goroutine that computes on after its P was taken.
+//
+// C++ cannot move to another thread at an arbitrary instruction, so the
+// goroutine waits for a P where it is, inside a signal handler. It may then
+// hold any lock except the runtime's, even malloc's. That is why pinned code
+// and sysmon never allocate.
+//
+// The signal comes from a timer on the thread's own CPU clock. Such a timer
+// fires only on the way back to user code, so it interrupts no system call.
+
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -18,7 +28,8 @@
 namespace gort::internal {
 namespace {
 
-// Of CPU time. The kernel rounds it up to its next tick.
+// The CPU time that a thread may use without a P. The kernel rounds it up to
+// its next tick.
 constexpr Nanos kPauseDelay = 100 * kMicrosecond;
 
 // How often a pause is put off for a thread that may hold a lock.
@@ -41,8 +52,9 @@ bool ShouldPause(const ThreadState& thread) {
          !thread.goroutine->in_blocking_call;
 }
 
-// Returns false if it left the queue because its stack is wanted, or for an
-// exit. With `again` it gets its place back.
+// Waits for a P. Returns false if the thread left the queue without one,
+// because a dump wants its stack or the process is exiting. The next call then
+// passes `again`, and gets the place back.
 bool Pause(ThreadState& thread, bool again) {
   const Pinned pinned;
   Machine& machine = *thread.machine;

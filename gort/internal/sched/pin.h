@@ -1,5 +1,5 @@
-// Holding on to the P. Sysmon takes a P only from a thread that is not pinned;
-// ownership.cc has its half of the protocol.
+// Pinning: how the runtime's code holds on to its P. Sysmon takes a P only from
+// a thread that is not pinned; sysmon.cc explains the protocol.
 //
 // Pinned code must not allocate, free or run user code: any of those may wait
 // for a paused thread, which in turn waits for a P.
@@ -20,14 +20,18 @@ struct ProcessorIdentity {
   int id;  // Below kMaxProcessors.
 };
 
+// The two halves of `Pin`, for the few callers that make the second part of
+// their own slow path. If BeginPin returns false, SettleOwnership must follow.
+[[nodiscard, gnu::always_inline]] inline bool BeginPin(ThreadState& thread) {
+  RaceHide();
+  thread.pins.Enter();
+  return !NeedsAttention(thread, kRetaking | kDetached | kNeedsFence | kForked);
+}
 void SettleOwnership(ThreadState& thread);
 
 // Afterwards `thread.processor` is the caller's own, or null.
 [[gnu::always_inline]] inline void Pin(ThreadState& thread) {
-  RaceHide();
-  thread.pins.Enter();
-  if (NeedsAttention(thread, kRetaking | kDetached | kNeedsFence | kForked))
-      [[unlikely]] {
+  if (!BeginPin(thread)) [[unlikely]] {
     SettleOwnership(thread);
   }
 }

@@ -11,10 +11,12 @@
 namespace gort::internal {
 namespace {
 
-// A prime, so that it does not fall into step with a program's own cycle.
+// The global queue's turn comes after this many slices. It is a prime, so that
+// it does not fall into step with a program's own cycle.
 constexpr int kGlobalInterval = 61;
-// What counts for more towards that: a slice that ran out, and a timer or a
-// socket that took `runnext`. Either keeps slices from beginning.
+// A slice that ran out counts as this many, and so does a timer or a socket
+// that took `runnext`. Both make slices rare, which would put that turn off for
+// long.
 constexpr int kDelayWeight = 8;
 // How often timers and sockets may take `runnext` in one slice.
 constexpr int kMostOvertakes = 4;
@@ -51,14 +53,14 @@ Goroutine* TakeUrgent(Processor& processor) {
   return BeginSlice(processor, Turn::kUrgent, next);
 }
 
-// Since the last call that said so.
+// Whether the P has taken from its ring since the last call, or has no need to.
 bool RingHasHadATurn(Processor& processor) {
   const uint32_t head = processor.queue.head();
   return std::exchange(processor.head_at_global_turn, head) != head ||
          processor.queue.empty();
 }
 
-// Counts a timer or a socket that would take `runnext`.
+// Whether one more timer or socket may take `runnext` in this slice. Counts it.
 bool MayOvertake(Processor& processor) {
   const auto slice = processor.slices.get();
   if (std::exchange(processor.overtaken_slice, slice) != slice)
@@ -76,8 +78,10 @@ bool GiveToPaused(ThreadState& thread) {
          ResumePaused(lock, Detach(thread), Turn::kPaused);
 }
 
-// A paused thread stands in the global queue by its ticket. A P that has
-// nothing else also takes its share of the goroutines that follow the first.
+// Serves the global queue and the paused threads as if they were one queue: a
+// paused thread's ticket says how many goroutines had joined before it. A P
+// with an empty ring also takes its share of the goroutines that follow the
+// first.
 Goroutine* TakeGlobal(ThreadState& thread) {
   Processor& processor = *thread.processor;
   processor.until_global = kGlobalInterval;
@@ -137,8 +141,9 @@ Goroutine* ChooseShared(ThreadState& thread) {
   return TakeUrgent(*thread.processor);
 }
 
-// The first of a batch runs next, if it may. The rest, and what the first
-// displaces, would stand behind long slices in a ring that has just had one.
+// The first goroutine of a batch runs next, if it may. The rest, and any that
+// the first displaces, go to the ring. But if a slice has just run out, the
+// ring is likely to be slow, and they go to the urgent queue instead.
 void PlaceWoken(ThreadState& thread, Goroutine& goroutine) {
   Processor* processor = thread.processor;
   Goroutine* later = &goroutine;

@@ -21,12 +21,10 @@
 // it gives to urgent work as a debt, which time given to other work repays, and
 // it takes urgent work only while the debt is small or there is nothing else.
 //
-// The bound. A debt never exceeds S, and grows only while urgent work runs, so
-// over any period in which both kinds wait, each gets half of the P, give or
-// take S. Each kind is served in order: a `runnext` whose slice ran out passes
-// no urgent work. Hence a goroutine waits for at most twice the work that is
-// ahead of it in its own kind, plus 2S. In Go that work is ahead of it too, so
-// this is about twice its wait there, at worst.
+// The bound. A debt never exceeds S, and grows only while urgent work runs. So
+// over any period in which both kinds of work wait, each gets half of the P,
+// give or take S. Each kind is served in order. Hence a goroutine waits for at
+// most twice the work of its own kind that is ahead of it, plus 2S.
 //
 // The exception. A preempted goroutine that makes no waiting call keeps its
 // thread, and nobody can know beforehand which will. So the paused threads have
@@ -60,8 +58,9 @@ inline constexpr Nanos kTimerNeglect = 200 * kMicrosecond;
 // this close to sysmon's last tick.
 inline constexpr Nanos kTimerHorizon = 2 * kMillisecond;
 
-// Relaxed: a request that is missed is made again. It names the slice, so one
-// that comes late cannot end the next.
+// Whether sysmon has asked for the present slice to end. A request names its
+// slice, so one that comes late cannot end the next. Relaxed: sysmon repeats a
+// request that was missed.
 inline bool SliceHasExpired(const Processor& processor) {
   return processor.expired_slice.load(std::memory_order_relaxed) ==
          processor.slices.get();

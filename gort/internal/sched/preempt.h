@@ -1,29 +1,15 @@
-// How a P is taken from a goroutine that has not given it up.
-//
-// The goroutine pins with a plain store and then reads `attention`. Sysmon sets
-// kRetaking, issues a HeavyFence, and then reads `pins`. So at least one sees
-// the other. If both do, one atomic update of `attention` settles it: sysmon's
-// turns kRetaking into kDetached, and the goroutine's clears it.
-// verification/models/ownership.pml checks this, with store buffers.
+// Taking a P from a goroutine that has not given it up, because it blocks in
+// the kernel or computes. Sysmon takes the P (sysmon.cc). If the goroutine
+// computes on, a signal then pauses it until it gets a P again (pause.cc).
 
 #ifndef GORT_INTERNAL_SCHED_PREEMPT_H_
 #define GORT_INTERNAL_SCHED_PREEMPT_H_
 
 #include <csignal>
 
-#include "gort/internal/base/clock.h"
-#include "gort/internal/sched/machine.h"
-#include "gort/internal/sched/processor.h"
 #include "gort/internal/sched/scheduler.h"
 
 namespace gort::internal {
-
-// For sysmon: ends the slice that it has observed, if that still runs.
-void RequestYield(Processor& processor);
-
-// For sysmon: takes every P that has a verdict, unless its thread is pinned.
-// One fence serves them all. Returns whether any was blocked.
-bool RetakeProcessors();
 
 // For a pinned goroutine without a P: takes an idle one, if there is any.
 bool Reattach(ThreadState& thread);
@@ -34,20 +20,10 @@ void MarkAttached(ThreadState& thread);
 // keeps its P until sysmon finds it in the same call twice.
 bool SetInBlockingCall(bool inside);
 
-// For a call that is likely to be long. Just after a hand-off sysmon looks so
-// often that it would take the P anyway, so this gives it up at once. A caller
-// that then waits long for a P finds hand-offs rare again, and keeps the next.
+// For a call of `Blocking` that is likely to be long: gives up the P at once,
+// if another goroutine has just lost one. Sysmon then looks so often that it
+// would take the P anyway. Where hand-offs are rare, the caller keeps its P.
 void HandOffIfFrequent();
-
-// Stopping a goroutine that computes on after its P was taken.
-//
-// C++ cannot move to another thread at an arbitrary instruction, so the
-// goroutine waits for a P where it is, inside a signal handler. It may hold any
-// lock but the runtime's, malloc's included; that is why pinned code and sysmon
-// never allocate.
-//
-// The signal comes from a timer on the thread's own CPU clock. That fires only
-// on the way back to user code, so it interrupts no system call.
 
 inline constexpr int kPauseSignal = SIGURG;
 
@@ -65,27 +41,16 @@ void ArmPauseTimer(Machine& machine);
 // Returns false if there is none.
 bool ResumePaused(SchedulerLock& lock, Processor& processor, Turn turn);
 
-// Without the timer, so it may interrupt a system call. Under the scheduler's
-// lock.
+// Sends the signal at once. Unlike the timer's, it may interrupt a system call.
+// The caller holds the scheduler's lock.
 void SendPauseSignal(Machine& machine);
 
-// The monitor thread. It has no P, and never allocates or waits for a
-// goroutine, so it keeps going whatever they do. It ends slices, takes Ps from
-// goroutines that block or compute, stands in for Ps that neglect their timers
-// and sockets, and does the housekeeping. It sleeps while the program does.
-
-// The upper layers' share of each tick, under sysmon's rules. `quiet` says that
-// no P has run since the last tick. Returns the latest time for the next call.
+// What the upper layers do at each tick. It must not allocate or wait. `quiet`
+// says that no P has run since the last tick. Returns the latest time for the
+// next call.
 using SysmonHook = Nanos (*)(Nanos now, bool quiet);
 
 void StartSysmon(SysmonHook hook);
-
-// Sysmon's judgement of a running P: whether its goroutine should be asked to
-// yield, or lose the P.
-
-// Returns whether a blocked goroutine lost its P to waiting work, in which case
-// more are likely to block soon.
-bool SuperviseProcessors(Nanos now);
 
 }  // namespace gort::internal
 

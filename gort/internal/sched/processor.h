@@ -25,7 +25,7 @@ enum class ProcessorStatus : uint8_t {
   kRunning,  // _Prunning: an M owns it.
 };
 
-// What a slice was begun for; see policy.h.
+// What a time slice was begun for; see policy.h.
 enum class Turn : uint8_t {
   kQueued,      // A goroutine from a ring or the global queue.
   kUrgent,      // Urgent work.
@@ -41,7 +41,7 @@ enum class RetakeReason : uint8_t {
   kBlockedOnLock
 };
 
-// What sysmon saw at its last look. Sysmon's alone.
+// What sysmon saw at its last look at a P. Only sysmon uses it.
 struct Observation {
   Machine* machine = nullptr;  // Null unless the P was running.
   pid_t tid = 0;
@@ -53,7 +53,7 @@ struct Observation {
   Nanos sampled_at = 0;  // When `cpu` was read; 0 if not at the last look.
   Nanos cpu = 0;
   Nanos cpu_in_slice = 0;
-  Nanos cpu_when_asked = kNever;  // To yield.
+  Nanos cpu_when_asked = kNever;  // The CPU clock at a request to yield.
   RetakeReason verdict = RetakeReason::kNone;
 };
 
@@ -65,7 +65,7 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
     slices.Add();
   }
 
-  // The owner's alone.
+  // Only the P's owner uses these. policy.h explains the first six.
   int until_global = 0;              // Slices before the global queue's turn.
   uint32_t head_at_global_turn = 0;  // The ring's.
   int overtakes = 0;  // Timers and sockets in `runnext`, in `overtaken_slice`.
@@ -104,11 +104,12 @@ std::span<Processor> AllProcessors();
 // Makes sure that there are `count`. Under the scheduler's lock.
 void GrowProcessors(int count);
 
-// These two scan every P, so the scheduler calls them without its lock.
+// These two scan every P, so the scheduler's own paths call them unlocked.
 
 // The earliest timer of any P, or kNever.
 Nanos EarliestTimer();
 
+// Whether any P's own queue has a goroutine.
 bool AnyLocalWork();
 
 }  // namespace gort::internal

@@ -61,6 +61,15 @@ class RunQueue {
     }
   }
 
+  // The goroutine that is `position` from the ring's front, or null. It is only
+  // a guess, since a thief may take it at any time.
+  const Goroutine* Peek(uint32_t position) const {
+    const uint32_t first = head();
+    if (position >= tail() - first) return nullptr;
+    return ring_[(first + position) % kCapacity].load(
+        std::memory_order_relaxed);
+  }
+
   // Moves half of `victim`'s ring to this one, which must be empty, and returns
   // the oldest of them. Takes `runnext` if the ring has nothing.
   Goroutine* StealFrom(RunQueue& victim);

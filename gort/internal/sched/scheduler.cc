@@ -8,11 +8,7 @@
 #include <new>
 #include <utility>
 
-#include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
-#include "gort/internal/sched/goroutine.h"
-#include "gort/internal/sched/processor.h"
-#include "gort/internal/sched/wait/poller.h"
 
 namespace gort::internal {
 namespace {

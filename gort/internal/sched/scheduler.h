@@ -1,6 +1,10 @@
-// A run queue that all Ps share, under the scheduler's lock: first in, first
-// out, and unbounded. It is an array rather than a list through the Gs, so that
-// moving a batch touches none of them; those that get here are seldom in cache.
+// The state that all Ps share, under one lock, and the ways to make a goroutine
+// runnable. The paths that spawn, switch and wake do not take the lock. They
+// read `hints`, a summary of the state that is published at each unlock.
+//
+// Invariant: while a shared queue has work and a P is idle, some M is looking
+// for work or will soon wake to look, or no M is left to wake.
+// verification/models/idle.pml checks it.
 
 #ifndef GORT_INTERNAL_SCHED_SCHEDULER_H_
 #define GORT_INTERNAL_SCHED_SCHEDULER_H_
@@ -22,6 +26,9 @@
 
 namespace gort::internal {
 
+// A run queue that all Ps share, under the scheduler's lock: first in, first
+// out, and unbounded. It is an array rather than a list through the Gs, so that
+// moving a batch touches none of them; those that get here are seldom in cache.
 class SharedQueue {
  public:
   bool empty() const { return head_ == tail_; }
@@ -56,12 +63,7 @@ class SharedQueue {
   size_t tail_ = 0;
 };
 
-// The state that all Ps share, under one lock. The paths that spawn, switch and
-// wake read only `hints`, a summary that is published at each unlock.
-//
-// Invariant: while a shared queue has work and a P is idle, some M is spinning
-// or watching, or no M is left to wake. verification/models/idle.pml checks it.
-
+// The bits of `Scheduler::hints`.
 enum Hint : uint32_t {
   kGlobalWork = 1 << 0,
   kUrgentWork = 1 << 1,
@@ -112,10 +114,13 @@ struct Scheduler {
   std::atomic<int> procs = 0;         // Ps from this id up are surplus.
   std::atomic<Nanos> coarse_now = 0;  // As of sysmon's last tick.
 
+  // More are alive than a processor's TLB can hold stacks for. Sysmon sets it.
+  std::atomic<bool> many_goroutines = false;
   // Set by an M whose goroutine has left it while work lacked a thread.
   std::atomic<bool> thread_came_free = false;
 
-  // Guards every field below, but the notes; `stopped` may be read without it.
+  // Guards every field below except the notes. `stopped` and `poll_until` may
+  // also be read without it.
   alignas(2 * kCacheLine) SpinLock lock;
 
   // Work that waits for any P.
@@ -131,7 +136,7 @@ struct Scheduler {
   Processor* idle_processors = nullptr;
   int running_processors = 0;
 
-  // What the Ms are doing; see idle.h.
+  // What the Ms are doing; see search.cc.
   List<Machine> idle_machines;  // Most recently used first.
   int idle_machine_count = 0;
   int spinning = 0;                   // Ms that hold a P and look for work.
@@ -145,8 +150,8 @@ struct Scheduler {
   Machine* all_machines = nullptr;
   List<Machine> unused_machines;  // Their threads have ended.
   int threads = 0;                // Ms.
-  int starting = 0;
-  int service_threads = 0;
+  int starting = 0;               // Being created.
+  int service_threads = 0;        // Sysmon and the spawner.
   int max_threads = 10'000;
   int refusal = 0;  // The errno, if the latest thread could not be created.
   SharedQueue held_back;  // Unstarted goroutines that wait for a spare thread.
@@ -174,8 +179,9 @@ inline bool IsSurplus(const Processor& processor) {
   return processor.id >= sched.procs.load(std::memory_order_relaxed);
 }
 
-// Holds `sched.lock`. Threads are woken after it is dropped. A function that
-// takes one as an argument needs the lock.
+// Holds `sched.lock`. The threads that its holder asks it to wake are woken
+// after the unlock, to keep system calls out of the critical section. A
+// function that needs the lock takes one of these as an argument.
 class [[nodiscard]] SchedulerLock {
  public:
   SchedulerLock() { sched.lock.Lock(); }
@@ -187,7 +193,7 @@ class [[nodiscard]] SchedulerLock {
   void WakePoller() { poller_ = true; }
   void WakeSpawner() { spawner_ = true; }
   void WakeSysmon() { sysmon_ = true; }
-  // If some P's queue has work. The scan also waits for the unlock.
+  // Wakes a thief if some P's queue has work. It looks only after the unlock.
   void WakeThiefIfLocalWork() { thief_ = true; }
 
  private:
@@ -212,12 +218,7 @@ void PushShared(SharedQueue& queue, Goroutine& goroutine);
 // Changes the number of Ps. Surplus ones retire at their next switch.
 void Resize(SchedulerLock& lock, int procs);
 
-// Idle Ps and sleeping Ms, and how they are paired when work appears.
-//
-// An M with nothing to do gives up its P and sleeps. One sleeper is the poller,
-// which waits in epoll for sockets and the earliest timer. One may be the
-// watcher, which wakes by itself after a nap; while it does, goroutines that
-// ready each other wake no thread.
+// Pairing idle Ps with sleeping Ms. search.cc explains the roles of an M.
 
 // Puts a P that has no M on the idle list, or marks it dead if it is surplus.
 void MakeProcessorIdle(SchedulerLock& lock, Processor& processor);
@@ -252,8 +253,9 @@ void StartSpinner(SchedulerLock& lock);
 // The same, if any queue has work.
 void StartSpinnerIfWork(SchedulerLock& lock);
 
-// After adding to the caller's own queue. No fence: a thief that is missed
-// costs parallelism until sysmon's next tick, but the owner runs the work.
+// Wakes an M to steal what the caller has added to its own queue, if a P is
+// idle and no M is looking. It has no fence, and so may miss an M that is just
+// going to sleep. The owner still runs the work, and sysmon soon wakes a thief.
 void WakeThiefSlow();
 inline void WakeThief() {
   if (Hinted(kThiefWanted)) [[unlikely]] {
@@ -261,30 +263,20 @@ inline void WakeThief() {
   }
 }
 
-// Makes sure that, while a P is idle, an M polls, and wakes by `timer`.
+// If a P is idle, makes sure that an M is polling, and will wake no later than
+// `timer`.
 void EnsurePoller(SchedulerLock& lock, Nanos timer);
 
-// Returns false if enough Ms are spinning already.
-bool BeginSpinning(Machine& machine);
 // For a spinner that has found work: passes the search on if there is more.
 void EndSpinning(Machine& machine);
-
-struct Rest {
-  Nanos nap = 0;  // If positive, offers to be the watcher for this long.
-  bool leave_global = false;  // Lets a running P have the global queue.
-};
-
-// Gives up the P, if any, and sleeps until the M has one again.
-void Sleep(ThreadState& thread, Rest rest);
-
-// An M's search for work, when its P has none at hand.
 
 // On g0: looks everywhere, and sleeps if there is nothing. Returns a goroutine,
 // with a P to run it on.
 Goroutine* FindRunnable(ThreadState& thread);
 
-// Making goroutines runnable. The caller is pinned.
+// Making goroutines runnable. The callers of these are pinned.
 
+// Makes `goroutine` the next to run on the caller's own P.
 [[gnu::always_inline]] inline void PushNext(Processor& processor,
                                             Goroutine& goroutine) {
   if (Goroutine* displaced = processor.queue.SetNext(goroutine)) {
@@ -294,6 +286,8 @@ Goroutine* FindRunnable(ThreadState& thread);
 
 void MakeRunnableSlow(ThreadState& thread, Goroutine& goroutine);
 
+// Queues a goroutine that the caller has started or woken. It runs next on the
+// caller's P, unless the caller has none or is delivering timers or sockets.
 [[gnu::always_inline]] inline void MakeRunnable(ThreadState& thread,
                                                 Goroutine& goroutine) {
   goroutine.set_status(GoroutineStatus::kRunnable);

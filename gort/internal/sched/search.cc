@@ -1,5 +1,17 @@
-// An M looks in this order: where policy.h says; at sockets and other Ps'
-// timers; in other Ps' queues.
+// How an M finds work, and how it sleeps when there is none.
+//
+// An M looks in this order: where policy.h says; at other Ps' timers, and at
+// the sockets; in other Ps' queues. While it goes round those queues it is
+// *spinning*. If it finds nothing, it gives up its P and sleeps. Two sleepers
+// have a duty:
+//
+//  - The *poller* waits in epoll, for sockets and for the earliest timer.
+//  - The *watcher* has seen work that was not worth stealing, and wakes by
+//    itself after a nap. Until then, goroutines that wake each other do not
+//    wake any thread.
+//
+// The file has three parts: pairing idle Ps with sleeping Ms, stealing, and the
+// search that uses both. verification/models/idle.pml checks the first.
 
 #include <algorithm>
 #include <array>
@@ -7,12 +19,9 @@
 #include <span>
 #include <utility>
 
-#include "gort/internal/base/clock.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt.h"
-#include "gort/internal/sched/processor.h"
 #include "gort/internal/sched/scheduler.h"
 #include "gort/internal/sched/wait/poller.h"
 #include "gort/internal/sched/wait/schedule_point.h"
@@ -47,14 +56,15 @@ void SetSpinning(Machine& machine, bool spinning) {
   machine.spinning = spinning;
 }
 
-// Ends a sleep in the books, whether the M or its waker does it.
+// Records that an M is no longer asleep. Either it or its waker calls this.
 void MarkAwake(Machine& machine) {
   if (sched.idle_machines.Remove(machine)) --sched.idle_machine_count;
   if (sched.watcher == &machine) sched.watcher = nullptr;
   ++sched.awake;
 }
 
-// Returns null, and tells the spawner, if every M is taken.
+// Picks a sleeping M for a P. The poller is the last choice, since its duty
+// must then pass to another. Returns null if every M is taken.
 Machine* RecruitMachine(SchedulerLock& lock) {
   Machine* machine = sched.idle_machines.front();
   if (machine == nullptr && sched.poller != nullptr &&
@@ -75,7 +85,13 @@ void Adopt(ThreadState& thread, Processor& processor) {
   processor.switches.Add();
 }
 
-// One call of Sleep.
+// How an M that has found no work wants to sleep.
+struct Rest {
+  Nanos nap = 0;  // If positive, it offers to be the watcher for this long.
+  bool leave_global = false;  // It leaves the global queue to a running P.
+};
+
+// The steps of one call of `Sleep`.
 class IdleMachine {
  public:
   IdleMachine(ThreadState& thread, Rest rest)
@@ -102,9 +118,9 @@ class IdleMachine {
     return true;
   }
 
-  // Returns whether there are events. The poller's scan sees every timer from
-  // before it took the role. A later one is compared with `poll_until`, which
-  // is never earlier than the real end of the wait unless an interrupt is due.
+  // Returns whether there are events. The poller misses no timer: its own scan
+  // sees those that were armed before it took the role, and whoever arms one
+  // later interrupts it if that one is due before `poll_until`.
   bool Wait(PollBatch& events) {
     if (polling_) {
       sched.poll_until = until_ = std::min(until_, EarliestTimer());
@@ -262,6 +278,12 @@ void StartSpinnerIfWork(SchedulerLock& lock) {
   }
 }
 
+void EndSpinning(Machine& machine) {
+  SchedulerLock lock;
+  SetSpinning(machine, false);
+  StartSpinnerIfWork(lock);
+}
+
 void WakeThiefSlow() {
   SchedulerLock lock;
   if (sched.watcher == nullptr) StartSpinner(lock);
@@ -277,6 +299,9 @@ void EnsurePoller(SchedulerLock& lock, Nanos timer) {
   }
 }
 
+namespace {
+
+// Returns false if half of the running Ps are spinning already.
 bool BeginSpinning(Machine& machine) {
   if (machine.spinning) return true;
   const SchedulerLock lock;
@@ -284,12 +309,7 @@ bool BeginSpinning(Machine& machine) {
   return machine.spinning;
 }
 
-void EndSpinning(Machine& machine) {
-  SchedulerLock lock;
-  SetSpinning(machine, false);
-  StartSpinnerIfWork(lock);
-}
-
+// Gives up the P, if any, and sleeps until the M has one again.
 void Sleep(ThreadState& thread, Rest rest) {
   PollBatch events;
   IdleMachine idle(thread, rest);
@@ -301,18 +321,19 @@ void Sleep(ThreadState& thread, Rest rest) {
   }
 }
 
-// Work stealing, and when it pays.
+// Stealing, and when it pays.
 //
 // Moving a goroutine to another core costs several cache misses, and so does
-// every later message between it and the goroutines it left. So a thief takes
-// only work that would otherwise wait: from a P that has stopped switching, or
-// whose ring is not getting through.
+// every later message between it and the goroutines that it left behind. So a
+// thief takes only work that would otherwise wait: from a P that has stopped
+// switching, or whose ring is not getting through.
 //
-// It then measures the *migration*: the time from the steal until its own queue
-// is empty again. If that was over in no time, or kept colliding with another P
-// on the runtime's locks, the work was better left where it was. The thief then
-// naps, and for longer after each such loss. After a gain it trusts that more
-// work of the same size will follow, and takes from a ring without waiting.
+// The thief then measures the *migration*, which lasts from the steal until its
+// own queue is empty again. If that was over in no time, or if it kept finding
+// the runtime's locks held by another P (a *collision*), the work was better
+// left where it was. The thief then naps, for longer after each such loss.
+// After a gain it *trusts* that more work of the same size will follow, and
+// takes from a ring without watching it first.
 
 class Thief {
  public:
@@ -324,13 +345,14 @@ class Thief {
   // One round of the other Ps. The own queue must be empty.
   Goroutine* Steal();
 
-  // Whether there was work that its own P was getting through; and so much of
-  // it that looking further would only slow that P down.
+  // Whether it saw work that the victim was getting through by itself; and
+  // whether it saw that twice, so that more looks would only slow the victim.
   bool saw_work() const { return refusals_ > 0; }
   bool discouraged() const { return refusals_ > 1; }
 
   void BeginMigration();
-  // For an empty queue. Returns true if that ends a migration, at a loss.
+  // For when the own queue is empty, which ends a migration if there is one.
+  // Returns true if the migration did not pay, and the thief should nap.
   bool EndMigrationAtALoss();
 
   // Returns true if a migration collides so often that it should end now, with
@@ -349,25 +371,25 @@ class Thief {
   int refusals_ = 0;
 };
 
-namespace {
-
 // A P that has not switched for this long is computing.
 constexpr Nanos kComputingAfter = 2 * kMicrosecond;
 // A ring whose entries wait this long has a backlog.
 constexpr Nanos kBacklog = 50 * kMicrosecond;
-// A migration is a gain if it lasts for kLongMigration; or for kMoveCost, and
-// kLongRun more for each goroutine that it runs.
+// A migration is a gain if it lasts for kLongMigration. A shorter one must last
+// for kMoveCost, plus kLongRun for each goroutine that it runs.
 constexpr Nanos kMoveCost = kMicrosecond;
 constexpr Nanos kLongMigration = 200 * kMicrosecond;
 constexpr Nanos kLongRun = kMicrosecond;
 // So many losses in a row use up the trust that gains have built.
 constexpr int kMostTrust = 8;
-// One that collides this often, over this many runs, would be faster on one P.
+// A migration that has a collision this often, measured over this many runs of
+// goroutines, would be faster on one P.
 constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
 constexpr int64_t kSampleRuns = 50;
 constexpr Nanos kShortestNap = 20 * kMicrosecond;
 constexpr Nanos kLongestNap = 500 * kMicrosecond;
 
+// Marks where the victim's ring ends, and later sees whether it has got there.
 bool HasBacklog(Processor& victim, Nanos now) {
   if (now - victim.marked_at.load(std::memory_order_relaxed) < kBacklog) {
     return false;
@@ -379,8 +401,6 @@ bool HasBacklog(Processor& victim, Nanos now) {
   victim.marked_at.store(now, std::memory_order_relaxed);
   return false;
 }
-
-}  // namespace
 
 // Ps that may be computing are watched together, so a round waits only once.
 Goroutine* Thief::Steal() {
@@ -463,7 +483,7 @@ Nanos Thief::Nap() {
   return history_.nap = std::clamp(2 * history_.nap, kShortestNap, kLongestNap);
 }
 
-namespace {
+// The search.
 
 // About what it costs to put a thread to sleep and wake it again.
 constexpr Nanos kSpinTime = 30 * kMicrosecond;
@@ -472,11 +492,15 @@ constexpr Nanos kSpinTime = 30 * kMicrosecond;
 // kernel's lock. Relaxed: an M that skips its look still polls when it sleeps.
 constinit std::atomic<bool> polling = false;
 
+// Fires the due timers of all Ps, polls the sockets, and returns a goroutine
+// that either has woken.
 Goroutine* TakeWoken(ThreadState& thread) {
   RunQueue& queue = thread.processor->queue;
   for (Processor& processor : AllProcessors())
     FireDueTimers(thread, processor.timers);
-  if (queue.empty() && AnyPollWaiters() && !Hinted(kPollerAsleep) &&
+  // With no other P running, this M is about to wait in epoll anyway.
+  if (queue.empty() && AnyPollWaiters() && Hinted(kOthersRunning) &&
+      !Hinted(kPollerAsleep) &&
       !polling.exchange(true, std::memory_order_relaxed)) {
     PollBatch events;
     const bool any = events.CollectNow();
@@ -487,7 +511,7 @@ Goroutine* TakeWoken(ThreadState& thread) {
   return next != nullptr ? next : queue.PopFront();
 }
 
-// Looks until it finds a goroutine, or knows how to rest.
+// Returns a goroutine; or null, after saying in `rest` how the M should sleep.
 Goroutine* Search(ThreadState& thread, Rest& rest) {
   Machine& machine = *thread.machine;
   Thief thief(machine, *thread.processor);

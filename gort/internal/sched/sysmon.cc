@@ -1,3 +1,17 @@
+// Sysmon, the monitor thread. It has no P, and never allocates or waits for a
+// goroutine, so it keeps going whatever they do. At each tick it ends time
+// slices, takes Ps from goroutines that block or compute, and stands in for Ps
+// that neglect their timers and sockets. It sleeps while the program does.
+//
+// The file has three parts: how a P is taken, when it is taken, and the loop.
+//
+// A P must not be taken while the runtime's own code is using it, so that code
+// *pins* it. The goroutine pins with a plain store, and then reads `attention`.
+// Sysmon sets kRetaking in `attention`, issues a HeavyFence, and then reads
+// `pins`. So at least one of them sees the other. If both do, one atomic update
+// of `attention` settles it: sysmon's turns kRetaking into kDetached, and the
+// goroutine's clears it. verification/models/ownership.pml checks this.
+
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -11,8 +25,6 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/sched/events.h"
-#include "gort/internal/sched/machine.h"
-#include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/policy.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"
@@ -23,10 +35,12 @@
 namespace gort::internal {
 namespace {
 
+// Hand-offs are frequent if the last was no longer ago than this.
 constexpr Nanos kFrequent = kMillisecond;
 constinit std::atomic<Nanos> last_handoff = 0;  // Relaxed: a hint.
 
-// Under the scheduler's lock, which keeps the thread alive.
+// Sysmon's last step in the protocol. Returns whether the thread has lost its
+// P. The caller holds the scheduler's lock, which keeps the thread alive.
 bool TryDetach(ThreadState& thread) {
   const bool unpinned = thread.pins.IsZeroFromAfar();
   ChaosPoint();
@@ -57,6 +71,7 @@ void NoteLoss(SchedulerLock& lock, Processor& processor, Machine& machine,
                                                  GoroutineStatus::kSyscall);
 }
 
+// Announces the retake, if the P has a verdict and the same M still has it.
 bool BeginRetake(Processor& processor) {
   Observation& seen = processor.observed;
   if (seen.verdict == RetakeReason::kNone) return false;
@@ -75,9 +90,9 @@ bool FinishRetake(Processor& processor, RetakeReason reason) {
   if (processor.machine != &machine || !TryDetach(*machine.thread))
     return false;
   NoteLoss(lock, processor, machine, reason);
-  // The lock may be a paused thread's. Any other goroutine that ran now could
-  // block on it too, and cost one more thread; this way, a chain of them is no
-  // longer than the list of paused threads.
+  // If the goroutine is blocked on a lock, a paused thread may hold that lock.
+  // Any other goroutine that ran now could block on it too, and cost one more
+  // thread. So the paused threads get the P first, one after another.
   if (reason != RetakeReason::kBlockedOnLock || IsSurplus(processor) ||
       !ResumePaused(lock, processor, Turn::kOutOfOrder)) {
     HandOff(lock, processor);
@@ -85,17 +100,7 @@ bool FinishRetake(Processor& processor, RetakeReason reason) {
   return true;
 }
 
-}  // namespace
-
-void SettleOwnership(ThreadState& thread) {
-  if (NeedsAttention(thread, kForked)) CheckNotForked();
-  if (NeedsAttention(thread, kNeedsFence)) FullFence();
-  ChaosPoint();
-  uint32_t seen = thread.attention;
-  if ((seen & kRetaking) != 0) seen = thread.attention.fetch_and(~kRetaking);
-  if ((seen & kDetached) != 0 && thread.processor != nullptr) Detach(thread);
-}
-
+// Ends the slice that sysmon has observed, if that is still running.
 void RequestYield(Processor& processor) {
   const Observation& seen = processor.observed;
   processor.expired_slice.store(seen.slices, std::memory_order_relaxed);
@@ -104,6 +109,8 @@ void RequestYield(Processor& processor) {
     seen.machine->thread->attention |= kYieldRequested;
 }
 
+// Takes every P that has a verdict, unless its thread is pinned. One fence
+// serves them all. Returns whether any of their goroutines was blocked.
 bool RetakeProcessors() {
   bool any = false;
   for (Processor& processor : AllProcessors()) any |= BeginRetake(processor);
@@ -122,6 +129,17 @@ bool RetakeProcessors() {
     any_blocked |= reason != RetakeReason::kComputing;
   }
   return any_blocked;
+}
+
+}  // namespace
+
+void SettleOwnership(ThreadState& thread) {
+  if (NeedsAttention(thread, kForked)) CheckNotForked();
+  if (NeedsAttention(thread, kNeedsFence)) FullFence();
+  ChaosPoint();
+  uint32_t seen = thread.attention;
+  if ((seen & kRetaking) != 0) seen = thread.attention.fetch_and(~kRetaking);
+  if ((seen & kDetached) != 0 && thread.processor != nullptr) Detach(thread);
 }
 
 bool Reattach(ThreadState& thread) {
@@ -174,17 +192,22 @@ void HandOffIfFrequent() {
 
 namespace {
 
-// The CPU time in which a goroutine that was asked to yield must make a gort
-// call. A thread that the kernel is not running keeps its P for longer.
+// When a P is taken.
+
+// A goroutine that was asked to yield has this much CPU time to make a call
+// that can wait. If the kernel is not running its thread, it has up to
+// kLongestHold.
 constexpr Nanos kTimeToComply = kSlice / 50;
 constexpr Nanos kLongestHold = 10 * kSlice;
 
+// What is waiting for a P.
 struct Demand {
   bool idle_processor;  // Waiting work can run without taking anyone's P.
   bool anywhere;        // Some queue has work.
 };
 
-// Takes no lock: whatever acts on a verdict checks the P's owner again.
+// Notes which thread has each P. It takes no lock, so whatever acts on a
+// verdict checks the P's owner again.
 Demand Survey(Nanos now) {
   for (Processor& processor : AllProcessors()) {
     Observation& seen = processor.observed;
@@ -228,7 +251,8 @@ bool SampleIsStalled(Observation& seen, Nanos now) {
   return stalled;
 }
 
-// Gs are never freed, so a stale `running` is only a wrong hint.
+// Whether the goroutine was in one call of `Blocking` at this look and the
+// last. Gs are never freed, so a stale `running` is only a wrong hint.
 bool InSameBlockingCall(Processor& processor) {
   Observation& seen = processor.observed;
   const int64_t calls = processor.blocking_calls.get();
@@ -250,6 +274,8 @@ bool IgnoredRequest(const Observation& seen, Nanos now) {
           now - seen.switched_at >= kLongestHold);
 }
 
+// Asks the P's goroutine to yield if that is due, and returns why the P should
+// be taken from it, if it should.
 RetakeReason Supervise(Processor& processor, Demand demand, Nanos now) {
   Observation& seen = processor.observed;
   const bool same_goroutine = Observe(processor, now);
@@ -258,8 +284,9 @@ RetakeReason Supervise(Processor& processor, Demand demand, Nanos now) {
   const bool wanted = demand.anywhere || processor.timers.next() <= now;
   const bool needed = IsSurplus(processor) ||
                       (!demand.idle_processor && (wanted || AnyPollWaiters()));
-  // A stalled CPU clock alone may only mean a busy machine, and a sleeping
-  // state alone only a brief call.
+  // Outside `Blocking`, two signs must agree that a thread is blocked. A
+  // stalled CPU clock alone may mean a busy machine, and a sleeping state a
+  // brief call.
   if ((needed || now - seen.switched_at >= kSlice) &&
       (announced || (stalled && ThreadIsAsleep(seen.tid)))) {
     return Hinted(kPausedWork) && MayWaitForLock(seen.tid)
@@ -277,8 +304,8 @@ RetakeReason Supervise(Processor& processor, Demand demand, Nanos now) {
   return RetakeReason::kNone;
 }
 
-}  // namespace
-
+// Judges every running P, and acts. Returns whether a blocked goroutine lost
+// its P to waiting work, in which case more are likely to block soon.
 bool SuperviseProcessors(Nanos now) {
   const Demand demand = Survey(now);
   for (Processor& processor : AllProcessors()) {
@@ -291,12 +318,14 @@ bool SuperviseProcessors(Nanos now) {
   return handed_off;
 }
 
-namespace {
+// Sysmon's loop.
 
 // The period is shortest after a hand-off, and doubles once they have stopped.
 constexpr Nanos kShortestPeriod = 20 * kMicrosecond;
 constexpr Nanos kLongestPeriod = kChaos ? 100 * kMicrosecond : kMillisecond;
 constexpr int kEagerTicks = 50;
+
+constexpr int64_t kManyGoroutines = 256;
 
 // How late a look at the sockets may be before sysmon steps in.
 constexpr Nanos kPollNeglect = 2 * kMillisecond;
@@ -313,6 +342,8 @@ class Sysmon {
     for (;;) {
       const Nanos now = RealNow();
       sched.coarse_now.store(now, std::memory_order_relaxed);
+      sched.many_goroutines.store(CountGoroutines() > kManyGoroutines,
+                                  std::memory_order_relaxed);
       FireNeglectedTimers(now);
       PollIfNeglected(now);
       AdaptPeriod(SuperviseProcessors(now));
@@ -325,8 +356,8 @@ class Sysmon {
   }
 
  private:
-  // A running P is made to fire its own, whose goroutines then run next. Sysmon
-  // does it only if that fails, as when no thread is left.
+  // A running P is made to fire its own timers, since their goroutines then run
+  // next there. Sysmon steps in only if that fails, as when no thread is left.
   void FireNeglectedTimers(Nanos now) {
     for (Processor& processor : AllProcessors()) {
       const Nanos neglect =

@@ -192,7 +192,7 @@ TEST(ShortcutTest, GoroutinesSwitchAndPassStacksOnWithoutTheScheduler) {
     });
     done.Recv();
   }
-  internal::Unsubscribe(&CountShortcuts);
+  internal::Subscribe(nullptr);
   EXPECT_GT(direct_switches, 0);
   EXPECT_GT(inheritances, 0);
 }

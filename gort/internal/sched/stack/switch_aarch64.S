@@ -104,6 +104,13 @@ FUNCTION gort_switch
   RESUME
 END gort_switch
 
+// A plain tail call. With branch protection, a return address is no place to
+// jump to.
+FUNCTION gort_call_parking, protected
+  mov x16, x3
+  br x16
+END gort_call_parking
+
 FUNCTION gort_call_suspended
   SUSPEND
   mov x29, sp

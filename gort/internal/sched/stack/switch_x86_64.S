@@ -88,6 +88,20 @@ FUNCTION gort_switch
   jmp 1b
 END gort_switch
 
+// The processor predicts a `ret` from the calls that it has seen, and after a
+// switch those were another goroutine's. It predicts a jump from its history.
+FUNCTION gort_call_parking, protected
+  subq $8, %rsp
+  .cfi_adjust_cfa_offset 8
+  callq *%rcx
+  addq $8, %rsp
+  .cfi_adjust_cfa_offset -8
+  popq %rcx
+  .cfi_adjust_cfa_offset -8
+  .cfi_register %rip, %rcx
+  jmpq *%rcx
+END gort_call_parking
+
 FUNCTION gort_call_suspended
   SUSPEND
   movq %rsi, %rax

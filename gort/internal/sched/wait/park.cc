@@ -79,6 +79,43 @@ bool ParkPlainThread(Nanos deadline, Withdraw withdraw) {
   SwitchAway(thread, self);
 }
 
+[[gnu::always_inline]] inline Waiter& MarkWaiting(ThreadState& thread,
+                                                  WaitReason reason,
+                                                  const void* object,
+                                                  bool durable) {
+  Goroutine& self = *thread.goroutine;
+  self.wait_reason = reason;
+  self.durable = durable;
+  self.wait_object = object;
+  UpdateBinding(thread, self);
+  // Relaxed: a rough time, which orders nothing.
+  self.waiting_since = sched.coarse_now.load(std::memory_order_relaxed);
+  self.set_status(GoroutineStatus::kWaiting);
+  return self;
+}
+
+[[gnu::noinline]] Waiter& PrepareInGeneral(WaitReason reason,
+                                           const void* object, bool durable) {
+  ThreadState& thread = ThisThread();
+  SettleOwnership(thread);
+  return thread.goroutine == nullptr
+             ? PlainThread::Prepare(reason, object)
+             : MarkWaiting(thread, reason, object, durable);
+}
+
+[[gnu::noinline]] void ReadyInGeneral(ThreadState& thread, Waiter& waiter) {
+  SettleOwnership(thread);
+  if (waiter.is_thread) {
+    static_cast<PlainThread&>(waiter).Wake();
+  } else {
+    auto& goroutine = static_cast<Goroutine&>(waiter);
+    Emit(Event::kReady, thread.processor, goroutine);
+    goroutine.bubble != nullptr ? goroutine.bubble->OnReady(goroutine)
+                                : MakeRunnable(thread, goroutine);
+  }
+  Unpin(thread);
+}
+
 // `clock` is the bubble whose time `deadline` is in, or null for real time.
 bool ParkUntilOn(Bubble* clock, Nanos deadline, Withdraw withdraw) {
   Goroutine* self = ThisThread().goroutine;
@@ -100,21 +137,15 @@ bool ParkUntilOn(Bubble* clock, Nanos deadline, Withdraw withdraw) {
 
 }  // namespace
 
+// These paths take tens of instructions, so the registers that a call in mid-
+// function would make them save are a large part. Each therefore leaves all
+// that is unusual to one tail call.
 Waiter& PrepareToPark(WaitReason reason, const void* object, bool durable) {
   ThreadState& thread = ThisThread();
-  Pin(thread);
-  Goroutine* self = thread.goroutine;
-  if (self == nullptr) [[unlikely]] {
-    return PlainThread::Prepare(reason, object);
+  if (!BeginPin(thread) || thread.goroutine == nullptr) [[unlikely]] {
+    return PrepareInGeneral(reason, object, durable);
   }
-  UpdateBinding(thread, *self);
-  self->wait_reason = reason;
-  self->durable = durable;
-  self->wait_object = object;
-  // Relaxed: a rough time, which orders nothing.
-  self->waiting_since = sched.coarse_now.load(std::memory_order_relaxed);
-  self->set_status(GoroutineStatus::kWaiting);
-  return *self;
+  return MarkWaiting(thread, reason, object, durable);
 }
 
 void Park(Withdraw withdraw) {
@@ -166,19 +197,17 @@ WaitReason ReasonOf(const Waiter& waiter) {
 }
 
 void Ready(Waiter& waiter) {
-  const Pinned pinned;
+  ThreadState& thread = ThisThread();
   ChaosPoint();
-  if (waiter.is_thread) [[unlikely]] {
-    static_cast<PlainThread&>(waiter).Wake();
-    return;
+  if (!BeginPin(thread) || waiter.is_thread || thread.goroutine == nullptr ||
+      any_subscriber.load(std::memory_order_relaxed) ||
+      static_cast<Goroutine&>(waiter).bubble != nullptr) [[unlikely]] {
+    return ReadyInGeneral(thread, waiter);
   }
   auto& goroutine = static_cast<Goroutine&>(waiter);
-  Emit(Event::kReady, pinned.processor(), goroutine);
-  if (goroutine.bubble != nullptr) [[unlikely]] {
-    goroutine.bubble->OnReady(goroutine);
-    return;
-  }
-  MakeRunnable(pinned.thread(), goroutine);
+  thread.goroutine->last_woken.store(&goroutine, std::memory_order_relaxed);
+  MakeRunnable(thread, goroutine);
+  Unpin(thread);
 }
 
 bool IsLockWait(WaitReason reason) {

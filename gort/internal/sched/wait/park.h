@@ -4,6 +4,7 @@
 #define GORT_INTERNAL_SCHED_WAIT_PARK_H_
 
 #include <cstdint>
+#include <type_traits>
 
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
@@ -74,6 +75,18 @@ Waiter& PrepareToPark(WaitReason reason, const void* object,
 // Blocks until Ready. Fatal if a runtime lock is still held. Preserves errno.
 // It throws only where a bubble unwinds a goroutine that it has withdrawn.
 void Park(Withdraw withdraw);
+
+// Returns `kFunction(a, b, c)`, which parks. Leaving it this way saves a
+// mispredicted return, but spoils the prediction of the caller's own. So it is
+// for a tail call from the function that the program itself has called.
+bool CallParkingErased(const void* a, const void* b, const void* c,
+                       const void* function) asm("gort_call_parking");
+template <auto kFunction, typename A, typename B, typename C>
+[[gnu::always_inline]] inline bool CallParking(A* a, B* b, C* c) {
+  static_assert(std::is_same_v<decltype(kFunction), bool (*)(A*, B*, C*)>);
+  return CallParkingErased(a, b, reinterpret_cast<const void*>(c),
+                           reinterpret_cast<const void*>(kFunction));
+}
 
 // Returns false if the waiter was withdrawn at `deadline`, on the clock of
 // `Now`.

@@ -24,7 +24,7 @@ namespace {
 // A waker on another core often answers sooner than a system call would.
 constexpr int kSpins = 64;
 
-// Together about as long as a sleep and its wake-up would take.
+// This many yields take about as long as a sleep and its wake-up would.
 constexpr int kYields = 16;
 // A yield that took longer gave a whole time slice to a thread that computes.
 constexpr Nanos kSlowYield = 500 * kMicrosecond;
@@ -37,7 +37,8 @@ constinit std::atomic<Nanos> no_yields_until = 0;
 
 constinit thread_local PlainThread this_thread;
 
-// Both only grow, and a sleeper's `woken_up` may come before its `slept`.
+// For the census. Both only grow, and a sleeper's waker may count it in
+// `woken_up` before it has counted itself in `slept`.
 constinit std::atomic<int64_t> slept = 0;
 constinit std::atomic<int64_t> woken_up = 0;
 
@@ -72,7 +73,8 @@ bool PlainThread::Sleep(Nanos deadline, Withdraw withdraw) {
   return woken;
 }
 
-// The last waker stands for the next, which cannot run on this core meanwhile.
+// Spinning is useless if the waker needs this core. The core of the last waker
+// is the best guess of that.
 void PlainThread::SpinBriefly() const {
   if (waker_cpu_.load(std::memory_order_relaxed) == sched_getcpu()) return;
   for (int i = 0; i < kSpins && state_ != kWoken; ++i) CpuRelax();

@@ -37,9 +37,10 @@ constinit std::atomic<int> waiters = 0;
       "the like before the first use of gort");
 }
 
-// A program that closes ours by mistake must not soon get the number for a file
-// of its own, which we would write to. Beyond 63 the kernel's table would have
-// to grow, which takes milliseconds once there are threads.
+// Moves a descriptor to a high number. If the program closes it by mistake, its
+// next file must not get that number, or the poller would write to the file.
+// The number stays below 64, since growing the kernel's table of descriptors
+// takes milliseconds once there are threads.
 int MoveOutOfTheWay(int fd) {
   constexpr int kRarelyReached = 62;
   const int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, kRarelyReached);

@@ -114,16 +114,16 @@ class [[nodiscard]] SemaQueue {
   // Moves every waiter to `woken`, and returns their number.
   size_t WakeAll(WakeList& woken, uint64_t message = 0, RaceEdge edge = {});
 
-  // For an object's first waiter. Whoever is here already was left behind by a
-  // destroyed object at the same address, and must not take this one's
-  // wake-ups. They sleep on, as a leaked goroutine does in Go.
+  // An object's first waiter calls this. Any waiter that is here already was
+  // left behind by a destroyed object at the same address, and must not take
+  // the new object's wake-ups. They sleep on, as a leaked goroutine does in Go.
   void DropStaleWaiters() {
     while (!empty()) PopFront().message = kDropped;
   }
 
-  // For a lock, which must be aligned to eight bytes; see holder.h. Says that
-  // `node`, which is queued and has its `waiter`, waits for `holder`. So do the
-  // others in the queue.
+  // For a lock, which must be aligned to eight bytes; see `HolderAwaitedBy`.
+  // Says that `node`, which is queued and has its `waiter`, waits for `holder`.
+  // So do the others in the queue.
   void NoteLockWait(SemaWaiter& node, HolderTag holder);
   // The lock has changed hands, or is about to.
   void SetHolder(std::optional<HolderTag> holder) {

@@ -24,7 +24,8 @@ constexpr size_t kSmallestCapacity = 2048;
 
 }  // namespace
 
-// A running P looks at its own timers, and tells the poller when it goes idle.
+// A running P looks at its own timers, and tells the poller of them when it
+// goes idle. So only a caller without a P must tell the poller itself.
 void Timer::Start(Nanos when) {
   when = ShortOfNever(when);
   if (Bubble* bubble = ThisThread().bubble) [[unlikely]] {
@@ -79,8 +80,8 @@ void TimerHeap::FireDue(Nanos now, size_t limit) {
 bool TimerHeap::FireAnyDue(Nanos now) {
   const SpinLockHolder hold(lock_);
   if (size_ == 0 || entries_[0].when > now) return false;
-  // The earliest form a tree at the top of the heap. Of a crowd, those nearest
-  // the top take part.
+  // The timers that tie for earliest form a tree at the top of the heap. If
+  // there are very many, the choice is among those nearest the top.
   std::array<size_t, 32> ties = {0};
   uint32_t count = 1;
   for (uint32_t i = 0; i < count; ++i) {
