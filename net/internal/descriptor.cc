@@ -9,7 +9,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/errors/errors.h"
-#include "gort/gort.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/park.h"
@@ -257,7 +256,7 @@ absl::Status Descriptor::Close() {
   if (before > 1) {
     // Others are in the middle of a system call or a callback. The last of them
     // owes this goroutine a wake-up, so there is nothing to withdraw from.
-    const LockedOSThread same_thread;
+    const gort::internal::KeepThread same_thread;
     gort::internal::ChaosPoint();
     closer_ = &gort::internal::PrepareToPark(
         gort::internal::WaitReason::kSemacquire, this);
