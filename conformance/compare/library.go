@@ -13,6 +13,8 @@ var libraryFamilies = []family{
 	{20, addBufferedReader},
 	{12, addScanner},
 	{8, addBufferedWriter},
+	{10, addSeekers},
+	{10, addMultiReaders},
 	{10, addErrgroup},
 	{10, addSemaphore},
 	{10, addSingleflight},
@@ -69,6 +71,7 @@ func addBufferedReader(g *generator) {
 	g.move(4, g.oneOf("reader_unread_byte", "reader_unread_rune"))
 	g.move(3, g.oneOf("reader_string", "reader_slice", "reader_line", "reader_line"))
 	g.move(1, g.oneOf("read_full", "copy_n"), size)
+	g.move(1, "reader_write_to")
 }
 
 func addScanner(g *generator) {
@@ -82,7 +85,32 @@ func addBufferedWriter(g *generator) {
 	g.move(3, "writer_rune", g.oneOf(0x41, 0xe9, 0x20ac, 0x1f600, 0xd800, 0x110000))
 	g.move(3, "writer_flush")
 	g.move(1, "writer_reset")
+	g.move(3, "feed", g.bytes(6), g.failure())
+	g.move(2, "writer_read_from")
 	g.move(1, "sink_limit", g.oneOf(1, 3, 100), g.oneOf("nil", g.value))
+}
+
+// A string reader, a section of it, and an offset writer.
+func addSeekers(g *generator) {
+	reader, size, whence := g.oneOf("text", "section"), g.oneOf(0, 1, 3, 50), g.oneOf(0, 0, 1, 2, 3)
+	offset := g.oneOf(-3, -1, 0, 1, 4, 9, 40)
+	g.emit(words("text_new", g.bytes(10), g.oneOf(0, 2, 30), g.oneOf(-1, 0, 5, 5, 100)))
+	g.move(4, "seeker_read", reader, size)
+	g.move(3, "seeker_read_at", reader, size, offset)
+	g.move(5, "seeker_seek", g.oneOf(reader, reader, "offset"), offset, whence)
+	g.move(2, "seeker_copy", reader, g.oneOf(1, 4, 50))
+	g.move(2, "offset_write", g.bytes(2))
+	g.move(2, "offset_write_at", g.bytes(2), offset)
+	g.move(1, "sink_limit", g.oneOf(1, 3), g.oneOf("nil", g.value))
+}
+
+// Three slots of readers, which are built from each other.
+func addMultiReaders(g *generator) {
+	slot := g.below(3)
+	g.move(4, "multi_text", slot, g.bytes(3))
+	g.move(5, "multi_join", slot, slot, slot)
+	g.move(6, "multi_read", slot, g.oneOf(1, 2, 50))
+	g.move(1, "multi_copy", slot)
 }
 
 func addErrgroup(g *generator) {

@@ -1,5 +1,6 @@
 // The two pipes, io's functions and bufio.
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <span>
@@ -143,6 +144,74 @@ std::string ResetWriter(Step& s, Out out) {
   return "ok";
 }
 
+std::string WriteReaderTo(Step&, In in) {
+  const io::Buffer copied;
+  // A MultiWriter hides the Buffer's ReadFrom.
+  const absl::Status err = in.WriteTo(io::MultiWriter(copied)).err;
+  return ShowBytes(copied.Bytes(), err);
+}
+
+std::string NewText(Step& s) {
+  World& world = s.world();
+  world.text = io::NewStringReader(NextBytes(s));
+  const int offset = s.Int();
+  world.section = io::NewSectionReader(world.text, offset, s.Int());
+  world.offset_writer = io::NewOffsetWriter(std::ref(world.sink), offset);
+  return std::to_string(world.section.Size());
+}
+
+template <typename Handle>
+Handle NextReader(Step& s) {
+  if (s.Word() == "text") return s.world().text;
+  return s.world().section;
+}
+
+std::string ReadAt(Step& s) {
+  const auto reader = NextReader<io::ReaderAt>(s);
+  std::string buffer(s.Int(), '\0');
+  const auto [n, err] = reader.ReadAt(buffer, s.Int());
+  return ShowBytes(buffer.substr(0, n), err);
+}
+
+std::string Seek(Step& s) {
+  const std::map<std::string, io::Seeker> seekers = {
+      {"text", s.world().text},
+      {"section", s.world().section},
+      {"offset", s.world().offset_writer}};
+  const io::Seeker& seeker = seekers.at(s.Word());
+  const int offset = s.Int();
+  const auto position = seeker.Seek(offset, s.Int());
+  return absl::StrCat(position.value_or(0), " ", ShowError(position.status()));
+}
+
+std::string CopyToSink(Step& s, Out) {
+  const auto reader = NextReader<io::Reader>(s);
+  std::string buffer(s.Int(), '\0');
+  return ShowCount(io::CopyBuffer(std::ref(s.world().sink), reader, buffer));
+}
+
+std::string WriteAt(Step& s, Out) {
+  const std::string data = NextBytes(s);
+  return ShowCount(s.world().offset_writer.WriteAt(data, s.Int()));
+}
+
+void SetText(Step& s) {
+  io::Reader& slot = s.Slot(&World::readers);
+  slot = io::NewStringReader(NextBytes(s));
+}
+
+void JoinReaders(Step& s) {
+  io::Reader& slot = s.Slot(&World::readers);
+  const io::Reader& first = s.Slot(&World::readers);
+  slot = io::MultiReader(first, s.Slot(&World::readers));
+}
+
+std::string CopyReaders(Step& s) {
+  const io::Buffer copied;
+  const absl::Status err = io::Copy(copied, s.Slot(&World::readers)).err;
+  return ShowBytes(copied.Bytes(), err);
+}
+
 }  // namespace
 
 io::Result Source::Read(std::span<char> buffer) {
@@ -159,6 +228,11 @@ io::Result Sink::Write(std::string_view data) {
   if (limit > 0) data = data.substr(0, std::exchange(limit, 0));
   written += Hex(data) + ",";
   return {data.size(), std::exchange(err, absl::OkStatus())};
+}
+
+io::Result Sink::WriteAt(std::string_view data, int64_t offset) {
+  absl::StrAppend(&written, offset, ":");
+  return Write(data);
 }
 
 StreamObjects::StreamObjects() {
@@ -202,6 +276,7 @@ Operations StreamOperations() {
        Reading([](Step&, In in) { return ShowError(in.UnreadByte()); })},
       {"reader_unread_rune",
        Reading([](Step&, In in) { return ShowError(in.UnreadRune()); })},
+      {"reader_write_to", Reading(WriteReaderTo)},
       {"reader_byte", Reading(ReadByte)},
       {"reader_rune", Reading(ReadRune)},
       {"reader_line", Reading(ReadLine)},
@@ -215,6 +290,27 @@ Operations StreamOperations() {
       {"writer_flush",
        Writing([](Step&, Out out) { return ShowError(out.Flush()); })},
       {"writer_reset", Writing(ResetWriter)},
+      {"writer_read_from", Writing([](Step& s, Out out) {
+         return ShowCount(out.ReadFrom(std::ref(s.world().source)));
+       })},
+
+      {"text_new", NewText},
+      {"seeker_read",
+       [](Step& s) { return ReadFrom(s, NextReader<io::Reader>(s)); }},
+      {"seeker_read_at", ReadAt},
+      {"seeker_seek", Seek},
+      {"seeker_copy", Writing(CopyToSink)},
+      {"offset_write", Writing([](Step& s, Out) {
+         return ShowCount(
+             io::WriteString(s.world().offset_writer, NextBytes(s)));
+       })},
+      {"offset_write_at", Writing(WriteAt)},
+
+      {"multi_text", SetText},
+      {"multi_join", JoinReaders},
+      {"multi_read",
+       [](Step& s) { return ReadFrom(s, s.Slot(&World::readers)); }},
+      {"multi_copy", CopyReaders},
   };
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <mutex>
@@ -79,6 +80,7 @@ struct Source {
 // Records each write. A limit, and its error, apply to the next only.
 struct Sink {
   io::Result Write(std::string_view data);
+  io::Result WriteAt(std::string_view data, int64_t offset);
 
   std::string written;
   int limit = 0;
@@ -95,6 +97,11 @@ struct StreamObjects {
   Sink sink;
   const bufio::Reader reader = bufio::NewReaderSize(std::ref(source), 16);
   const bufio::Writer writer = bufio::NewWriterSize(std::ref(sink), 8);
+  io::StringReader text;
+  io::SectionReader section;
+  io::OffsetWriter offset_writer;
+  std::array<io::Reader, 3> readers = {io::MultiReader(), io::MultiReader(),
+                                       io::MultiReader()};
 };
 
 // Holds functions until steps tell them, one by one, how to end.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 )
 
 type chunk struct {
@@ -13,7 +14,10 @@ type chunk struct {
 }
 
 // A source gives what it was fed, at most a chunk at a time, and else EOF.
-type source struct{ chunks []chunk }
+type source struct {
+	chunks []chunk
+	failed bool // A chunk has come with an error.
+}
 
 func (s *source) Read(buffer []byte) (int, error) {
 	if len(s.chunks) == 0 {
@@ -24,7 +28,7 @@ func (s *source) Read(buffer []byte) (int, error) {
 	if first.data = first.data[n:]; len(first.data) > 0 {
 		return n, nil
 	}
-	s.chunks = s.chunks[1:]
+	s.chunks, s.failed = s.chunks[1:], s.failed || first.err != nil
 	return n, first.err
 }
 
@@ -81,6 +85,20 @@ func discard(s *step) string {
 	return showCount(s.reader.Discard(n))
 }
 
+// Go's WriteTo also reads past an error that comes with bytes. Where there may be
+// one, this goes by Read, which does not.
+func writeTo(s *step) string {
+	var copied bytes.Buffer
+	var err error
+	if slices.ContainsFunc(s.source.chunks, func(c chunk) bool { return c.err != nil }) || s.source.failed {
+		_, err = copied.ReadFrom(struct{ io.Reader }{s.reader})
+		s.reader.Peek(0) // Like WriteTo, it forbids an UnreadByte.
+	} else {
+		_, err = s.reader.WriteTo(struct{ io.Writer }{&copied})
+	}
+	return showBytes(copied.Bytes(), err)
+}
+
 func reading(read operation) operation {
 	return func(s *step) string { return fmt.Sprint(read(s), " ", s.reader.Buffered()) }
 }
@@ -116,6 +134,7 @@ func init() {
 		"reader_slice":       reading(func(s *step) string { return showBytes(s.reader.ReadSlice('\n')) }),
 		"reader_unread_byte": reading(func(s *step) string { return showError(s.reader.UnreadByte()) }),
 		"reader_unread_rune": reading(func(s *step) string { return showError(s.reader.UnreadRune()) }),
+		"reader_write_to":    reading(writeTo),
 		"reader_byte": reading(func(s *step) string {
 			b, err := s.reader.ReadByte()
 			return showCount(int(b), err)
@@ -133,6 +152,10 @@ func init() {
 		"writer_write": writing(func(s *step) string { return showCount(s.writer.Write(s.bytes())) }),
 		"writer_rune":  writing(func(s *step) string { return showCount(s.writer.WriteRune(rune(s.int()))) }),
 		"writer_flush": writing(func(s *step) string { return showError(s.writer.Flush()) }),
+		"writer_read_from": writing(func(s *step) string {
+			n, err := s.writer.ReadFrom(&s.source)
+			return showCount(int(n), err)
+		}),
 		"writer_reset": writing(func(s *step) string { s.writer.Reset(&s.sink); return done }),
 	})
 }

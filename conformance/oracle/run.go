@@ -26,6 +26,7 @@ type world struct {
 	errorObjects
 	pipeObjects
 	bufioObjects
+	ioObjects
 	xsyncObjects
 	rateObjects
 
@@ -112,6 +113,7 @@ func runScript(script []string, out *bufio.Writer) {
 	w.initContexts()
 	w.initPipes()
 	w.initBufio()
+	w.initIO()
 	w.initXsync()
 	goroutines := runtime.NumGoroutine()
 	for number, line := range script {
