@@ -24,6 +24,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <random>
 #include <span>
 #include <string>
@@ -149,48 +150,34 @@ absl::Cord PlainIdentity(const absl::Status& err) {
   return absl::Cord(Concatenation("=", code.Piece(), ":", message, ";").view());
 }
 
-// Calls `use` with the chain of `err`, which is only lent, since a copy would
-// cost two atomic operations. Each other payload goes to `other`.
-template <typename Use, typename Other>
-void VisitChain(const absl::Status& err, Use use, Other other) {
-  bool found = false;
-  err.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
-    if (AnyText(name) != kChainPayload) return other(name, value);
-    found = true;
-    use(value);
-  });
-  if (!found) use(PlainIdentity(err));
-}
-
-template <typename Use>
-void VisitChain(const absl::Status& err, Use use) {
-  VisitChain(err, use, [](absl::string_view, const absl::Cord&) {});
+absl::Cord ChainOf(const absl::Status& err) {
+  if (auto chain = err.GetPayload(View(kChainPayload)))
+    return *std::move(chain);
+  return PlainIdentity(err);
 }
 
 // Without its semicolon, which a chain from another process may lack. The
-// result is a view of `chain`, or of `storage`.
-std::string_view FirstIdentity(const absl::Cord& chain, std::string& storage) {
-  if (const auto flat = chain.TryFlat()) {
-    return AnyText(*flat).substr(0, AnyText(*flat).find(';'));
+// result is a view of `chain`, or of `storage` if that is long.
+std::string_view FirstIdentity(absl::Cord& chain, std::string& storage) {
+  if (chain.size() <= Concatenation::kInlineBytes) {
+    const AnyText text = chain.Flatten();
+    return text.substr(0, text.find(';'));
   }
   return storage.assign(chain.char_begin(),
                         std::find(chain.char_begin(), chain.char_end(), ';'));
 }
 
-bool Contains(const absl::Cord& chain, std::string_view identity) {
-  std::string storage;
-  const auto flat = chain.TryFlat();
-  if (!flat) absl::CopyCordToString(chain, &storage);
-  const std::string_view text = flat ? AnyText(*flat) : AnyText(storage);
-  for (size_t at = 0; (at = text.find(identity, at)) < text.size();) {
-    const size_t end = at + identity.size();
-    if ((at == 0 || text[at - 1] == ';') &&
-        (end == text.size() || text[end] == ';')) {
-      return true;
-    }
-    at = std::min(text.find(';', at), text.size()) + 1;
+// It searches from the end, since the root cause is what callers mostly seek.
+bool Contains(std::string_view chain, std::string_view identity) {
+  if (chain.ends_with(';')) chain.remove_suffix(1);
+  for (;;) {
+    const auto* const semicolon =
+        static_cast<const char*>(memrchr(chain.data(), ';', chain.size()));
+    if (semicolon == nullptr) return chain == identity;
+    const size_t at = semicolon - chain.data();
+    if (chain.substr(at + 1) == identity) return true;
+    chain = chain.substr(0, at);
   }
-  return false;
 }
 
 absl::Status WithChain(absl::Status err, absl::string_view chain) {
@@ -206,21 +193,26 @@ absl::Status WithCauses(absl::Status err, absl::string_view identity,
   // search. Long ones are shared.
   Concatenation copied(identity);
   absl::Cord shared;
+  const auto add = [&](const absl::Cord& chain) {
+    const auto flat = chain.TryFlat();
+    if (flat && flat->size() <= Concatenation::kInlineBytes) {
+      copied.Append(*flat);
+    } else {
+      shared.Append(chain);
+    }
+  };
   for (const absl::Status& cause : causes) {
     if (cause.ok()) continue;
-    VisitChain(
-        cause,
-        [&](const absl::Cord& chain) {
-          const auto flat = chain.TryFlat();
-          if (flat && flat->size() <= Concatenation::kInlineBytes) {
-            copied.Append(*flat);
-          } else {
-            shared.Append(chain);
-          }
-        },
-        [&](absl::string_view name, const absl::Cord& value) {
-          if (!err.GetPayload(name)) err.SetPayload(name, value);
-        });
+    bool has_chain = false;
+    cause.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+      if (AnyText(name) == kChainPayload) {
+        has_chain = true;
+        add(value);
+      } else if (!err.GetPayload(name)) {
+        err.SetPayload(name, value);
+      }
+    });
+    if (!has_chain) add(PlainIdentity(cause));
   }
   if (shared.empty()) return WithChain(std::move(err), copied.view());
   shared.Prepend(copied.view());
@@ -350,14 +342,10 @@ absl::Status Unwrap(const absl::Status& err) {
 
 bool Is(const absl::Status& err, const absl::Status& target) {
   if (err.ok() || target.ok()) return err.ok() && target.ok();
-  bool found = false;
-  VisitChain(target, [&](const absl::Cord& target_chain) {
-    std::string storage;
-    const std::string_view wanted = FirstIdentity(target_chain, storage);
-    VisitChain(
-        err, [&](const absl::Cord& chain) { found = Contains(chain, wanted); });
-  });
-  return found;
+  absl::Cord chain = ChainOf(err), target_chain = ChainOf(target);
+  std::string storage;
+  return !chain.empty() && Contains(AnyText(chain.Flatten()),
+                                    FirstIdentity(target_chain, storage));
 }
 
 absl::Status Join(std::span<const absl::Status> errs) {

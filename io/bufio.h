@@ -226,21 +226,28 @@ class Token {
   // NOLINTBEGIN(google-explicit-constructor)
   Token(std::nullopt_t) {}
   Token(std::nullptr_t) {}
-  Token(std::string_view view) : view_(view.data() != nullptr ? view : "") {}
+  Token(std::string_view view)
+      : data_(view.data() != nullptr ? view.data() : ""), size_(view.size()) {}
   template <std::same_as<absl::string_view> View>
   Token(View view) : Token(std::string_view(view.data(), view.size())) {}
   Token(std::string text)
-      : text_(std::make_shared<std::string>(std::move(text))), view_(*text_) {}
+      : text_(std::make_shared<std::string>(std::move(text))) {
+    data_ = text_->data();
+    size_ = text_->size();
+  }
   Token(const char* text) : Token(std::string(text)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  explicit operator bool() const { return view_.data() != nullptr; }
+  explicit operator bool() const { return data_ != nullptr; }
   // Empty if there is no token.
-  std::string_view operator*() const { return *this ? view_ : ""; }
+  std::string_view operator*() const { return {*this ? data_ : "", size_}; }
 
  private:
+  // The pointer and the size are kept apart. Side by side they would be copied
+  // by one wide load, which stalls just after the two stores that set them.
+  const char* data_ = nullptr;  // Null if there is no token.
   std::shared_ptr<const std::string> text_;
-  std::string_view view_;  // Null if there is no token.
+  size_t size_ = 0;
 };
 
 struct [[nodiscard]] SplitResult {

@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "gort/internal/base/utf8.h"
 #include "gort/io/bufio.h"
 #include "gort/io/internal/read_ahead.h"
-#include "gort/io/internal/utf8.h"
 #include "gort/io/io.h"
 
 namespace gort::internal {

@@ -7,13 +7,25 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "gort/internal/base/utf8.h"
 #include "gort/io/bufio.h"
 #include "gort/io/internal/read_ahead.h"
-#include "gort/io/internal/utf8.h"
 #include "gort/io/io.h"
 #include "gort/panic.h"
 
 namespace gort::bufio {
+namespace {
+
+// Unicode's White_Space property.
+bool IsSpaceRune(char32_t rune) {
+  if (rune < 0x80) return rune == ' ' || (rune >= '\t' && rune <= '\r');
+  constexpr std::u32string_view kOthers =
+      U"\x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000";
+  return (rune >= 0x2000 && rune <= 0x200A) ||
+         kOthers.find(rune) != std::u32string_view::npos;
+}
+
+}  // namespace
 
 struct Scanner::State : Current, internal::ReadAhead {
   using SplitPointer = SplitResult (*)(std::string_view data, bool at_eof);
@@ -23,13 +35,12 @@ struct Scanner::State : Current, internal::ReadAhead {
   template <SplitPointer kSplit>
   [[gnu::flatten]] static bool ScanWith(Current& self) {
     return static_cast<State&>(self).Scan(
-        [](std::string_view data, bool at_eof) {
-          return kSplit(data, at_eof);
-        });
+        [](std::string_view data, bool at_eof) { return kSplit(data, at_eof); },
+        kSplit);
   }
   static bool ScanWithOther(Current& self) {
     State& in = static_cast<State&>(self);
-    return in.Scan(in.other_split);
+    return in.Scan(in.other_split, nullptr);
   }
 
   template <SplitPointer... kSplits>
@@ -41,7 +52,8 @@ struct Scanner::State : Current, internal::ReadAhead {
     other_split = std::move(split);
   }
 
-  bool Scan(const auto& split) {
+  // `known` is the same function as `split`, or null.
+  bool Scan(const auto& split, SplitPointer known) {
     started = true;
     while (!stopped) {
       const bool at_eof = !err.ok();
@@ -49,7 +61,7 @@ struct Scanner::State : Current, internal::ReadAhead {
           Accept(split(Unread(), at_eof), at_eof)) {
         return true;
       }
-      if (!stopped) ReadMore();
+      if (!stopped) ReadUntilUseful(known);
     }
     token = {};
     return false;
@@ -88,7 +100,23 @@ struct Scanner::State : Current, internal::ReadAhead {
     return false;
   }
 
-  [[gnu::noinline]] void ReadMore() {
+  // Reads on while the new bytes cannot end a line or a word. Searching the
+  // whole of a long token after each read would take quadratic time.
+  [[gnu::noinline]] void ReadUntilUseful(SplitPointer known) {
+    for (bool useful = false; !useful && !stopped && err.ok();) {
+      const size_t seen = Unread().size();
+      ReadMore();
+      const std::string_view fresh = Unread().substr(seen);
+      if (known == ScanLines) {
+        useful = fresh.find('\n') != std::string_view::npos;
+      } else {
+        useful = known != ScanWords ||
+                 !std::ranges::all_of(fresh, absl::ascii_isgraph);
+      }
+    }
+  }
+
+  void ReadMore() {
     if (Full()) {
       if (capacity >= max) {
         Fail(ErrTooLong);
@@ -157,7 +185,7 @@ SplitResult ScanWords(std::string_view data, bool at_eof) {
     }
     const internal::DecodedRune next = internal::DecodeRune(data.substr(at));
     const size_t after = at + next.size;
-    if (internal::IsSpaceRune(next.rune)) {
+    if (IsSpaceRune(next.rune)) {
       if (at > start) return {after, data.substr(start, at - start)};
       start = after;
     }

@@ -6,12 +6,26 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "gort/internal/base/utf8.h"
 #include "gort/io/bufio.h"
 #include "gort/io/internal/read_ahead.h"
-#include "gort/io/internal/utf8.h"
 #include "gort/io/io.h"
 
 namespace gort::bufio {
+namespace {
+
+std::string EncodeRune(char32_t rune) {
+  if (internal::EncodedSize(rune) == 0) rune = internal::kReplacementRune;
+  const size_t size = internal::EncodedSize(rune);
+  std::string text(size, '\0');
+  for (size_t i = size - 1; i > 0; --i, rune >>= 6) {
+    text[i] = static_cast<char>(0x80 | (rune & 0x3F));
+  }
+  text[0] = static_cast<char>(size == 1 ? rune : 0xFF00 >> size | rune);
+  return text;
+}
+
+}  // namespace
 
 using ::gort::internal::StateOf;
 
@@ -52,7 +66,7 @@ io::Result Writer::WriteInParts(std::string_view data) const {
 }
 
 io::Result Writer::WriteRune(char32_t rune) const {
-  const std::string text = internal::EncodeRune(rune);
+  const std::string text = EncodeRune(rune);
   // As in Go, a character is not split between two writes to the sink.
   if (text.size() > 1 && Available() < 4) Flush().IgnoreError();
   return Write(text);

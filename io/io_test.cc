@@ -587,6 +587,25 @@ TEST(Scanner, RefusesALongTokenAfterReadingNoMoreThanItsLimit) {
   EXPECT_EQ(PanicOf([&] { scanner.Split({}); }), "Split called after Scan");
 }
 
+// Searching the token again after each read would take minutes.
+TEST(Scanner, TakesALongTokenInSmallReads) {
+  constexpr size_t kBytes = 1 << 20;
+  struct Trickle {
+    static io::Result Read(std::span<char> buffer) {
+      buffer[0] = 'x';
+      return {1};
+    }
+  };
+  for (const auto split : {bufio::ScanLines, bufio::ScanWords}) {
+    const auto scanner = bufio::NewScanner(io::MultiReader(
+        io::LimitReader(Trickle(), kBytes / 8), io::NewStringReader("\nend")));
+    scanner.Split(split);
+    scanner.Buffer(kBytes);
+    EXPECT_TRUE(Tokens(scanner) ==
+                (Strings{std::string(kBytes / 8, 'x'), "end"}));
+  }
+}
+
 TEST(Scanner, ChecksItsSplitFunc) {
   const auto outcome = [](const bufio::SplitResult& result) {
     const auto scanner = bufio::NewScanner(io::NewStringReader("abc"));

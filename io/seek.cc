@@ -168,8 +168,9 @@ Result SectionReader::ReadAt(AnyBuffer buffer, int64_t offset) const {
   if (offset >= Size() || offset < 0) return {0, Eof};
   const int64_t start = state_->base + offset;
   const std::span<char> part = state_->Fit(buffer, start);
+  if (part.size() == buffer.size()) return state_->source.ReadAt(part, start);
   Result result = state_->source.ReadAt(part, start);
-  if (part.size() < buffer.size()) result.err.Update(Eof);
+  result.err.Update(Eof);
   return result;
 }
 
