@@ -127,6 +127,14 @@ func TestOverloadMarksWhatIsTwiceAsBadAsGo(t *testing.T) {
 		"| load-spinners | gort | 20 / **21** | 0.05 / 20 |", "| **4.00** | 20 |", "| | Go | 10 / 10 | 0.01 / 10 |")
 }
 
+func TestThePageHasEveryBlock(t *testing.T) {
+	t.Chdir("../..")
+	texts := blocks(mustParse(t, "--boost all"), results{}, "")
+	if _, err := pageWith(texts); err != nil || len(texts) != len(tables)+1 {
+		t.Errorf("%d blocks: %v", len(texts), err)
+	}
+}
+
 func TestUpdateRewritesOnlyWhatWasMeasured(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const rest = "<!-- end set -->\nprose\n<!-- begin extras -->\nkept\n<!-- end extras -->\n"

@@ -137,7 +137,7 @@ func measure(o options) results {
 }
 
 func (all results) add(o options, t trial) {
-	if all.failures[t] != nil {
+	if all.failures[t] != nil || t.side == boostSide && t.row.boostSlow && t.procs == 1 {
 		return
 	}
 	words := t.command(o)

@@ -132,7 +132,7 @@ func (o options) sidesOf(r *row, round int) []side {
 	if r.rivals != nil {
 		sides = append(slices.Clone(r.rivals), gortSide)
 	}
-	if o.boost && r.boost && (round == 0 || r.maxRounds == 0) { // It takes many seconds on slow rows.
+	if o.boost && r.boost && (round == 0 || r.maxRounds == 0) { // It takes seconds on slow rows.
 		sides = append(sides, boostSide)
 	}
 	if slices.Contains(applications, r) {

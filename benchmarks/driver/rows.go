@@ -21,6 +21,7 @@ type row struct {
 	maxRounds int      // If not 0, caps --rounds: the row is slow.
 	rivals    []side   // If nil, Go.
 	boost     bool     // Boost.Fiber has the primitives.
+	boostSlow bool     // It takes up to half a minute on one thread, which is left out.
 	aside     bool     // The geometric mean leaves it out.
 	noRuntime bool     // The C++ runs on plain threads.
 }
@@ -95,9 +96,9 @@ var theSet = []*row{
 	{name: "rwmutex", size: 1_600_000, work: "a lock, among 16 goroutines, with 1% writes"},
 	{name: "cond", size: 100_000, boost: true, work: "a turn, between two goroutines"},
 	{name: "sieve", size: 3_000, boost: true, maxRounds: 3, work: "a prime, of the first 3,000"},
-	{name: "skynet", size: 1_111_111, boost: true, maxRounds: 3, work: "a goroutine, in a tree of 1,111,111 with fan-out 10"},
+	{name: "skynet", size: 1_111_111, boost: true, boostSlow: true, maxRounds: 3, work: "a goroutine, in a tree of 1,111,111 with fan-out 10"},
 	{name: "request", size: 32_000, work: "a call with WithTimeout, a reply channel and a select; 64 clients, 8 workers"},
-	{name: "park", size: 1_000_000, boost: true, maxRounds: 1, work: "a goroutine, of a million parked and then released"},
+	{name: "park", size: 1_000_000, boost: true, boostSlow: true, maxRounds: 1, work: "a goroutine, of a million parked and then released"},
 	{name: "park-256k", size: 1_000_000, aside: true, procs: two, maxRounds: 1, work: "the same, after SetDefaultStackSize(256 KiB); not in the mean"},
 }
 
