@@ -63,8 +63,8 @@ class Selection {
   }
 
   [[gnu::always_inline]] Operation* PickReady(const char* foreign_text) {
-    // The nth ready one is noted in the nth operation's link, which is
-    // otherwise unused now. Nothing here branches on which are ready.
+    // The ready ones form a list, through links that are otherwise unused now.
+    Operation* ready = nullptr;
     uint32_t count = 0;
     for (Operation& operation : operations_) {
       Channel* channel = operation.channel;
@@ -75,11 +75,14 @@ class Selection {
       const bool looks_ready = channel != nullptr
                                    ? channel->LooksReady(operation.is_send())
                                    : HasPassed(*operation.limit);
-      operations_[count].links.next = &operation;
+      operation.links.next = ready;
+      ready = looks_ready ? &operation : ready;
       count += looks_ready ? 1 : 0;
     }
-    if (count == 0) return nullptr;
-    return operations_[count > 1 ? RandomBelow(count) : 0].links.next;
+    for (uint32_t skip = count > 1 ? RandomBelow(count) : 0; skip > 0; --skip) {
+      ready = ready->links.next;
+    }
+    return ready;
   }
 
   void Prepare(Channel& channel, const char* foreign_text) {

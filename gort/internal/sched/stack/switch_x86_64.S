@@ -151,7 +151,7 @@ FUNCTION gort_start
 END gort_start
 
 // A FloatControl is MXCSR's control bits, with the x87 control word above them.
-.macro GET_FLOAT_CONTROL
+FUNCTION gort_get_float_control
   stmxcsr -8(%rsp)
   fnstcw -4(%rsp)
   movl -8(%rsp), %eax
@@ -159,25 +159,23 @@ END gort_start
   andl $0xffc0, %eax
   shll $16, %ecx
   orl %ecx, %eax
-.endm
-
-FUNCTION gort_get_float_control
-  GET_FLOAT_CONTROL
   ret
 END gort_get_float_control
 
+// Reading MXCSR is far slower than loading the value that it has already.
 FUNCTION gort_set_float_control
-  GET_FLOAT_CONTROL
-  cmpl %eax, %edi
+  movzwl %di, %eax
+  movl %eax, -8(%rsp)
+  ldmxcsr -8(%rsp)
+  shrl $16, %edi
+  fnstcw -4(%rsp)
+  cmpw %di, -4(%rsp)
   jne 1f
   ret
 1:
-  movzwl %di, %eax
-  movl %eax, -8(%rsp)
-  movl %edi, -4(%rsp)
-  ldmxcsr -8(%rsp)
+  movw %di, -4(%rsp)
   fninit  // Drops the pending flags too.
-  fldcw -2(%rsp)
+  fldcw -4(%rsp)
   ret
 END gort_set_float_control
 
