@@ -26,10 +26,10 @@ struct ExploreOptions {
   // if they were slow. Without this it moves as under Test.
   bool early_timers = true;
   // A run that takes no step for so long, in real time, is stuck.
-  internal::DurationField patience = std::chrono::seconds(10);
+  DurationField patience = std::chrono::seconds(10);
   // How long the clock runs on after the body returns. A goroutine that is
   // still there after that is a leak.
-  internal::DurationField linger = std::chrono::minutes(1);
+  DurationField linger = std::chrono::minutes(1);
   // Makes all the runs, unless one is stuck. See `Report::failures`.
   bool keep_going = false;
   // Tries every schedule, up to `runs`, in place of random ones. It skips those
@@ -44,7 +44,7 @@ struct ExploreOptions {
   // and its seed is tried again without distant timers. A deadlock, leak or
   // panic that comes first always counts. With the longest duration, so do all
   // expectations.
-  internal::DurationField guard = std::chrono::milliseconds(500);
+  DurationField guard = std::chrono::milliseconds(500);
   // If not empty, makes just one run, with this schedule from a report.
   std::string schedule = {};
 };

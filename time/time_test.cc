@@ -84,7 +84,7 @@ TEST(TimeTest, TakesAbseilsDurationsAndSaturatesThem) {
   EXPECT_EQ(absl::Hours(int64_t{1} << 40) + now, Time::max());
   EXPECT_TRUE(After(-absl::InfiniteDuration()).TryRecv());
   EXPECT_FALSE(After(absl::InfiniteDuration()).TryRecv());
-  const internal::DurationField field = std::chrono::seconds::max();
+  const DurationField field = std::chrono::seconds::max();
   EXPECT_EQ(field, Duration::max());
 }
 

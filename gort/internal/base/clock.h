@@ -106,11 +106,6 @@ struct DurationField : std::chrono::nanoseconds {
       : std::chrono::nanoseconds(internal::ToNanos(value)) {}
 };
 
-namespace internal {
-using ::gort::AnyDuration;
-using ::gort::DurationField;
-}  // namespace internal
-
 }  // namespace gort
 
 #endif  // GORT_INTERNAL_BASE_CLOCK_H_
