@@ -163,7 +163,11 @@ TEST(Signal, AForkedChildActsAsBeforeNotify) {
   const auto c = MakeChan<int>(1);
   signal::Notify(c, SIGTERM);
   const pid_t child = fork();
-  if (child == 0) _exit(std::raise(SIGTERM));
+  if (child == 0) {
+    std::raise(SIGTERM);
+    // Here TSan puts off the handler until the next atomic operation.
+    _exit(handled.load());
+  }
   int status = 0;
   waitpid(child, &status, 0);
   EXPECT_TRUE(KilledBySignal(SIGTERM)(status));
