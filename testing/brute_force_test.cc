@@ -3,8 +3,10 @@
 
 #include <array>
 #include <chrono>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -16,6 +18,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "gort/atomic/atomic.h"
@@ -23,12 +26,9 @@
 #include "gort/context/context.h"
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
+#include "gort/testing/internal/bubble.h"
 #include "gort/testing/internal/exhaustive.h"
-#include "gort/testing/internal/hidden_goroutine.h"
-#include "gort/testing/internal/outcome.h"
-#include "gort/testing/internal/random_strategy.h"
 #include "gort/testing/internal/strategy.h"
-#include "gort/testing/internal/test_bubble.h"
 #include "gort/testing/testing.h"
 #include "gort/time/time.h"
 #include "gtest/gtest.h"
@@ -48,7 +48,10 @@ struct World {
   int written = 0;  // Under `rwmutex`.
   sync::Once once;
   int first = 0;  // Under `once`.
-  std::mutex thread_lock;
+  std::mutex std_mutex;
+  std::condition_variable std_cond;
+  std::shared_mutex std_shared;
+  std::once_flag std_once;
   std::pair<context::Context, context::CancelFunc> context;
   time::Timer timer;
 };
@@ -85,7 +88,10 @@ const std::vector<std::vector<Statement>>& Families() {
          return 0;
        },
        [](World& w, size_t i, int self) {
-         const std::lock_guard no_schedule_points(w.thread_lock);
+         // The bubble does not schedule a FILE's lock, and takes no step under
+         // it.
+         flockfile(stdin);
+         const absl::Cleanup unlock = [] { funlockfile(stdin); };
          return Swap(w, i, self);
        }},
       {Put, Take, Close, Poll,
@@ -148,6 +154,34 @@ const std::vector<std::vector<Statement>>& Families() {
        },
        [](World& w, size_t, int) { return w.timer.Stop() ? 1 : 0; },
        [](World& w, size_t, int) { return w.timer.C.Recv(), 0; }, Put, Swap},
+      {[](World& w, size_t, int self) {
+         const std::lock_guard hold(w.std_mutex);
+         return std::exchange(w.guarded[0], self);
+       },
+       [](World& w, size_t, int) {
+         const std::unique_lock hold(w.std_mutex, std::try_to_lock);
+         return hold.owns_lock() ? w.guarded[0] : -1;
+       },
+       [](World& w, size_t, int) {
+         std::unique_lock hold(w.std_mutex);
+         w.std_cond.wait(hold);
+         return w.guarded[0];
+       },
+       [](World& w, size_t i, int) {
+         return i == 0 ? w.std_cond.notify_one() : w.std_cond.notify_all(), 0;
+       },
+       [](World& w, size_t i, int self) {
+         if (i == 0) {
+           const std::shared_lock hold(w.std_shared);
+           return w.written;
+         }
+         const std::lock_guard hold(w.std_shared);
+         return std::exchange(w.written, self);
+       },
+       [](World& w, size_t i, int self) {
+         std::call_once(w.std_once, [&] { w.first = self + Swap(w, i, self); });
+         return w.first;
+       }},
   };
   return kFamilies;
 }
@@ -166,7 +200,7 @@ class Program {
   }
 
   // Returns how the run ended, and what each goroutine saw.
-  std::string Run(const RunPlan& plan, RunOutcome& outcome) {
+  std::string Run(const RunPlan& plan, RunResult& outcome) {
     seen_.assign(goroutines_.size(), "");
     std::string result;
     TestBubble::Run(
@@ -211,17 +245,18 @@ class BruteForce final : public Strategy {
   explicit BruteForce(std::optional<int> max_preemptions)
       : max_preemptions_(max_preemptions) {}
 
-  Member* Pick(const Candidates& candidates) override {
-    std::array<Member*, 16> allowed = {};
+  BubbleMember* Pick(const Candidates& candidates) override {
+    std::array<BubbleMember*, 16> allowed = {};
     uint32_t count = 0;
-    const auto offer = [&](Member* member) {
+    const auto offer = [&](BubbleMember* member) {
       if (!candidates.Preempts(member) || preemptions_ != max_preemptions_) {
         allowed[count++] = member;
       }
     };
-    for (Member* m = candidates.ready.front(); m; m = m->links.next) offer(m);
+    for (BubbleMember* m = candidates.ready.front(); m; m = m->links.next)
+      offer(m);
     if (candidates.clock != Candidates::Clock::kStopped) offer(nullptr);
-    Member* const chosen = allowed[Below(count)];
+    BubbleMember* const chosen = allowed[Below(count)];
     if (candidates.Preempts(chosen)) ++preemptions_;
     return chosen;
   }
@@ -263,7 +298,7 @@ struct Tally {
 void Compare(uint64_t seed, const synctest::ExploreOptions& options,
              Tally& tally) {
   Program program(seed);
-  RunOutcome outcome;
+  RunResult outcome;
   RunPlan plan = {.explores = true,
                   .early_timers = options.early_timers,
                   .linger = kSecond};

@@ -42,7 +42,7 @@ Results AllResults(absl::FunctionRef<std::string()> body,
                    std::optional<int> max_preemptions = std::nullopt) {
   Results results;
   const Report report = Explore(
-      {.runs = 10'000, .exhaustive = true, .max_preemptions = max_preemptions},
+      {.runs = 20'000, .exhaustive = true, .max_preemptions = max_preemptions},
       [&] { results.insert(body()); });
   EXPECT_EQ(report.message, "");
   EXPECT_TRUE(report.exhausted);
@@ -96,11 +96,39 @@ TEST(ExhaustiveTest, KeepsToItsBoundAndReplaysBySchedule) {
   const Report none =
       Explore({.exhaustive = true, .max_preemptions = 0}, LoseAnUpdate);
   EXPECT_TRUE(none.exhausted && !none.failed) << none.message;
+  EXPECT_EQ(none.preemptions_covered, 0);
   const Report one =
       Explore({.exhaustive = true, .max_preemptions = 1}, LoseAnUpdate);
   EXPECT_TRUE(Has(one.message, "GORT_SCHEDULE=" + one.schedule + " "));
   EXPECT_EQ(Explore({.schedule = one.schedule}, LoseAnUpdate).message,
             one.message);
+}
+
+// The lost update comes first, and is followed by more orders than any budget
+// covers. A depth-first search alone would vary only those.
+TEST(ExhaustiveTest, FindsAShallowBugAheadOfADeepSearch) {
+  const auto contend = [] {
+    atomic::Int32 count;
+    const auto add = [&] {
+      for (int i = 0; i < 12; ++i) count.Add(1);
+    };
+    Together({add, add});
+  };
+  EXPECT_TRUE(Has(Explore({.exhaustive = true},
+                          [&] {
+                            LoseAnUpdate();
+                            contend();
+                          })
+                      .message,
+                  "failed expectation"));
+
+  testing::internal::CaptureStderr();
+  const Report report = Explore({.exhaustive = true}, contend);
+  const std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_FALSE(report.failed || report.exhausted) << report.message;
+  EXPECT_GE(report.preemptions_covered, 1);
+  EXPECT_TRUE(Has(printed, "every schedule with at most " +
+                               std::to_string(report.preemptions_covered)));
 }
 
 TEST(ExhaustiveTest, GuardAgainstAHangRaisesNoAlarm) {

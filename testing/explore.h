@@ -1,4 +1,6 @@
 // A search for the schedule that breaks a program.
+//
+// Calls that can wait: Explore.
 
 #ifndef GORT_TESTING_EXPLORE_H_
 #define GORT_TESTING_EXPLORE_H_
@@ -20,7 +22,8 @@ struct ExploreOptions {
   // That of the first run. Each later run has the next number.
   uint64_t seed = 1;
   // A run fails if it is still going after so many steps of fair scheduling.
-  // Before those, a goroutine may be made to lag for as many.
+  // Before those, a goroutine may be made to lag for as many. With the default,
+  // a run that does more than poll or wait for timers gets a million steps.
   int64_t max_steps = 100'000;
   // Whether the clock may jump to the next timer while goroutines could run, as
   // if they were slow. Without this it moves as under Test.
@@ -33,17 +36,20 @@ struct ExploreOptions {
   // Makes all the runs, unless one is stuck. See `Report::failures`.
   bool keep_going = false;
   // Tries every schedule, up to `runs`, in place of random ones. It skips those
-  // that differ only in the order of steps on different gort objects, so it
-  // does not vary what goroutines see through std::atomic or std::mutex.
+  // that differ only in the order of steps on different objects, so it does not
+  // vary what goroutines see through std::atomic. Up to half of the runs go to
+  // the schedules with the fewest preemptions; see
+  // `Report::preemptions_covered`.
   bool exhaustive = false;
   // For the exhaustive search: the most times in a run that a goroutine is
   // stopped although it could go on, or that a timer fires early.
   std::optional<int> max_preemptions = std::nullopt;
-  // Once early timers have skipped this much time, a failed expectation only
-  // shows that a guard against a hang has gone off. Such a run is discarded,
-  // and its seed is tried again without distant timers. A deadlock, leak or
-  // panic that comes first always counts. With the longest duration, so do all
-  // expectations.
+  // If a time-out fires once early timers have skipped this much time, it is
+  // taken for a guard against a hang, and an expectation that fails afterwards
+  // is excused: see `Report::excused`. The run's seed is then tried again
+  // without distant timers. A ticker or a sleep excuses nothing, and a
+  // deadlock, leak or panic that comes first always counts. With the longest
+  // duration, so do all expectations.
   DurationField guard = std::chrono::milliseconds(500);
   // If not empty, makes just one run, with this schedule from a report.
   std::string schedule = {};
@@ -69,16 +75,27 @@ struct [[nodiscard, gnu::warn_unused]] Report {
   std::string message = {};
   // Each distinct one, as first seen. More than one only with `keep_going`.
   std::vector<Failure> failures = {};
-  // Whether an exhaustive search has tried every schedule within its bound.
+  // Whether an exhaustive search has tried every schedule within its bound. It
+  // has not if a run waited in the kernel, or for something outside the bubble.
   bool exhausted = false;
   // The first failure's. Empty also if that took millions of steps.
   std::string schedule = {};
-  int64_t discarded = 0;  // See `ExploreOptions::guard`.
+  int64_t discarded = 0;  // How many runs had a failure that was excused.
+  // Each distinct failure that `ExploreOptions::guard` has excused. Explore
+  // also prints them on standard error.
+  std::vector<Failure> excused = {};
+  // An exhaustive search has tried every schedule with at most this many
+  // preemptions. It is -1 if there is no such number, and INT_MAX if the search
+  // was exhausted and had no bound.
+  int preemptions_covered = -1;
 };
 
 // Runs `body` again and again, each time in a new bubble (see Test) in which
 // one goroutine runs at a time. At each operation on a channel, lock, atomic,
-// timer or context, and at each Go, the run's seed decides who goes on.
+// timer or context, and at each Go, the run's seed decides who goes on. That
+// includes std::mutex, std::shared_mutex, std::call_once and
+// std::condition_variable. If a goroutine blocks in the kernel, as on a
+// std::future, the others go on.
 //
 //   const synctest::Report r = synctest::Explore({.runs = 1000}, body);
 //   EXPECT_FALSE(r.failed) << r.message;
@@ -87,7 +104,8 @@ struct [[nodiscard, gnu::warn_unused]] Report {
 // GoogleTest expectation or report of ThreadSanitizer's. That goes into the
 // report and nowhere else, so check the report. GoogleTest need not be running.
 // Before it is reported, a failure is replayed, and shrunk to few preemptions,
-// which runs `body` up to some hundred times more.
+// which runs `body` up to some hundred times more. A crash or an abort still
+// ends the process, but first prints how to replay the run.
 //
 // The same seed gives the same report, in any process and at any GOMAXPROCS, if
 // `body` makes its own state and depends on nothing else that varies. The

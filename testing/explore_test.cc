@@ -4,15 +4,18 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
+#include <future>
 #include <iostream>
 #include <memory>
 #include <mutex>
 #include <random>
 #include <set>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -26,9 +29,8 @@
 #include "gort/rand.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
-#include "gort/testing/internal/outcome.h"
-#include "gort/testing/internal/random_strategy.h"
-#include "gort/testing/internal/test_bubble.h"
+#include "gort/testing/internal/bubble.h"
+#include "gort/testing/internal/strategy.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/test_support.h"
 #include "gort/testing/testing.h"
@@ -52,7 +54,7 @@ std::string FirstFailure(absl::FunctionRef<void()> body) {
 // Runs `body`, which must fail, with each of some seeds. Explore would also
 // replay and shrink each failure.
 void FailOften(absl::FunctionRef<void()> body, int runs = 20) {
-  internal::RunOutcome outcome;
+  internal::RunResult outcome;
   for (int seed = 1; seed <= runs; ++seed) {
     internal::RandomStrategy strategy(
         static_cast<uint64_t>(seed), 1000,
@@ -194,6 +196,190 @@ int AwaitReply(int room) {
 TEST(ExploreTest, GuardAgainstAHangRaisesNoAlarm) {
   EXPECT_EQ(FirstFailure([] { EXPECT_EQ(AwaitReply(0), 0); }), "");
   EXPECT_TRUE(Has(FirstFailure([] { AwaitReply(0); }), "goroutines remain"));
+}
+
+// A flush that loses what is added between its two halves. `await` returns
+// false once `stop` is closed, and otherwise when a flush is due.
+void LoseAnUpdateToAFlush(
+    absl::FunctionRef<bool(const Chan<Unit>& stop)> await) {
+  atomic::Int32 pending;
+  int flushed = 0;
+  const auto stop = MakeChan<Unit>();
+  sync::WaitGroup flusher;
+  flusher.Go([&] {
+    while (await(stop)) {
+      flushed += pending.Load();
+      pending.Store(0);
+    }
+  });
+  for (int i = 0; i < 3; ++i) pending.Add(1);
+  stop.Close();
+  flusher.Wait();
+  EXPECT_EQ(flushed + pending.Load(), 3);
+}
+
+TEST(ExploreTest, TickerOrSleepExcusesNoFailure) {
+  for (const time::Duration period :
+       std::array<time::Duration, 3>{100ms, 1s, 1h}) {
+    const Report ticked =
+        Explore({.keep_going = !internal::kRaceDetector}, [&] {
+          const time::Ticker ticker = time::NewTicker(period);
+          LoseAnUpdateToAFlush([&](const Chan<Unit>& stop) {
+            return Select(Recv(ticker.C), Recv(stop)) == 0;
+          });
+        });
+    const Report slept = Explore({.linger = 2h}, [&] {
+      LoseAnUpdateToAFlush([&](const Chan<Unit>& stop) {
+        time::Sleep(period);
+        return !TryRecv(stop);
+      });
+    });
+    for (const Report& report : {ticked, slept}) {
+      EXPECT_TRUE(Has(report.message, "failed expectation"));
+      EXPECT_EQ(report.discarded, 0);
+    }
+  }
+}
+
+TEST(ExploreTest, EveryKindOfTimeOutCanBeAGuard) {
+  const std::vector<std::function<bool(const Chan<Unit>&)>> awaits = {
+      [](const Chan<Unit>& done) {
+        return Select(Recv(done), time::Timeout(30s)) == 0;
+      },
+      [](const Chan<Unit>& done) {
+        return Select(Recv(done), Recv(time::NewTimer(30s).C)) == 0;
+      },
+      [](const Chan<Unit>& done) {
+        auto [ctx, cancel] = context::WithTimeout(context::Background(), 30s);
+        return Select(Recv(done), Recv(ctx.Done())) == 0;
+      },
+      [](const Chan<Unit>& done) {
+        sync::WaitGroup group;
+        group.Go([done] { done.Recv(); });
+        const bool in_time = group.WaitFor(30s);
+        group.Wait();
+        return in_time;
+      }};
+  for (const auto& await : awaits) {
+    const Report report = Explore({.runs = 60}, [&] {
+      const auto done = MakeChan<Unit>();
+      Go([done] { done.Close(); });
+      EXPECT_TRUE(await(done));
+    });
+    EXPECT_EQ(report.message, "");
+    EXPECT_GT(report.discarded, 0);
+  }
+}
+
+TEST(ExploreTest, ExcusedFailureIsPrintedAndCanBeCounted) {
+  const auto body = [] { EXPECT_EQ(AwaitReply(1), 0) << "no reply"; };
+  testing::internal::CaptureStderr();
+  const Report report = Explore({.runs = 60}, body);
+  const std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_FALSE(report.failed);
+  ASSERT_EQ(report.excused.size(), 1U);
+  const synctest::Failure& excused = report.excused[0];
+  EXPECT_EQ(excused.count, report.discarded);
+  EXPECT_TRUE(Has(printed, "no reply"));
+  EXPECT_TRUE(Has(printed, "GORT_SEED=" + std::to_string(excused.seed) + "."));
+  EXPECT_TRUE(Has(printed, ".guard = time::Duration::max()"));
+  EXPECT_TRUE(
+      Explore({.runs = 1, .seed = excused.seed, .guard = time::Duration::max()},
+              body)
+          .failed);
+  EXPECT_TRUE(
+      Has(Explore({.schedule = excused.schedule}, body).message, "no reply"));
+}
+
+TEST(ExploreTest, LongLoopThatEndsPassesAndHidesNoHang) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "too slow";
+  const auto loop = [] {
+    sync::Mutex mutex;
+    for (int i = 0; i < 55'000; ++i) const std::lock_guard hold(mutex);
+  };
+  EXPECT_EQ(Explore({.runs = 2}, loop).message, "");
+  const Report hang = Explore({.runs = 1}, [&] { loop(), Select(); });
+  EXPECT_TRUE(hang.message.starts_with("deadlock: all")) << hang.message;
+}
+
+TEST(ExploreTest, FalseAlarmsNameTheirRemedies) {
+  const std::string short_guard = FirstFailure([] {
+    const auto reply = MakeChan<int>(1);
+    Go([=] { reply.Send(1); });
+    EXPECT_EQ(Select(Recv(reply), time::Timeout(100ms)), 0);
+  });
+  EXPECT_TRUE(Has(short_guard, "`guard`, which is 500ms"));
+  EXPECT_TRUE(Has(short_guard, "early_timers = false"));
+  bool started = false;
+  EXPECT_TRUE(Has(FirstFailure([&] {
+                    if (!std::exchange(started, true)) Go([] { Select(); });
+                  }),
+                  "use the library once before"));
+}
+
+TEST(ExploreTest, ThreadThatUsesTheBubblesChannelFailsOnlyTheRun) {
+  const std::string joined = FirstFailure([] {
+    const auto reply = MakeChan<int>(1);
+    std::thread([=] { reply.Send(1); }).join();
+    reply.Recv();
+  });
+  EXPECT_TRUE(joined.starts_with(
+      "fatal error: send on synctest channel from outside bubble\n"))
+      << joined;
+  EXPECT_TRUE(Has(joined, "make that channel before"));
+
+  // These threads send only once the bubble has given up on them.
+  std::promise<void> go;
+  const std::shared_future<void> gate = go.get_future();
+  std::vector<std::jthread> threads;
+  const std::string late = FirstFailure([&] {
+    const auto reply = MakeChan<int>(1);
+    threads.emplace_back([=] { gate.wait(), reply.Send(1); });
+    reply.Recv();
+  });
+  go.set_value();
+  EXPECT_TRUE(Has(late, "make that channel before"));
+}
+
+TEST(ExploreDeathTest, CrashSaysHowToReplayIt) {
+  // The same runs with a panic in place of the crash show what must be printed.
+  const auto sometimes = [](void (*crash)()) {
+    return [crash] {
+      atomic::Bool second_has_run;
+      sync::WaitGroup group;
+      group.Go([&] {
+        if (second_has_run.Load()) crash();
+      });
+      group.Go([&] { second_has_run.Store(true); });
+      group.Wait();
+    };
+  };
+  const Report panicked = Explore({}, sometimes([] { throw Panic("here"); }));
+  ASSERT_TRUE(panicked.failed);
+  const std::string note = "GORT_SEED=" + std::to_string(panicked.seed) +
+                           " replays it.\nGORT_SCHEDULE=1[x.]";
+  const auto fault = [] {
+    int* volatile nowhere = nullptr;
+    *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference)
+  };
+  EXPECT_DEATH((void)Explore({}, sometimes(fault)), note);
+  EXPECT_EXIT((void)Explore({}, sometimes([] { std::abort(); })),
+              testing::KilledBySignal(SIGABRT), note);
+  // No seed leads to a run of the exhaustive search.
+  EXPECT_DEATH(
+      (void)Explore({.exhaustive = true}, sometimes([] { std::abort(); })),
+      "in this run.\nGORT_SCHEDULE=1[x.]");
+}
+
+TEST(ExploreTest, LeavesSignalActionsAsItFoundThem) {
+  const auto handler = [] {
+    struct sigaction action = {};
+    sigaction(SIGABRT, nullptr, &action);
+    return action.sa_handler;
+  };
+  const auto before = handler();
+  EXPECT_EQ(FirstFailure([] {}), "");
+  EXPECT_EQ(handler(), before);
 }
 
 // `body` is correct, and what it does with `owned` must leave no copy behind.

@@ -1,4 +1,6 @@
 // Finding goroutines that outlive a test, as Go's goleak does.
+//
+// Calls that can wait: LeakCheck's destructor and Find.
 
 #ifndef GORT_TESTING_LEAKS_H_
 #define GORT_TESTING_LEAKS_H_

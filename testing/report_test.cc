@@ -15,10 +15,9 @@
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
+#include "gort/testing/internal/bubble.h"
 #include "gort/testing/internal/diagnosis.h"
-#include "gort/testing/internal/objects.h"
-#include "gort/testing/internal/outcome.h"
-#include "gort/testing/internal/test_bubble.h"
+#include "gort/testing/internal/run_log.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/test_support.h"
 #include "gort/testing/testing.h"
@@ -77,6 +76,35 @@ TEST(HeadlineTest, LocksAreNamedWithTheirHolders) {
             "holds itself");
 }
 
+TEST(HeadlineTest, ChainOfLocksEndsAtTheHolderThatIsBlocked) {
+  const std::string report = ReportOf([] {
+    sync::Mutex outer;
+    sync::RWMutex inner;
+    const auto never = MakeChan<int>();
+    for (int i = 0; i < 2; ++i) {
+      Go([&] {
+        const std::shared_lock hold(inner);
+        never.Recv();
+      });
+      synctest::Wait();
+    }
+    Go([&] {
+      const std::lock_guard first(outer);
+      const std::lock_guard second(inner);
+    });
+    synctest::Wait();
+    const std::lock_guard hold(outer);
+  });
+  EXPECT_EQ(report.substr(0, report.find('\n')),
+            "deadlock: lock held while blocked: goroutine 1 waits for Mutex "
+            "#1, held by goroutine 4, which waits for "
+            "RWMutex #1, held by goroutine 2, which is blocked [chan receive] "
+            "on chan #1");
+  EXPECT_TRUE(Has(report, "is held for reading by goroutines 2, 3."));
+  EXPECT_TRUE(Has(report, "\nchan #1 was made at "));
+  EXPECT_TRUE(Has(report, "\nMutex #1 was first used at "));
+}
+
 TEST(HeadlineTest, EachWayOfNotEndingHasItsOwn) {
   const auto tick = [] {
     for (const auto ticks = time::Tick(10s);;) ticks.Recv();
@@ -103,7 +131,7 @@ TEST(HeadlineTest, EachWayOfNotEndingHasItsOwn) {
 TEST(HeadlineTest, TestEndsAWaitThatOnlyATickerAccompanies) {
   const auto diagnose = [](time::Duration wait) {
     const internal::RunPlan plan = {.max_steps = 100};
-    internal::RunOutcome outcome;
+    internal::RunResult outcome;
     const auto body = [&] {
       const auto quit = MakeChan<Unit>();
       Go([quit] {
@@ -157,6 +185,7 @@ TEST(StepsTest, HaveObjectsCasesWakeUpsAndPlaces) {
         "\ngoroutine 1 [select (no cases)]:\n"}) {
     EXPECT_TRUE(Has(report, part));
   }
+  EXPECT_FALSE(Has(LineFrom(report, "select {"), "select.h"));
   // The function stands in for the line if there is no debug information.
   const std::string send = LineFrom(report, "goroutine 2: chan send #2");
   EXPECT_TRUE(send.ends_with("report_test.cc:" + std::to_string(kLineOfSend)) ||

@@ -1,4 +1,6 @@
 // Virtual time: Go's testing/synctest.
+//
+// Calls that can wait: Test and Wait.
 
 #ifndef GORT_TESTING_SYNCTEST_H_
 #define GORT_TESTING_SYNCTEST_H_
@@ -18,8 +20,12 @@ namespace gort::synctest {
 //  - time::Sleep and Cond::Wait;
 //  - a send, receive or select whose channels were all made in the bubble;
 //  - WaitGroup::Wait, if the bubble raised the counter;
-//  - unlike in Go, a wait for a lock or a Once that the bubble holds.
-// Sockets, system calls and std::mutex are not, and hold the clock.
+//  - unlike in Go, a wait for a lock or a Once that the bubble holds, which may
+//    also be a std::mutex, a std::shared_mutex or a std::call_once;
+//  - a wait on a std::condition_variable, if the process has no other threads
+//  or
+//    goroutines. If it has, the clock runs at the speed of real time meanwhile.
+// Sockets and system calls are not durable, and hold the clock.
 //
 // A deadlock, a goroutine that is left blocked, a panic or a fatal error fails
 // the current GoogleTest test, with the stacks. The bubble's goroutines are
@@ -27,8 +33,12 @@ namespace gort::synctest {
 // if the body stays blocked, with no time-out, while other goroutines' timers
 // move the clock two million times.
 //
-// To use a bubble's channel or timer outside it is a fatal error. Test panics
-// if it is called inside a bubble.
+// The bubble's goroutines report to GoogleTest as the caller would: with its
+// SCOPED_TRACEs, and to its ASSERT_NO_FATAL_FAILURE.
+//
+// To use a bubble's channel outside it fails the test. Once the bubble has
+// passed that is a fatal error, as it always is for a timer. Test panics if it
+// is called inside a bubble.
 void Test(absl::FunctionRef<void()> body, const char* file = __builtin_FILE(),
           int line = __builtin_LINE());
 

@@ -23,6 +23,7 @@
 #include "gort/testing/test_support.h"
 #include "gort/testing/testing.h"
 #include "gort/time/time.h"
+#include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"
 
 namespace gort {
@@ -316,18 +317,52 @@ TEST(BubbleDeathTest, UseFromOutsideIsFatalAsInGo) {
               "receive on synctest channel from outside bubble");
   EXPECT_EXIT(timer.Stop(), fatal,
               "stop of synctest timer from outside bubble");
-  EXPECT_EXIT(synctest::Test([] {
-                sync::Mutex mutex;
-                sync::Cond cond(mutex);
-                Go([&] {
-                  const std::lock_guard hold(mutex);
-                  cond.Wait();
-                });
-                synctest::Wait();
-                std::thread([&] { cond.Signal(); }).join();
-              }),
-              fatal,
-              "semaphore wake of synctest goroutine from outside bubble");
+}
+
+TEST(FailureTest, SignalFromOutsideFailsTheTest) {
+  EXPECT_TRUE(Has(FailureOfTest([] {
+                    sync::Mutex mutex;
+                    sync::Cond cond(mutex);
+                    Go([&] {
+                      const std::lock_guard hold(mutex);
+                      cond.Wait();
+                    });
+                    synctest::Wait();
+                    std::thread([&] { cond.Signal(); }).join();
+                    synctest::Wait();
+                  }),
+                  "semaphore wake of synctest goroutine from outside bubble"));
+}
+
+TEST(GoogleTestTest, TracesGoIntoTheBubble) {
+  const std::string failure = FailuresOf([] {
+    SCOPED_TRACE("row 7");
+    synctest::Test([] {
+      Go([] {
+        SCOPED_TRACE("worker");
+        time::Sleep(1s);
+        ADD_FAILURE();
+      });
+      time::Sleep(2s);
+    });
+  });
+  EXPECT_TRUE(Has(failure, "row 7"));
+  EXPECT_TRUE(Has(failure, "worker"));
+}
+
+TEST(GoogleTestTest, FailuresComeOutAsTheCallersOwn) {
+  OnThreadAndGoroutine([] {
+    bool went_on = false;
+    EXPECT_TRUE(Has(FailuresOf([&] {
+                      ASSERT_NO_FATAL_FAILURE(
+                          synctest::Test([] { FAIL() << "inside"; }));
+                      went_on = true;
+                    }),
+                    "inside"));
+    EXPECT_FALSE(went_on);
+    EXPECT_NONFATAL_FAILURE(
+        synctest::Test([] { Go([] { ADD_FAILURE() << "once"; }); }), "once");
+  });
 }
 
 TEST(LeakCheckTest, ReportsOnlyGoroutinesStartedInItsScope) {

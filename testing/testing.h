@@ -1,6 +1,9 @@
 // Tests of concurrent code: Go's testing/synctest, a leak check like goleak,
 // and a search of schedules. docs/testing.md shows what each one prints.
 //
+// Calls that can wait: Test, Wait, Explore, and LeakCheck's destructor and
+// Find.
+//
 //   TEST(CacheTest, EntryExpires) {
 //     synctest::Test([] {
 //       Cache cache(/*lifetime=*/1h);

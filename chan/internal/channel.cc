@@ -11,6 +11,7 @@
 #include "gort/chan/internal/transfer.h"
 #include "gort/goroutine_local.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
@@ -110,7 +111,7 @@ void Channel::Delete() {
 }
 
 void Channel::CheckBubble(const char* text) const {
-  if (bubble_id_ != 0 && bubble_id_ != CurrentBubbleId()) Fatal(text);
+  CheckInBubble(bubble_id_, text);
 }
 
 void Channel::LockPatiently() {

@@ -1,8 +1,11 @@
-// Each program works under some schedule. A wrong result is a panic.
+// Each program works under some schedule. A wrong result is a panic, or a
+// failed expectation.
 
 #include "gort/testing/bugs/bugs.h"
 
 #include <chrono>
+#include <condition_variable>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -17,6 +20,7 @@
 #include "gort/gort.h"
 #include "gort/sync/sync.h"
 #include "gort/time/time.h"
+#include "gtest/gtest.h"
 
 namespace gort_bugs {
 namespace {
@@ -504,6 +508,117 @@ void LongBatchLocksTwice(bool fixed) {
   }
 }
 
+// The flush loses what is added between its halves. It needs the tick to come
+// while the others are at work, and no time-out guards anything.
+void FlushLosesAnUpdate(bool fixed) {
+  atomic::Int32 pending;
+  int flushed = 0;
+  const auto quit = MakeChan<Unit>();
+  const auto flush = [&] {
+    const time::Ticker ticker = time::NewTicker(1s);
+    while (Select(Recv(ticker.C), Recv(quit)) == 0) {
+      flushed += fixed ? pending.Swap(0) : pending.Load();
+      if (!fixed) pending.Store(0);
+    }
+  };
+  Together(flush, [&] {
+    for (int i = 0; i < 3; ++i) pending.Add(1);
+    quit.Close();
+  });
+  EXPECT_EQ(flushed + pending.Load(), 3);
+}
+
+// ---- The standard library's primitives ----
+
+void StdCheckThenAct(bool fixed) {
+  std::mutex mutex;
+  int seats = 1;
+  const auto book = [&] {
+    std::unique_lock hold(mutex);
+    if (seats == 0) return;
+    if (!fixed) hold.unlock(), hold.lock();
+    Require(seats-- > 0, "a seat was sold twice");
+  };
+  Together(book, book);
+}
+
+void StdLockOrder(bool fixed) {
+  std::mutex a;
+  std::mutex b;
+  const auto lock_both = [&](std::mutex& first, std::mutex& second) {
+    if (fixed) return static_cast<void>(std::scoped_lock(first, second));
+    const lock_guard outer(first);
+    const lock_guard inner(second);
+  };
+  Together([&] { lock_both(a, b); }, [&] { lock_both(b, a); });
+}
+
+// A cache is filled under its write lock by code that needs the lock of a
+// caller, who is reading the cache.
+void StdReaderInACycle(bool fixed) {
+  std::shared_mutex cache;
+  Mutex session;
+  const auto read = [&] {
+    const shared_lock reading(cache);
+    const lock_guard hold(session);
+  };
+  Together(read, [&] {
+    std::unique_lock hold(session);
+    if (fixed) hold.unlock();
+    const lock_guard writing(cache);
+  });
+}
+
+void StdOnceUnderLock(bool fixed) {
+  std::once_flag once;
+  std::mutex registry;
+  const auto set_up = [&] {
+    std::call_once(once, [&] { const lock_guard hold(registry); });
+  };
+  Together(set_up, [&] {
+    if (fixed) set_up();
+    const lock_guard hold(registry);
+    set_up();
+  });
+}
+
+// The flag is raised without the lock, between the test and the wait.
+void StdNotifyIsLost(bool fixed) {
+  std::mutex mutex;
+  std::condition_variable changed;
+  atomic::Bool ready;
+  const auto await = [&] {
+    std::unique_lock hold(mutex);
+    while (!ready.Load()) changed.wait(hold);
+  };
+  Together(await, [&] {
+    std::unique_lock hold(mutex, std::defer_lock);
+    if (fixed) hold.lock();
+    ready.Store(true);
+    changed.notify_one();
+  });
+}
+
+// The promise is kept before the result is stored, and its reader waits in the
+// kernel.
+void FutureReadyTooSoon(bool fixed) {
+  std::promise<void> promise;
+  std::future<void> future = promise.get_future();
+  atomic::Bool stored;
+  bool seen = false;
+  const auto read = [&] {
+    future.wait();
+    seen = stored.Load();
+  };
+  Together(read, [&] {
+    if (fixed) stored.Store(true);
+    promise.set_value();
+    stored.Store(true);
+  });
+  Require(seen, "the result was not there");
+}
+
+constexpr std::string_view kHeld = "deadlock: lock held while blocked: ";
 constexpr std::string_view kCycle = "deadlock: lock cycle: ";
 constexpr std::string_view kDeadlock = "deadlock: all goroutines in bubble";
 constexpr std::string_view kLeak = "leak: main bubble goroutine has exited";
@@ -515,9 +630,9 @@ constexpr Bug kBugs[] = {
     GORT_BUG(RingOfThreeLocks, kCycle, "held by goroutine 4, which waits"),
     GORT_BUG(CallbackUnderLock, kCycle, "held by goroutine 2\n"),
     GORT_BUG(NestedReadLock, kCycle, "behind the writer goroutine 3"),
-    GORT_BUG(ReaderAwaitsReader, kDeadlock, "4 [sync.RWMutex.RLock"),
-    GORT_BUG(LockHeldOverSend, kDeadlock,
-             "3 [sync.Mutex.Lock, held by goroutine 2]"),
+    GORT_BUG(ReaderAwaitsReader, kHeld, "4 [sync.RWMutex.RLock"),
+    GORT_BUG(LockHeldOverSend, kHeld,
+             "held by goroutine 2, which is blocked [chan send] on chan #1"),
     GORT_BUG(EarlyReturnKeepsLock, "deadlock: lock never released",
              "held by goroutine 2, which has ended"),
     GORT_BUG(UnlockAfterFailedTry, "unlock of unlocked mutex"),
@@ -549,6 +664,13 @@ constexpr Bug kBugs[] = {
     GORT_BUG(LongLoopInPlaceOfWait, "the helper had not started"),
     GORT_BUG(PollerMissesPulse, "livelock: "),
     GORT_BUG(LongBatchLocksTwice, "deadlock: double lock: goroutine 1"),
+    GORT_BUG(FlushLosesAnUpdate, "failed expectation", "timer fired early"),
+    GORT_BUG(StdCheckThenAct, "a seat was sold twice"),
+    GORT_BUG(StdLockOrder, kCycle, "waits for std::mutex #2, held by"),
+    GORT_BUG(StdReaderInACycle, kCycle, "is held for reading by goroutine 2"),
+    GORT_BUG(StdOnceUnderLock, kCycle, "waits for std::once_flag #1"),
+    GORT_BUG(StdNotifyIsLost, kDeadlock, "2: blocks [std::condition_variable]"),
+    GORT_BUG(FutureReadyTooSoon, "the result was not there"),
 };
 
 #undef GORT_BUG

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,9 +23,16 @@
 #include "gort/internal/sched/wait/park.h"
 
 namespace gort::internal {
+
+// ---- The headline and the stacks ----
+
 namespace {
 
 constexpr size_t kMostNamed = 8;
+constexpr char kOutsideRemedy[] =
+    "A thread or goroutine outside the bubble cannot use a channel or Cond "
+    "that belongs to it. "
+    "If one is meant to, make that channel before the call of Test or Explore.";
 
 std::string Format(Nanos duration) {
   return absl::FormatDuration(absl::Nanoseconds(duration));
@@ -46,40 +54,76 @@ std::string ListGoroutines(std::span<const int64_t> labels) {
 }
 
 // Who waits for whose lock. Unlike a crash report, a bubble knows the readers
-// too.
+// and the standard library's locks too.
 class LockGraph {
  public:
-  LockGraph(const RunOutcome& outcome, const RunPlan& plan,
+  LockGraph(const RunResult& result, const RunPlan& plan,
             ObjectNumbers& numbers)
-      : outcome_(outcome), plan_(plan), numbers_(numbers) {
-    for (const Survivor& survivor : outcome.survivors) {
+      : result_(result), plan_(plan), numbers_(numbers) {
+    for (const Survivor& survivor : result.survivors) {
       by_number_[survivor.number] = &survivor;
       if (survivor.snapshot.wait_reason == WaitReason::kRWMutexLock) {
-        writers_.emplace(survivor.wait_object, &survivor);
+        writers_.emplace(survivor.wait_object, survivor.number);
       }
     }
   }
 
-  // Empty if no lock explains why goroutines are blocked.
+  // Returns a headline, or nothing if no lock explains why goroutines are
+  // blocked.
   std::string Explain() {
-    for (const Survivor& survivor : outcome_.survivors) {
-      if (FindCycle(survivor)) return DescribeCycle();
-    }
-    for (const Survivor& survivor : outcome_.survivors) {
+    if (std::string cycle = DescribeCycle(); !cycle.empty()) return cycle;
+    for (const Survivor& survivor : result_.survivors) {
       if (survivor.awaits_left_lock) {
         return absl::StrCat("deadlock: lock left held: ", Name(survivor),
-                            " waits for ", LockOf(survivor),
+                            " waits for ", ObjectOf(survivor),
                             ", which an earlier run took and never released");
       }
-      for (const Holder& holder : survivor.holders) {
+      for (const LockHolder& holder : survivor.holders) {
         if (!survivor.blocked || by_number_.contains(holder.number)) continue;
-        return absl::StrCat(
-            "deadlock: lock never released: ", Name(survivor), " waits for ",
-            LockOf(survivor), ", held by goroutine ",
-            plan_.explores ? holder.number : holder.id, ", which has ended");
+        return absl::StrCat("deadlock: lock never released: ", Name(survivor),
+                            " waits for ", ObjectOf(survivor),
+                            ", held by goroutine ", LabelOf(holder),
+                            ", which has ended");
       }
     }
+    // Beside a failed expectation, a holder that is blocked may be about to
+    // wake.
+    if (result_.verdict == Verdict::kExpectation) return "";
+    for (const Survivor& survivor : result_.survivors) {
+      if (std::string chain = DescribeChain(survivor); !chain.empty())
+        return chain;
+    }
     return "";
+  }
+
+  // Returns a line for each object that goroutines are blocked on, if it is
+  // known where that comes from or who is reading under it.
+  std::vector<std::string> DescribeObjects() {
+    std::vector<std::string> lines;
+    std::set<const void*> seen = {nullptr};
+    for (const Survivor& waiter : result_.survivors) {
+      if (lines.size() == kMostNamed) break;
+      if (!waiter.blocked || !seen.insert(waiter.wait_object).second) continue;
+      std::vector<std::string> facts;
+      const bool made = waiter.wait_kind == ObjectKind::kChannel;
+      const std::string place = result_.log.sites().Name(
+          numbers_
+              .Of(waiter.wait_object, waiter.wait_kind, 0,
+                  plan_.explores ? kNoSite : waiter.made_at)
+              .first_site);
+      if (!place.empty())
+        facts.push_back((made ? "was made at " : "was first used at ") + place);
+      std::vector<int64_t> readers;
+      for (const LockHolder& holder : waiter.holders) {
+        if (holder.reads) readers.push_back(LabelOf(holder));
+      }
+      if (!readers.empty())
+        facts.push_back("is held for reading by " + ListGoroutines(readers));
+      if (facts.empty()) continue;
+      lines.push_back(absl::StrCat(ObjectOf(waiter), " ",
+                                   absl::StrJoin(facts, ", and "), "."));
+    }
+    return lines;
   }
 
  private:
@@ -90,107 +134,89 @@ class LockGraph {
            writers_.contains(waiter.wait_object);
   }
 
-  // Depth first. On success `path_` is the cycle.
-  bool FindCycle(const Survivor& waiter) {
-    if (!visited_.insert(waiter.number).second) {
-      const auto start = std::ranges::find(path_, &waiter);
-      if (start == path_.end()) return false;
-      path_.erase(path_.begin(), start);
-      return true;
+  // The survivors that keep `waiter` from its lock.
+  std::vector<Actor> BlockersOf(const Survivor& waiter) const {
+    if (IsBehindWriter(waiter)) return {writers_.at(waiter.wait_object)};
+    std::vector<Actor> blockers;
+    for (const LockHolder& holder : waiter.holders) {
+      if (by_number_.contains(holder.number)) blockers.push_back(holder.number);
     }
-    path_.push_back(&waiter);
-    if (IsBehindWriter(waiter)) {
-      if (FindCycle(*writers_.at(waiter.wait_object))) return true;
-    } else {
-      for (const Holder& holder : waiter.holders) {
-        const auto next = by_number_.find(holder.number);
-        if (next != by_number_.end() && FindCycle(*next->second)) return true;
-      }
-    }
-    path_.pop_back();
-    return false;
+    return blockers;
   }
 
   std::string DescribeCycle() {
-    const Survivor& first = *path_.front();
-    if (path_.size() == 1) {
-      const std::string name = Name(first);
-      return absl::StrCat("deadlock: double lock: ", name, " waits for ",
-                          LockOf(first), ", which it holds itself");
+    std::vector<LockWait> waits;
+    for (const Survivor& waiter : result_.survivors) {
+      for (const Actor blocker : BlockersOf(waiter)) {
+        waits.push_back({.waiter = waiter.number, .holder = blocker});
+      }
     }
-    std::string text = "deadlock: lock cycle: " + Name(first);
-    for (size_t i = 0; i < path_.size(); ++i) {
-      absl::StrAppend(
-          &text, i == 0 ? "" : ", which", " waits for ", LockOf(*path_[i]),
-          IsBehindWriter(*path_[i]) ? ", behind the writer " : ", held by ",
-          Name(*path_[(i + 1) % path_.size()]));
-    }
+    std::string text;
+    FindLockCycles(waits, [&](const LockWait& first) {
+      if (!text.empty()) return;
+      const Survivor& start = *by_number_.at(first.waiter);
+      if (first.holder == first.waiter) {
+        text =
+            absl::StrCat("deadlock: double lock: ", Name(start), " waits for ",
+                         ObjectOf(start), ", which it holds itself");
+        return;
+      }
+      text = "deadlock: lock cycle: " + Name(start) +
+             Link(first.waiter, first.holder);
+      for (const LockWait* wait = first.next; wait != &first;
+           wait = wait->next) {
+        text += ", which" + Link(wait->waiter, wait->holder);
+      }
+    });
     return text;
   }
 
-  std::string Name(const Survivor& survivor) const {
-    return absl::StrCat("goroutine ", LabelOf(survivor, plan_));
-  }
-  std::string LockOf(const Survivor& waiter) {
-    return numbers_.Name(waiter.wait_object,
-                         LockAwaitedFor(waiter.snapshot.wait_reason)
-                             .value_or(ObjectKind::kOther));
+  // Follows the holders from `start` to one that is blocked on something other
+  // than a lock. There is no cycle, so that search ends.
+  std::string DescribeChain(const Survivor& start) {
+    std::string text = "deadlock: lock held while blocked: " + Name(start);
+    const Survivor* last = &start;
+    for (std::vector<Actor> next;
+         last->blocked && !(next = BlockersOf(*last)).empty();) {
+      text += Link(last->number, next.front()) + ", which";
+      last = by_number_.at(next.front());
+    }
+    const WaitReason reason = last->snapshot.wait_reason;
+    if (last == &start || !last->blocked || reason == WaitReason::kSleep)
+      return "";
+    return absl::StrCat(
+        text, " is blocked [", WaitReasonText(reason), "]",
+        last->wait_object == nullptr ? "" : " on " + ObjectOf(*last));
   }
 
-  const RunOutcome& outcome_;
+  std::string Link(int64_t waiter_number, int64_t blocker_number) {
+    const Survivor& waiter = *by_number_.at(waiter_number);
+    return absl::StrCat(
+        " waits for ", ObjectOf(waiter),
+        IsBehindWriter(waiter) ? ", behind the writer " : ", held by ",
+        Name(*by_number_.at(blocker_number)));
+  }
+  int64_t LabelOf(const LockHolder& holder) const {
+    return plan_.explores ? holder.number : holder.id;
+  }
+  std::string Name(const Survivor& survivor) const {
+    return absl::StrCat("goroutine ", internal::LabelOf(survivor, plan_));
+  }
+  std::string ObjectOf(const Survivor& waiter) {
+    return numbers_.Name(waiter.wait_object, waiter.wait_kind);
+  }
+
+  const RunResult& result_;
   const RunPlan& plan_;
   ObjectNumbers& numbers_;
-  std::map<Actor, const Survivor*> by_number_;
-  std::map<const void*, const Survivor*> writers_;  // One that waits, by lock.
-  std::set<Actor> visited_;
-  std::vector<const Survivor*> path_;
+  std::map<int64_t, const Survivor*> by_number_;
+  std::map<const void*, Actor> writers_;  // One that waits, for each lock.
 };
 
-// What the last steps of a run were made of.
-struct Activity {
-  bool polls = false;
-  bool changes_something = false;
-  bool waits_for_timers = false;
-};
-
-// Taking a lock may be either polling or work, and counts as neither.
-void NoteOperation(Op op, Activity& activity) {
-  if (op == Op::kMutexTryLock || op == Op::kRWMutexTryLock ||
-      op == Op::kRWMutexTryRLock || op == Op::kAtomicCompareAndSwap ||
-      !Writes(op)) {
-    activity.polls = true;
-  } else if (op != Op::kSelect && KindOf(op) != ObjectKind::kMutex &&
-             KindOf(op) != ObjectKind::kRWMutex) {
-    activity.changes_something = true;
-  }
-}
-
-Activity RecentActivity(const RunLog& log, int64_t steps) {
-  Activity activity;
-  for (size_t i = log.entries().size(); i-- > 0 && steps > 0;) {
-    const LogEntry& entry = log.entries()[i];
-    if (entry.kind == LogEntry::Kind::kTimer) {
-      activity.waits_for_timers = true;
-    } else if (entry.kind == LogEntry::Kind::kSelected) {
-      const std::span<const LoggedCase> cases = log.CasesOf(entry.intent);
-      const auto position = static_cast<size_t>(entry.value);
-      const bool by_default = position < cases.size() &&
-                              cases[position].kind == ObjectEvent::kDefaultCase;
-      (by_default ? activity.polls : activity.changes_something) = true;
-    } else if (entry.kind == LogEntry::Kind::kStep) {
-      --steps;
-      if (entry.intent.kind == Intent::Kind::kOperation) {
-        NoteOperation(entry.intent.op, activity);
-      }
-    }
-  }
-  return activity;
-}
-
-std::string DescribeOutOfSteps(const RunOutcome& outcome, const RunPlan& plan) {
+std::string DescribeOutOfSteps(const RunResult& result, const RunPlan& plan) {
   std::vector<int64_t> blocked;
   bool main_is_blocked = false;
-  for (const Survivor& survivor : outcome.survivors) {
+  for (const Survivor& survivor : result.survivors) {
     if (survivor.blocked) blocked.push_back(LabelOf(survivor, plan));
     main_is_blocked |= survivor.blocked && survivor.number == kMain &&
                        survivor.snapshot.wait_reason != WaitReason::kSleep;
@@ -203,39 +229,39 @@ std::string DescribeOutOfSteps(const RunOutcome& outcome, const RunPlan& plan) {
         "long, give its wait a time-out.");
   }
   const std::string limit =
-      absl::StrCat(outcome.steps, " steps (max_steps is ", plan.max_steps,
+      absl::StrCat(result.steps, " steps (max_steps is ", plan.max_steps,
                    ")\nIf the program needs more steps, raise max_steps.");
-  if (outcome.main_has_ended) {
+  if (result.main_has_ended) {
     return "leak: main bubble goroutine has exited but others are still "
            "running after " +
            limit;
   }
-  const Activity activity = RecentActivity(outcome.log, plan.max_steps / 2);
+  const Activity activity = {result.log, plan.max_steps / 2};
   if (main_is_blocked && activity.waits_for_timers) {
     return absl::StrCat("deadlock: ", ListGoroutines(blocked),
                         " never woke, while timers kept the others going for ",
                         limit);
   }
-  return (activity.polls && !activity.changes_something
+  return (activity.OnlyPolls()
               ? "livelock: goroutines only poll, and are still running after "
               : "step limit: still running after ") +
          limit;
 }
 
-std::string DescribeVerdict(const RunOutcome& outcome, const RunPlan& plan) {
-  switch (outcome.verdict) {
+std::string DescribeVerdict(const RunResult& result, const RunPlan& plan) {
+  switch (result.verdict) {
     case Verdict::kDeadlock:
       return "deadlock: all goroutines in bubble are blocked";
     case Verdict::kLeak:
       return absl::StrCat(
           plan.explores ? "leak" : "deadlock",
           ": main bubble goroutine has exited but blocked goroutines remain",
-          plan.explores && outcome.timers_remain
+          plan.explores && result.timers_remain
               ? absl::StrCat("\nA timer is still set after linger, which is ",
                              Format(plan.linger), ".")
               : "");
     case Verdict::kOutOfSteps:
-      return DescribeOutOfSteps(outcome, plan);
+      return DescribeOutOfSteps(result, plan);
     case Verdict::kStuck:
       return plan.waits_for_outside
                  ? absl::StrCat("stuck: no step for ", Format(plan.patience),
@@ -244,9 +270,11 @@ std::string DescribeVerdict(const RunOutcome& outcome, const RunPlan& plan) {
                  : "stuck: a goroutine waits for something outside the bubble";
     case Verdict::kRace:
       return "data race: ThreadSanitizer's report is on standard error";
+    case Verdict::kOutsideUse:
+      return "fatal error: " + result.message + "\n" + kOutsideRemedy;
     case Verdict::kCrash:
     case Verdict::kExpectation:
-      return std::string(absl::StripTrailingAsciiWhitespace(outcome.message));
+      return std::string(absl::StripTrailingAsciiWhitespace(result.message));
     case Verdict::kLeftLock:
     case Verdict::kPassed:
       break;
@@ -254,15 +282,43 @@ std::string DescribeVerdict(const RunOutcome& outcome, const RunPlan& plan) {
   return "";
 }
 
-std::string DescribeEarlyTimers(const RunOutcome& outcome) {
-  if (outcome.skipped == 0) return "";
-  return absl::StrCat("A timer fired early: the clock skipped ",
-                      Format(outcome.skipped),
-                      " while goroutines could run, as if they were slow.");
+// Returns a line for each way in which correct code can get this verdict, with
+// what to do about it.
+std::vector<std::string> Remedies(const RunResult& result,
+                                  const RunPlan& plan) {
+  std::vector<std::string> lines;
+  if (result.skipped > 0) {
+    lines.push_back(absl::StrCat(
+        "A timer fired early: the clock skipped ", Format(result.skipped),
+        " while goroutines could run, as if they were slow."));
+    if (result.verdict == Verdict::kExpectation && !result.by_guard) {
+      lines.push_back(absl::StrCat(
+          result.skipped < plan.guard && plan.guard != kNever
+              ? "If that was a time-out against a hang, make it longer than "
+                "`guard`, which is " +
+                    Format(plan.guard) + ", or lower `guard`. "
+              : "",
+          "If the test depends on exact timing, set early_timers = false."));
+    }
+  }
+  if (result.main_has_ended && (result.verdict == Verdict::kLeak ||
+                                result.verdict == Verdict::kOutOfSteps)) {
+    lines.emplace_back(
+        "If a library starts such a goroutine on first use, and means it to "
+        "stay, use the library once before the bubble.");
+  }
+  const auto on_channel = [](const Survivor& survivor) {
+    return survivor.wait_kind == ObjectKind::kChannel;
+  };
+  if (result.verdict == Verdict::kDeadlock && result.has_outsiders &&
+      std::ranges::any_of(result.survivors, on_channel)) {
+    lines.emplace_back(kOutsideRemedy);
+  }
+  return lines;
 }
 
-// Its snapshot, with nothing that would differ in a replay.
-Snapshot Renumbered(const Survivor& survivor, const RunOutcome& outcome) {
+// Returns a survivor's snapshot, with nothing that would differ in a replay.
+Snapshot Renumbered(const Survivor& survivor, const RunResult& result) {
   Snapshot snapshot = survivor.snapshot;
   snapshot.id = survivor.number;
   snapshot.parent_id = survivor.parent;
@@ -271,10 +327,10 @@ Snapshot Renumbered(const Survivor& survivor, const RunOutcome& outcome) {
   if (snapshot.holder.value_or(0) == 0) return snapshot;
   // The holder may have ended, or be a writer that still waits for readers.
   const int64_t id = *std::exchange(snapshot.holder, std::nullopt);
-  for (const Holder& holder : survivor.holders) {
+  for (const LockHolder& holder : survivor.holders) {
     if (holder.id == id) snapshot.holder = holder.number;
   }
-  for (const Survivor& other : outcome.survivors) {
+  for (const Survivor& other : result.survivors) {
     if (other.snapshot.id == id) snapshot.holder = other.number;
   }
   return snapshot;
@@ -282,31 +338,292 @@ Snapshot Renumbered(const Survivor& survivor, const RunOutcome& outcome) {
 
 }  // namespace
 
-std::string Diagnose(const RunOutcome& outcome, const RunPlan& plan,
+std::string Diagnose(const RunResult& result, const RunPlan& plan,
                      ObjectNumbers& numbers) {
-  const Verdict verdict = outcome.verdict;
+  const Verdict verdict = result.verdict;
   const bool by_waits =
       verdict == Verdict::kDeadlock || verdict == Verdict::kLeak ||
       verdict == Verdict::kOutOfSteps || verdict == Verdict::kLeftLock ||
       verdict == Verdict::kExpectation;  // Perhaps a guard against that hang.
-  std::vector<std::string> parts = {
-      by_waits ? LockGraph(outcome, plan, numbers).Explain() : "",
-      DescribeVerdict(outcome, plan), DescribeEarlyTimers(outcome)};
+  LockGraph locks(result, plan, numbers);
+  std::vector<std::string> parts = {by_waits ? locks.Explain() : "",
+                                    DescribeVerdict(result, plan)};
   if (!plan.explores) std::swap(parts[0], parts[1]);
+  if (by_waits && verdict != Verdict::kExpectation) {
+    std::ranges::move(locks.DescribeObjects(), std::back_inserter(parts));
+  }
+  std::ranges::move(Remedies(result, plan), std::back_inserter(parts));
   std::erase(parts, "");
   return absl::StrJoin(parts, "\n") + "\n";
 }
 
-std::string DescribeStacks(const RunOutcome& outcome, const RunPlan& plan) {
+std::string DescribeStacks(const RunResult& result, const RunPlan& plan) {
   const auto folder = std::make_unique<Folder>();
   std::string text;
-  for (const Survivor& survivor : outcome.survivors) {
+  for (const Survivor& survivor : result.survivors) {
     Snapshot snapshot =
-        plan.explores ? Renumbered(survivor, outcome) : survivor.snapshot;
+        plan.explores ? Renumbered(survivor, result) : survivor.snapshot;
     if (survivor.number == kMain) snapshot.created_by = 0;
     if (folder->Add(snapshot)) absl::StrAppend(&text, "\n", Describe(snapshot));
   }
   return text + PrintToString([&](Printer& out) { folder->PrintCounts(out); });
+}
+
+// ---- The list of steps ----
+
+namespace {
+
+using Kind = LogEntry::Kind;
+
+constexpr size_t kLongestLoop = 48;    // In lines, as are the rest.
+constexpr size_t kLongestWhole = 100;  // A longer list is cut.
+constexpr size_t kEndOfCutList = 40;
+constexpr int kUsesOfAwaitedObject = 8;  // How many of the last survive a cut.
+constexpr size_t kSiteColumn = 48;
+
+struct Line {
+  const LogEntry* entry;
+  size_t index;
+  std::string text = {};
+  // For each goroutine and object that it names, the line of its first mention.
+  std::vector<size_t> origins = {};
+};
+
+// Turns entries into lines.
+class LineWriter {
+ public:
+  LineWriter(const RunLog& log, ObjectNumbers& numbers)
+      : log_(log), numbers_(numbers) {}
+
+  std::vector<Line> Run() && {
+    for (const LogEntry& entry : log_.entries()) {
+      numbers_.Follow(entry);
+      line_ = {&entry, lines_.size()};
+      const std::string action = ActionOf(entry);
+      if (action.empty()) continue;
+      line_.text = absl::StrCat(Name(entry.actor), ": ", action);
+      lines_.push_back(std::move(line_));
+    }
+    return std::move(lines_);
+  }
+
+ private:
+  // Empty for an entry that gets no line.
+  std::string ActionOf(const LogEntry& entry) {
+    const Intent& intent = entry.intent;
+    switch (entry.kind) {
+      case Kind::kStep:
+        // The point of a Go comes after the spawn, which has its own line.
+        if (intent.kind != Intent::Kind::kOperation || intent.op == Op::kGo) {
+          return "";
+        }
+        return Operation(intent);
+      case Kind::kBlock:
+        return absl::StrCat(
+            "blocks [", WaitReasonText(static_cast<WaitReason>(entry.value)),
+            "]");
+      case Kind::kSelected: {
+        const std::span<const LoggedCase> cases = log_.CasesOf(intent);
+        const auto position = static_cast<size_t>(entry.value);
+        return absl::StrCat(
+            "takes case ", position,
+            position < cases.size() ? ", " + Case(cases[position]) : "");
+      }
+      case Kind::kWake:
+        return "wakes " + Name(static_cast<Actor>(entry.value));
+      case Kind::kSpawn:
+        return "starts " + Name(static_cast<Actor>(entry.value));
+      case Kind::kMade:
+        if (entry.value == 0) return "";
+        return "makes chan" + Number(intent.object, ObjectKind::kChannel);
+      case Kind::kExit:
+        return "ends";
+      case Kind::kTimer:
+      case Kind::kEarlyTimer:
+        return absl::StrCat(
+            "fires the timers due at ",
+            absl::FormatDuration(absl::Nanoseconds(entry.value)),
+            entry.kind == Kind::kEarlyTimer ? ", early" : "");
+      case Kind::kRand:
+      case Kind::kTouch:
+      case Kind::kDraw:
+        break;
+    }
+    return "";
+  }
+
+  std::string Operation(const Intent& intent) {
+    std::string text = TraitsOf(intent.op).text;
+    if (intent.object != nullptr) {
+      text += Number(intent.object, TraitsOf(intent.op).kind);
+    }
+    const char* separator = " {";
+    for (const LoggedCase& each : log_.CasesOf(intent)) {
+      absl::StrAppend(&text, std::exchange(separator, ", "), Case(each));
+    }
+    return log_.CasesOf(intent).empty() ? text : text + "}";
+  }
+
+  std::string Case(const LoggedCase& each) {
+    if (each.kind == ObjectEvent::kDefaultCase) return "default";
+    if (each.kind == ObjectEvent::kTimeLimitCase) return "time-out";
+    return absl::StrCat(
+        each.kind == ObjectEvent::kSendCase ? "send" : "receive",
+        each.channel == nullptr ? " nil"
+                                : Number(each.channel, ObjectKind::kChannel));
+  }
+
+  std::string Number(const void* object, ObjectKind kind) {
+    const ObjectNumbers::Number number =
+        numbers_.Of(object, kind, line_.index, line_.entry->intent.site);
+    line_.origins.push_back(number.first_line);
+    return absl::StrCat(" #", number.value);
+  }
+
+  std::string Name(Actor actor) {
+    line_.origins.push_back(actors_.emplace(actor, line_.index).first->second);
+    if (actor == kClock) return "clock";
+    return actor == kOutside ? "outside" : absl::StrCat("goroutine ", actor);
+  }
+
+  const RunLog& log_;
+  ObjectNumbers& numbers_;
+  std::map<Actor, size_t> actors_;  // The line of each one's first mention.
+  std::vector<Line> lines_;
+  Line line_ = {};
+};
+
+// Whether `b` does what `a` did: to the same things, or to ones that a later
+// round of the same loop has made.
+bool Repeats(const Line& a, const Line& b) {
+  const LogEntry& x = *a.entry;
+  const LogEntry& y = *b.entry;
+  const bool by_value = x.kind == Kind::kSelected || x.kind == Kind::kBlock;
+  if (x.kind != y.kind || x.intent.op != y.intent.op ||
+      (by_value && x.value != y.value) ||
+      (x.intent.site != y.intent.site && x.intent.site != kNoSite &&
+       y.intent.site != kNoSite)) {
+    return false;
+  }
+  return std::ranges::equal(a.origins, b.origins, [&](size_t old, size_t now) {
+    return now == old || now - old == b.index - a.index;
+  });
+}
+
+// Lines that are printed once, and then happen `repeats` times more.
+struct Block {
+  std::span<const Line> lines;
+  size_t repeats;
+};
+
+std::vector<Block> Fold(std::span<const Line> lines) {
+  std::vector<Block> blocks;
+  while (!lines.empty()) {
+    Block best = {lines.first(1), 0};
+    size_t most_saved = 2;
+    for (size_t period = 1; period <= kLongestLoop; ++period) {
+      size_t end = period;
+      while (end < lines.size() && Repeats(lines[end - period], lines[end])) {
+        ++end;
+      }
+      const size_t repeats = end / period - 1;
+      if (repeats >= 2 && repeats * period > most_saved) {
+        best = {lines.first(period), repeats};
+        most_saved = repeats * period;
+      }
+    }
+    blocks.push_back(best);
+    lines = lines.subspan(best.lines.size() * (best.repeats + 1));
+  }
+  return blocks;
+}
+
+// Keeps the lines that involve a blocked or failing goroutine, and the last few
+// uses of each object that one waits for.
+std::vector<Line> Relevant(std::span<const Line> lines,
+                           const RunResult& result) {
+  std::set<int64_t> involved;
+  std::map<const void*, int> uses_left;
+  for (const Survivor& survivor : result.survivors) {
+    if (!survivor.blocked && !survivor.is_culprit) continue;
+    involved.insert(survivor.number);
+    uses_left[survivor.wait_object] = kUsesOfAwaitedObject;
+  }
+  uses_left.erase(nullptr);
+  std::vector<Line> kept;
+  for (size_t i = lines.size(); i-- > 0;) {
+    const LogEntry& entry = *lines[i].entry;
+    const bool has_target =
+        entry.kind == Kind::kWake || entry.kind == Kind::kSpawn;
+    const auto awaited = uses_left.find(entry.intent.object);
+    if (involved.contains(entry.actor) ||
+        (has_target && involved.contains(entry.value)) ||
+        (awaited != uses_left.end() && awaited->second-- > 0)) {
+      kept.push_back(lines[i]);
+    }
+  }
+  std::ranges::reverse(kept);
+  return kept;
+}
+
+class StepPrinter {
+ public:
+  explicit StepPrinter(const CallSites& sites) : sites_(sites) {}
+
+  std::string Print(std::span<const Block> blocks) {
+    std::string text;
+    for (const Block& block : blocks) {
+      for (const Line& line : block.lines) text += Print(line);
+      if (block.repeats == 0) continue;
+      const size_t size = block.lines.size();
+      absl::StrAppend(
+          &text, "  (",
+          size == 1 ? "that line" : absl::StrCat("those ", size, " lines"), " ",
+          block.repeats, " more times)\n");
+    }
+    return text;
+  }
+
+ private:
+  std::string Print(const Line& line) {
+    std::string text = "  " + line.text;
+    // A waker's entry has the intent of the goroutine that it wakes.
+    const Site site =
+        line.entry->kind == Kind::kWake ? kNoSite : line.entry->intent.site;
+    const auto [name, is_new] = names_.try_emplace(site);
+    if (is_new) name->second = sites_.Name(site);
+    if (!name->second.empty()) {
+      text.resize(std::max(text.size() + 2, kSiteColumn), ' ');
+      text += name->second;
+    }
+    return text + "\n";
+  }
+
+  const CallSites& sites_;
+  std::map<Site, std::string> names_;
+};
+
+}  // namespace
+
+std::string DescribeSteps(const RunResult& result, ObjectNumbers& numbers) {
+  const std::vector<Line> lines = LineWriter(result.log, numbers).Run();
+  const std::vector<Block> blocks = Fold(lines);
+  size_t total = 0;
+  size_t first_of_end = blocks.size();
+  for (size_t i = blocks.size(); i-- > 0;) {
+    if (total < kEndOfCutList) first_of_end = i;
+    total += blocks[i].lines.size();
+  }
+  StepPrinter printer(result.log.sites());
+  std::string text = result.log.whole() ? "" : "  (the start was not kept)\n";
+  if (total <= kLongestWhole) return text + printer.Print(blocks);
+  const std::vector<Line> relevant = Relevant(
+      std::span(lines).first(blocks[first_of_end].lines.front().index), result);
+  text +=
+      "  (at first, only steps that involve blocked or failing goroutines)\n";
+  text += printer.Print(Fold(relevant));
+  text += "  (from here on, all steps)\n";
+  return text + printer.Print(std::span(blocks).subspan(first_of_end));
 }
 
 }  // namespace gort::internal

@@ -1,13 +1,12 @@
-// The words of a failure's report, apart from its steps.
+// The text of a failure's report: what went wrong, the steps, and the stacks.
 
 #ifndef GORT_TESTING_INTERNAL_DIAGNOSIS_H_
 #define GORT_TESTING_INTERNAL_DIAGNOSIS_H_
 
 #include <string>
 
-#include "gort/testing/internal/objects.h"
-#include "gort/testing/internal/outcome.h"
-#include "gort/testing/internal/test_bubble.h"
+#include "gort/testing/internal/bubble.h"
+#include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {
 
@@ -15,11 +14,18 @@ namespace gort::internal {
 // Go's, where Go has one, and under Explore the most exact. Under Explore
 // goroutines go by their numbers in the run, since ids would differ in a
 // replay.
-std::string Diagnose(const RunOutcome& outcome, const RunPlan& plan,
+std::string Diagnose(const RunResult& result, const RunPlan& plan,
                      ObjectNumbers& numbers);
 
-// Each begins with an empty line. Equal ones are printed once.
-std::string DescribeStacks(const RunOutcome& outcome, const RunPlan& plan);
+// The stacks of the goroutines that were left, each after an empty line. Equal
+// ones are printed once.
+std::string DescribeStacks(const RunResult& result, const RunPlan& plan);
+
+// The log, with a line for each thing that happened. Repeats are folded. Of a
+// list that is still long it keeps the end, and before that the steps that
+// involve the culprit or a blocked goroutine. No address appears, so a replay
+// prints the same. Leaves in `numbers` the objects that were alive at the end.
+std::string DescribeSteps(const RunResult& result, ObjectNumbers& numbers);
 
 }  // namespace gort::internal
 

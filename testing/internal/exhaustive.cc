@@ -3,14 +3,271 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "gort/internal/sched/wait/operation.h"
-#include "gort/testing/internal/footprint.h"
+#include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {
+
+// ---- Footprints ----
+
+// A step's footprint is what it reads and writes. Two steps commute unless one
+// writes what the other uses.
+//
+// Only synchronization objects count. A program without data races reaches its
+// other memory through those, so steps that commute on them commute altogether.
+//
+// Every step reads the time, so the clock's steps commute with none. Every
+// operation also reads the imaginary object `kEverything`. An operation whose
+// reach is unknown, such as a cancellation or a timer's Stop, writes that
+// object, and so commutes with no other.
+
+namespace {
+
+struct Access {
+  const void* object;
+  bool writes;
+};
+
+constexpr const void* kEverything = nullptr;
+
+bool Conflict(Access a, Access b) {
+  return a.object == b.object && (a.writes || b.writes);
+}
+
+// None of the following calls malloc.
+using AccessVisitor = absl::FunctionRef<void(Access)>;
+
+void VisitObjects(const Intent& intent, const RunLog& log, bool writes,
+                  AccessVisitor visit) {
+  const OpTraits::Reach reach = TraitsOf(intent.op).reach;
+  visit({kEverything, reach == OpTraits::kUnknown});
+  if (reach != OpTraits::kOwnObjects) return;
+  if (intent.object != nullptr) visit({intent.object, writes});
+  for (const LoggedCase& each : log.CasesOf(intent)) {
+    if (each.channel != nullptr) visit({each.channel, writes});
+  }
+}
+
+// Its address stands for the time.
+constexpr char kTime = 0;
+
+// Visits what is known of a step's footprint before the step is taken.
+// `only_reads` says that it will not change its objects.
+void VisitIntended(const Intent& intent, const RunLog& log, bool only_reads,
+                   AccessVisitor visit) {
+  visit({&kTime, false});
+  switch (intent.kind) {
+    case Intent::Kind::kStart:
+      return;
+    case Intent::Kind::kCallbackStart:
+      return visit({kEverything, true});
+    case Intent::Kind::kResume:
+      // Whoever ends a wait for a channel also completes the transfer.
+      if (TraitsOf(intent.op).kind == ObjectKind::kChannel) return;
+      break;
+    case Intent::Kind::kOperation:
+      if (intent.op == Op::kGo || intent.op == Op::kGosched) return;
+      break;
+  }
+  const bool writes = TraitsOf(intent.op).effect != OpTraits::kReads;
+  VisitObjects(intent, log, writes && !only_reads, visit);
+}
+
+// Visits what a step writes by blocking in `wait`, or by ending that wait. To
+// end a select's wait is to take it off all its channels.
+void VisitWaitedFor(const Intent& wait, const RunLog& log,
+                    AccessVisitor visit) {
+  VisitObjects(wait, log, /*writes=*/true, visit);
+}
+
+// Visits the part of a step's footprint that one of its entries stands for.
+void VisitAccesses(const LogEntry& entry, const RunLog& log,
+                   AccessVisitor visit) {
+  switch (entry.kind) {
+    case LogEntry::Kind::kStep:
+      // What a select writes follows from its other entries.
+      return VisitIntended(entry.intent, log,
+                           /*only_reads=*/entry.intent.op == Op::kSelect,
+                           visit);
+    case LogEntry::Kind::kSelected: {
+      if (entry.intent.kind == Intent::Kind::kResume) return;
+      const std::span<const LoggedCase> cases = log.CasesOf(entry.intent);
+      const auto position = static_cast<size_t>(entry.value);
+      if (position < cases.size() && cases[position].channel != nullptr) {
+        visit({cases[position].channel, true});
+      }
+      return;
+    }
+    case LogEntry::Kind::kBlock:
+    case LogEntry::Kind::kWake:
+      return VisitWaitedFor(entry.intent, log, visit);
+    case LogEntry::Kind::kTouch:
+      visit({kEverything, false});
+      [[fallthrough]];
+    case LogEntry::Kind::kRand:
+      return visit({entry.intent.object, true});
+    case LogEntry::Kind::kSpawn:
+      // It has set off a callback, which may have been waiting for anything.
+      if (entry.intent.kind == Intent::Kind::kCallbackStart) {
+        visit({kEverything, true});
+      }
+      return;
+    case LogEntry::Kind::kTimer:
+    case LogEntry::Kind::kEarlyTimer:
+      return visit({&kTime, true});
+    case LogEntry::Kind::kMade:
+    case LogEntry::Kind::kExit:
+    case LogEntry::Kind::kDraw:
+      return;
+  }
+}
+
+}  // namespace
+
+// ---- Races ----
+
+// A race is a pair of steps that could have come in the other order, to some
+// effect.
+//
+// A step happens before a later one if one actor takes both, if it starts or
+// wakes the later one's goroutine, if the two do not commute, or by a chain of
+// these. They race if the only reason is that they do not commute.
+
+class StepRaces {
+ public:
+  // Looks at the first `steps` steps. If `last_ends_run`, the last of them
+  // failed, and so commutes with none.
+  StepRaces(const RunLog& log, size_t steps, bool last_ends_run);
+
+  size_t size() const { return steps_.size(); }
+  // The first is the kStep.
+  std::span<const LogEntry> EntriesOf(size_t step) const {
+    return steps_[step].entries;
+  }
+  // The earlier steps that race with it.
+  std::span<const size_t> RacesOf(size_t step) const {
+    return steps_[step].races;
+  }
+
+  // The actors whose step, in place of `earlier`, can lead to `later` coming
+  // before it. Any one of them will do.
+  std::vector<Actor> Reversers(size_t earlier, size_t later) const;
+
+ private:
+  struct Step {
+    std::span<const LogEntry> entries;
+    // A vector clock: by actor, 1 + its last step that happens before this one
+    // or is this one.
+    std::vector<size_t> clock = {};
+    size_t after = 0;  // 1 + the last step that happens before this one.
+    std::vector<size_t> races = {};
+  };
+
+  Actor ActorOf(size_t step) const { return steps_[step].entries[0].actor; }
+  // Returns false if that was known.
+  bool Order(size_t earlier, size_t later);
+
+  std::vector<Step> steps_;
+};
+
+namespace {
+
+// The steps that last used an object.
+struct Uses {
+  std::optional<size_t> write;
+  std::vector<size_t> reads;  // Since that write.
+};
+
+// Notes the access, and appends the steps that it directly conflicts with.
+void Use(Uses& uses, size_t step, bool writes, std::vector<size_t>& conflicts) {
+  if (uses.write) conflicts.push_back(*uses.write);
+  if (!writes) return uses.reads.push_back(step);
+  conflicts.insert(conflicts.end(), uses.reads.begin(), uses.reads.end());
+  uses = {step, {}};
+}
+
+}  // namespace
+
+StepRaces::StepRaces(const RunLog& log, size_t steps, bool last_ends_run) {
+  for (const LogEntry& entry : log.entries()) {
+    if (entry.kind == LogEntry::Kind::kStep) {
+      if (steps_.size() == steps) break;
+      steps_.push_back({.entries = {&entry, 1}});
+    } else if (!steps_.empty()) {
+      std::span<const LogEntry>& entries = steps_.back().entries;
+      entries = {entries.data(), entries.size() + 1};
+    }
+  }
+
+  std::map<const void*, Uses> objects;
+  // By actor: the step that started or last woke it, and its own last step.
+  std::map<Actor, size_t> enablers;
+  std::map<Actor, size_t> previous;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    const Actor actor = ActorOf(step);
+    for (const auto* edges : {&previous, &enablers}) {
+      const auto edge = edges->find(actor);
+      if (edge != edges->end()) Order(edge->second, step);
+    }
+    previous[actor] = step;
+
+    std::vector<size_t> conflicts;
+    const auto use = [&](Access access) {
+      Use(objects[access.object], step, access.writes, conflicts);
+    };
+    if (last_ends_run && step + 1 == steps_.size()) use({kEverything, true});
+    for (const LogEntry& entry : steps_[step].entries) {
+      EraseDead(entry, objects);
+      VisitAccesses(entry, log, use);
+      if (entry.kind == LogEntry::Kind::kWake ||
+          entry.kind == LogEntry::Kind::kSpawn) {
+        enablers[static_cast<Actor>(entry.value)] = step;
+      }
+    }
+    // Latest first, since that may be the chain that orders the others.
+    std::ranges::sort(conflicts, std::greater<>());
+    for (const size_t other : conflicts) {
+      if (other != step && Order(other, step)) {
+        steps_[step].races.push_back(other);
+      }
+    }
+    std::vector<size_t>& clock = steps_[step].clock;
+    clock.resize(std::max(clock.size(), static_cast<size_t>(actor) + 1));
+    clock[static_cast<size_t>(actor)] = step + 1;
+  }
+}
+
+bool StepRaces::Order(size_t earlier, size_t later) {
+  const std::vector<size_t>& from = steps_[earlier].clock;
+  std::vector<size_t>& to = steps_[later].clock;
+  to.resize(std::max(to.size(), from.size()));
+  if (to[static_cast<size_t>(ActorOf(earlier))] > earlier) return false;
+  for (size_t i = 0; i < from.size(); ++i) to[i] = std::max(to[i], from[i]);
+  steps_[later].after = std::max(steps_[later].after, earlier + 1);
+  return true;
+}
+
+// The reversed run takes the steps in between that do not follow `earlier`, and
+// then `later`. It can begin with any of those that follows none of the others.
+std::vector<Actor> StepRaces::Reversers(size_t earlier, size_t later) const {
+  std::vector<Actor> actors;
+  if (steps_[later].after == earlier + 1) actors.push_back(ActorOf(later));
+  for (size_t step = earlier + 1; step < later; ++step) {
+    if (steps_[step].after <= earlier) actors.push_back(ActorOf(step));
+  }
+  return actors;
+}
+
+// ---- The search ----
+
 namespace {
 
 using Clock = Candidates::Clock;
@@ -40,14 +297,14 @@ ExhaustiveSearch::ExhaustiveSearch(const synctest::ExploreOptions& options,
       log_(log),
       run_(std::in_place, max_steps_) {}
 
-Member* ExhaustiveSearch::Pick(const Candidates& candidates) {
+BubbleMember* ExhaustiveSearch::Pick(const Candidates& candidates) {
   RunState& run = *run_;
   const size_t step = run.steps++;
   if (step < run.end) {
     if (step > 0 && step >= path_.size()) UpdateSleepSet(step - 1);
     run.step_entry = log_.entries().size();
     run.draws = 0;
-    Member* chosen = nullptr;
+    BubbleMember* chosen = nullptr;
     if (step < path_.size() ? Follow(candidates, step, chosen)
                             : Choose(candidates, step, chosen)) {
       if (candidates.Preempts(chosen)) ++run.preemptions;
@@ -60,7 +317,7 @@ Member* ExhaustiveSearch::Pick(const Candidates& candidates) {
 }
 
 bool ExhaustiveSearch::Follow(const Candidates& candidates, size_t step,
-                              Member*& chosen) {
+                              BubbleMember*& chosen) {
   const auto is_candidate = [&](const Option& option) {
     return option.actor == kClock ? candidates.clock != Clock::kStopped
                                   : candidates.Find(option.actor) != nullptr;
@@ -75,7 +332,7 @@ bool ExhaustiveSearch::Follow(const Candidates& candidates, size_t step,
 
 // Returns false if the rest of the run has nothing new, or is out of reach.
 bool ExhaustiveSearch::Choose(const Candidates& candidates, size_t step,
-                              Member*& chosen) {
+                              BubbleMember*& chosen) {
   if (std::cmp_greater_equal(step, std::min(kMostSearchedSteps, max_steps_))) {
     complete_ = false;
     return false;
@@ -83,10 +340,10 @@ bool ExhaustiveSearch::Choose(const Candidates& candidates, size_t step,
   const bool has_clock = candidates.clock != Clock::kStopped;
   const bool all_wanted =
       max_preemptions_ && (has_clock || candidates.running() == nullptr);
-  Member* const usual = candidates.WithoutPreemption();
+  BubbleMember* const usual = candidates.WithoutPreemption();
   const bool spins = run_->streak >= kLongestStreak;
   bool found = false;
-  const auto offer = [&](Member* member) {
+  const auto offer = [&](BubbleMember* member) {
     if (!IsWithinBound(candidates, member)) return;
     new_options_.PushBack(
         {step, ActorOf(member), /*wanted=*/all_wanted || member == nullptr});
@@ -95,7 +352,8 @@ bool ExhaustiveSearch::Choose(const Candidates& candidates, size_t step,
       chosen = member;
     }
   };
-  for (Member* m = candidates.ready.front(); m != nullptr; m = m->links.next) {
+  for (BubbleMember* m = candidates.ready.front(); m != nullptr;
+       m = m->links.next) {
     offer(m);
   }
   if (has_clock) offer(nullptr);
@@ -103,7 +361,7 @@ bool ExhaustiveSearch::Choose(const Candidates& candidates, size_t step,
 }
 
 bool ExhaustiveSearch::IsWithinBound(const Candidates& candidates,
-                                     const Member* member) const {
+                                     const BubbleMember* member) const {
   return !max_preemptions_ || run_->preemptions < *max_preemptions_ ||
          !candidates.Preempts(member);
 }
@@ -123,7 +381,7 @@ uint32_t ExhaustiveSearch::Below(uint32_t bound) {
   return 0;
 }
 
-// `step` is the one that has just ended.
+// Wakes the sleepers that conflict with `step`, which has just ended.
 void ExhaustiveSearch::UpdateSleepSet(size_t step) {
   if (!log_.whole()) return;
   const std::span<const LogEntry> entries =

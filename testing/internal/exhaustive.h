@@ -1,20 +1,22 @@
 // A depth-first search of all schedules, which skips those that differ only in
-// the order of steps that commute: source-set dynamic partial-order reduction,
-// with sleep sets.
+// the order of steps that commute. The method is source-set dynamic
+// partial-order reduction, with sleep sets.
 //
-// Each run follows the last one up to some step, and there gives another actor
-// the turn. An actor is wanted at a step only if some run has shown a race that
-// this reverses (races.h). One that has had its turn there then sleeps: it is
-// not chosen again until a step that does not commute with its own, since any
-// run that began so would be equivalent to one that has been made.
+// Each run repeats the one before it up to some step, and there chooses another
+// actor. An actor is "wanted" at a step only if some run has shown a race, two
+// conflicting steps in no forced order, that choosing it would reverse. Once an
+// actor has been tried at a step it "sleeps": it is not chosen again until a
+// step that conflicts with its own, because any run that chose it sooner would
+// be equivalent to one that has been made.
 //
-// No goroutine can make another unready, which this method assumes. But they
-// can stop the clock, so the clock is wanted wherever it is a candidate.
+// The method assumes that no actor can stop another from being a candidate.
+// That holds among goroutines. But a goroutine can stop a timer, so the clock
+// is wanted wherever it is a candidate.
 //
 // With a bound on preemptions, the run that would stand in for a skipped one
-// may be out of bounds. So nobody sleeps, and just one thing is skipped: a
-// preemption ahead of a step that races with no later one. That is safe, since
-// the same preemption after that step has the same effect, and costs no more.
+// may itself be out of bounds. So then nobody sleeps, and just one thing is
+// skipped: a preemption ahead of a step that races with no later one. That is
+// safe, since the same preemption after that step has the same effect.
 
 #ifndef GORT_TESTING_INTERNAL_EXHAUSTIVE_H_
 #define GORT_TESTING_INTERNAL_EXHAUSTIVE_H_
@@ -26,13 +28,12 @@
 #include <vector>
 
 #include "gort/testing/explore.h"
-#include "gort/testing/internal/mapped_vector.h"
-#include "gort/testing/internal/races.h"
-#include "gort/testing/internal/random_strategy.h"
 #include "gort/testing/internal/run_log.h"
 #include "gort/testing/internal/strategy.h"
 
 namespace gort::internal {
+
+class StepRaces;
 
 class ExhaustiveSearch final : public Strategy {
  public:
@@ -43,12 +44,14 @@ class ExhaustiveSearch final : public Strategy {
   // goroutines could go on. Returns whether there is another run to make.
   bool Advance(bool cut_short);
 
-  // False if some schedules could not be tried: a run was too long, or did not
-  // repeat the one before.
+  // False if some schedules could not be tried: a run was too long, did not
+  // repeat the one before, or depended on something that the search cannot
+  // vary.
   bool complete() const { return complete_; }
+  void NoteIncomplete() { complete_ = false; }
 
-  void OnSpawn(Member& member) override { members_.PushBack(&member); }
-  Member* Pick(const Candidates& candidates) override;
+  void OnSpawn(BubbleMember& member) override { members_.PushBack(&member); }
+  BubbleMember* Pick(const Candidates& candidates) override;
   uint32_t Below(uint32_t bound) override;
   bool OutOfSteps() const override { return run_->rest.OutOfSteps(); }
 
@@ -97,9 +100,10 @@ class ExhaustiveSearch final : public Strategy {
   };
 
   // During a run.
-  bool Choose(const Candidates& candidates, size_t step, Member*& chosen);
-  bool Follow(const Candidates& candidates, size_t step, Member*& chosen);
-  bool IsWithinBound(const Candidates& candidates, const Member* member) const;
+  bool Choose(const Candidates& candidates, size_t step, BubbleMember*& chosen);
+  bool Follow(const Candidates& candidates, size_t step, BubbleMember*& chosen);
+  bool IsWithinBound(const Candidates& candidates,
+                     const BubbleMember* member) const;
   void UpdateSleepSet(size_t step);
   bool Wakes(const SleepEntry& asleep, std::span<const LogEntry> step) const;
   bool Sleeps(Actor actor, size_t step) const;
@@ -122,7 +126,7 @@ class ExhaustiveSearch final : public Strategy {
   // What the run finds beyond `path_`, and its goroutines by number.
   MappedVector<Option> new_options_;
   MappedVector<Draw> new_draws_;
-  MappedVector<const Member*> members_;
+  MappedVector<const BubbleMember*> members_;
 };
 
 }  // namespace gort::internal

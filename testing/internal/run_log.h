@@ -1,24 +1,137 @@
-// What happened in an explored run.
+// The record of an explored run, and the vocabulary in which it is written.
 //
-// A run is a sequence of steps. In each, one actor has the bubble to itself:
-// the clock, which fires timers, or a goroutine, which runs from one schedule
-// point or wait to its next.
+// A run is a sequence of steps. In each step one actor has the bubble to
+// itself. The actor is either the clock, which fires timers, or a goroutine,
+// which runs from one schedule point or wait to its next. A schedule point is
+// the moment just before an operation such as a send or a Lock.
+//
+// The log is written while the run goes on. Afterwards the exhaustive search,
+// the schedule for a replay and the text of a report are all derived from it.
 
 #ifndef GORT_TESTING_INTERNAL_RUN_LOG_H_
 #define GORT_TESTING_INTERNAL_RUN_LOG_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "gort/internal/base/os.h"
 #include "gort/internal/sched/wait/operation.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
-#include "gort/testing/internal/call_sites.h"
-#include "gort/testing/internal/mapped_vector.h"
 
 namespace gort::internal {
 
-// Goroutines are numbered from 1, in order of creation.
+// A MappedArray that is filled from the front, and frees itself.
+template <typename T>
+class MappedVector {
+ public:
+  MappedVector() = default;
+  MappedVector& operator=(MappedVector&& other) noexcept {
+    std::swap(array_, other.array_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~MappedVector() { array_.Resize(0, ""); }
+
+  size_t size() const { return size_; }
+  std::span<T> items() { return array_.first(size_); }
+  std::span<const T> items() const { return array_.first(size_); }
+
+  void Clear() { size_ = 0; }
+  void PushBack(const T& item) {
+    if (size_ == array_.size())
+      array_.Resize(std::max<size_t>(4 * size_, 4096), "a synctest bubble");
+    array_[size_++] = item;
+  }
+
+ private:
+  MappedArray<T> array_;
+  size_t size_ = 0;
+};
+
+// ---- Operations ----
+
+enum class ObjectKind : uint8_t {
+  kChannel,
+  kMutex,
+  kRWMutex,
+  kOnce,
+  kCond,
+  kWaitGroup,
+  kAtomic,
+  kPool,
+  kMap,
+  kTimer,
+  kContext,
+  kStdMutex,
+  kStdSharedMutex,
+  kStdOnce,
+  kStdCond,
+  kOther,
+};
+
+// Everything that this package knows about one kind of operation.
+struct OpTraits {
+  // What the operation does to its object. All but the first may write it.
+  enum Effect : uint8_t {
+    kReads,
+    kTries,      // It may fail, and is often repeated until it does not.
+    kTakesPart,  // It may be either polling or work, as taking a lock is.
+    kChanges,
+  };
+  // Which objects the operation can affect.
+  enum Reach : uint8_t {
+    kOwnObjects,
+    // It makes something new, or reads only the time or what an operation of
+    // unknown reach can change, such as whether a context is canceled.
+    kNothing,
+    kUnknown,
+  };
+
+  Op op;
+  const char* text;  // For reports, such as "Mutex.Lock".
+  ObjectKind kind;
+  Effect effect = kChanges;
+  Reach reach = kOwnObjects;
+};
+
+const OpTraits& TraitsOf(Op op);
+
+// Whether a goroutine that is parked for `reason` waits for a lock or a once.
+inline bool AwaitsLock(WaitReason reason) {
+  return IsLockWait(reason) || reason == WaitReason::kStdLock;
+}
+
+// ---- The log ----
+
+// The number of a place in the program. A run records only the addresses on
+// the stack, which are given names when a report is written.
+using Site = uint32_t;
+inline constexpr Site kNoSite = 0;
+
+class CallSites {
+ public:
+  // Returns the same number for equal stacks. It allocates.
+  Site Add(std::span<const uintptr_t> stack);
+
+  // Names the innermost call that the program itself made: "file.cc:12", or
+  // without debug information its function. It is slow, and returns an empty
+  // string for `kNoSite`.
+  std::string Name(Site site) const;
+
+ private:
+  std::map<std::vector<uintptr_t>, Site> numbers_;
+  std::vector<std::vector<uintptr_t>> stacks_;  // That of site 1 comes first.
+};
+
+// Whoever takes a step. Goroutines are numbered from 1 in the order of their
+// creation, since the runtime's ids would differ in a replay.
 using Actor = int32_t;
 inline constexpr Actor kClock = 0;
 inline constexpr Actor kMain = 1;
@@ -29,7 +142,7 @@ struct LoggedCase {
   ObjectEvent kind;
 };
 
-// How a goroutine's next step begins.
+// What a goroutine will do first when it is next allowed to run.
 struct Intent {
   enum class Kind : uint8_t {
     kStart,          // At the start of its function.
@@ -76,8 +189,8 @@ class RunLog {
  public:
   void Clear();
 
-  // None of these calls malloc. A run of millions of steps loses its earlier
-  // entries and cases.
+  // None of these calls malloc, so pinned code may use them. A run of millions
+  // of steps loses its earlier entries and cases, and is then not `whole`.
   void Add(const LogEntry& entry);
   void AddCase(LoggedCase select_case, Intent& select);
   // If the latest entry is a kSpawn, says that it came from a Go at `site`.
@@ -101,6 +214,42 @@ class RunLog {
   uint32_t lost_cases_ = 0;
   bool whole_ = true;
   CallSites sites_;
+};
+
+// Erases from a map by address the objects that `entry` shows to be gone, so
+// that a new object at the same address is not taken for the old one.
+template <typename Value>
+void EraseDead(const LogEntry& entry, std::map<const void*, Value>& objects) {
+  const auto* address = static_cast<const std::byte*>(entry.intent.object);
+  if (entry.kind == LogEntry::Kind::kMade) {
+    objects.erase(address);
+  } else if (entry.kind == LogEntry::Kind::kExit) {
+    objects.erase(objects.lower_bound(address),
+                  objects.lower_bound(address + entry.value));
+  }
+}
+
+// Numbers the objects of each kind in the order in which a report first
+// mentions them. Their addresses would differ in a replay.
+class ObjectNumbers {
+ public:
+  struct Number {
+    ObjectKind kind;
+    int64_t value;
+    size_t first_line;  // The line of the list of steps that first names it.
+    Site first_site;    // Where it was made, or else first used.
+  };
+
+  void Follow(const LogEntry& entry) { EraseDead(entry, numbers_); }
+  Number Of(const void* object, ObjectKind kind, size_t line = 0,
+            Site site = kNoSite);
+
+  // Such as "Mutex #2".
+  std::string Name(const void* object, ObjectKind kind);
+
+ private:
+  std::map<const void*, Number> numbers_;
+  std::map<ObjectKind, int64_t> counts_;
 };
 
 }  // namespace gort::internal

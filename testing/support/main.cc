@@ -31,7 +31,7 @@ void DumpBeforeTheTimeOut() {
 // that orders the freeing of a Status after its other users.
 // NOLINTNEXTLINE(*-reserved-identifier, cert-dcl*, *-identifier-naming)
 extern "C" const char* __tsan_default_suppressions() {
-  return "race:Status::UnrefNonInlined";
+  return "race:Status::Unref";
 }
 
 int main(int argc, char** argv) {

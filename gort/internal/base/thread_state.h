@@ -27,7 +27,6 @@ enum Attention : uint32_t {
   kNeedsFence = 1 << 3,      // No membarrier: pinning takes a real fence.
   kInBubble = 1 << 4,        // `bubble` is set.
   kForked = 1 << 5,          // This is the child of a fork.
-  kPointAtUnlock = 1 << 6,   // See RequestPointAtUnlock.
 };
 
 // Where the goroutines that this thread readies go.

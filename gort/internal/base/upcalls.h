@@ -13,9 +13,6 @@ namespace gort::internal {
 struct Goroutine;
 struct ThreadState;
 
-// In sched/. After the unlock that RequestPointAtUnlock waited for.
-void PassPointAtUnlock();
-
 // In process/. Starts the runtime, unless it has started.
 void EnsureStarted();
 

@@ -34,6 +34,7 @@
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/libc/next.h"
 #include "gort/internal/process/exit.h"
+#include "gort/internal/sched/bubble.h"
 
 namespace gort::internal {
 
@@ -64,6 +65,18 @@ namespace {
   Depth& held = ThisThread().os_locks;
   if (result == 0 && held.get() != 0) held.Leave();
   return result;
+}
+
+// Makes a call by `in_libc`. In a test's bubble the bubble does that, since it
+// may first let other goroutines run. The return address tells it whose call
+// this is: being inlined, this function has that of its caller.
+[[gnu::always_inline]] inline int Offer(Op op, void* lock,
+                                        const timespec* until, auto in_libc) {
+  if (!InBubble()) [[likely]] {
+    return in_libc();
+  }
+  return ThisThread().bubble->OnStdLock({op, lock, __builtin_return_address(0),
+                                         until, decltype(in_libc)(in_libc)});
 }
 
 GORT_UNINSTRUMENTED bool IsDefault(const pthread_mutex_t& mutex) {
@@ -233,64 +246,75 @@ using namespace gort::internal;  // NOLINT(google-build-using-namespace)
 
 // A default mutex cannot fail, so it is counted first, and these end in a jump.
 GORT_REDEFINE(int, pthread_mutex_lock, "___")(pthread_mutex_t* lock) noexcept {
-  if (!IsDefault(*lock)) return CountLock(GORT_NEXT(pthread_mutex_lock)(lock));
-  CountLock(0);
-  return GORT_NEXT(pthread_mutex_lock)(lock);
+  return Offer(Op::kStdLock, lock, nullptr, [lock] {
+    if (!IsDefault(*lock))
+      return CountLock(GORT_NEXT(pthread_mutex_lock)(lock));
+    CountLock(0);
+    return GORT_NEXT(pthread_mutex_lock)(lock);
+  });
 }
 
 GORT_REDEFINE(int, pthread_mutex_unlock,
               "___")(pthread_mutex_t* lock) noexcept {
-  if (!IsDefault(*lock))
-    return CountUnlock(GORT_NEXT(pthread_mutex_unlock)(lock));
-  CountUnlock(0);
-  if (!NeedsAttention(ThisThread(), kPointAtUnlock)) [[likely]] {
+  return Offer(Op::kStdUnlock, lock, nullptr, [lock] {
+    if (!IsDefault(*lock))
+      return CountUnlock(GORT_NEXT(pthread_mutex_unlock)(lock));
+    CountUnlock(0);
     return GORT_NEXT(pthread_mutex_unlock)(lock);
-  }
-  const int result = GORT_NEXT(pthread_mutex_unlock)(lock);
-  if (ThisThread().os_locks.get() == 0) PassPointAtUnlock();
-  return result;
+  });
 }
 
-// The other functions come in three shapes.
-#define GORT_PLAIN(name, prefix, Lock, Count)                         \
-  GORT_REDEFINE(int, name,                                            \
-                prefix)(Lock * lock) noexcept(noexcept(name(lock))) { \
-    return Count(GORT_NEXT(name)(lock));                              \
+// POSIX's other functions come in three shapes.
+#define GORT_PLAIN(name, op, Lock, Count)                       \
+  GORT_REDEFINE(int, name, "___")(Lock * lock) noexcept {       \
+    return Offer(Op::op, lock, nullptr,                         \
+                 [=] { return Count(GORT_NEXT(name)(lock)); }); \
   }
-#define GORT_TIMED(name, prefix, Lock)                               \
-  GORT_REDEFINE(int, name, prefix)(                                  \
-      Lock * lock,                                                   \
-      const timespec* until) noexcept(noexcept(name(lock, until))) { \
-    return CountLock(GORT_NEXT(name)(lock, until));                  \
+#define GORT_TIMED(name, op, Lock)                                         \
+  GORT_REDEFINE(int, name, "___")(Lock * lock,                             \
+                                  const timespec* until) noexcept {        \
+    return Offer(Op::op, lock, until,                                      \
+                 [=] { return CountLock(GORT_NEXT(name)(lock, until)); }); \
   }
-#define GORT_CLOCKED(name, Lock)                                    \
+#define GORT_CLOCKED(name, op, Lock)                                \
   GORT_REDEFINE(int, name, "___")(Lock * lock, clockid_t clock,     \
                                   const timespec* until) noexcept { \
-    return CountLock(GORT_NEXT(name)(lock, clock, until));          \
+    return Offer(Op::op, lock, until, [=] {                         \
+      return CountLock(GORT_NEXT(name)(lock, clock, until));        \
+    });                                                             \
   }
 
-GORT_PLAIN(pthread_mutex_trylock, "___", pthread_mutex_t, CountLock)
-GORT_TIMED(pthread_mutex_timedlock, "___", pthread_mutex_t)
-GORT_CLOCKED(pthread_mutex_clocklock, pthread_mutex_t)
+GORT_PLAIN(pthread_mutex_trylock, kStdTryLock, pthread_mutex_t, CountLock)
+GORT_TIMED(pthread_mutex_timedlock, kStdLock, pthread_mutex_t)
+GORT_CLOCKED(pthread_mutex_clocklock, kStdLock, pthread_mutex_t)
 
 // A read lock has no owner, but is counted too, since one function releases
 // both kinds.
-GORT_PLAIN(pthread_rwlock_rdlock, "___", pthread_rwlock_t, CountLock)
-GORT_PLAIN(pthread_rwlock_tryrdlock, "___", pthread_rwlock_t, CountLock)
-GORT_TIMED(pthread_rwlock_timedrdlock, "___", pthread_rwlock_t)
-GORT_CLOCKED(pthread_rwlock_clockrdlock, pthread_rwlock_t)
-GORT_PLAIN(pthread_rwlock_wrlock, "___", pthread_rwlock_t, CountLock)
-GORT_PLAIN(pthread_rwlock_trywrlock, "___", pthread_rwlock_t, CountLock)
-GORT_TIMED(pthread_rwlock_timedwrlock, "___", pthread_rwlock_t)
-GORT_CLOCKED(pthread_rwlock_clockwrlock, pthread_rwlock_t)
-GORT_PLAIN(pthread_rwlock_unlock, "___", pthread_rwlock_t, CountUnlock)
+using RWLock = pthread_rwlock_t;
+GORT_PLAIN(pthread_rwlock_rdlock, kStdReadLock, RWLock, CountLock)
+GORT_PLAIN(pthread_rwlock_tryrdlock, kStdTryReadLock, RWLock, CountLock)
+GORT_TIMED(pthread_rwlock_timedrdlock, kStdReadLock, RWLock)
+GORT_CLOCKED(pthread_rwlock_clockrdlock, kStdReadLock, RWLock)
+GORT_PLAIN(pthread_rwlock_wrlock, kStdWriteLock, RWLock, CountLock)
+GORT_PLAIN(pthread_rwlock_trywrlock, kStdTryWriteLock, RWLock, CountLock)
+GORT_TIMED(pthread_rwlock_timedwrlock, kStdWriteLock, RWLock)
+GORT_CLOCKED(pthread_rwlock_clockwrlock, kStdWriteLock, RWLock)
+GORT_PLAIN(pthread_rwlock_unlock, kStdSharedUnlock, RWLock, CountUnlock)
 
-GORT_PLAIN(mtx_lock, "__", mtx_t, CountLock)
-GORT_PLAIN(mtx_trylock, "__", mtx_t, CountLock)
-GORT_TIMED(mtx_timedlock, "__", mtx_t)
-GORT_PLAIN(mtx_unlock, "__", mtx_t, CountUnlock)
+// Bubbles do not schedule C11's locks, nor a FILE's.
+#define GORT_COUNTED(name, Lock, Count)                                        \
+  GORT_REDEFINE(int, name, "__")(Lock * lock) noexcept(noexcept(name(lock))) { \
+    return Count(GORT_NEXT(name)(lock));                                       \
+  }
 
-GORT_PLAIN(ftrylockfile, "__", FILE, CountLock)
+GORT_COUNTED(mtx_lock, mtx_t, CountLock)
+GORT_COUNTED(mtx_trylock, mtx_t, CountLock)
+GORT_REDEFINE(int, mtx_timedlock, "__")(mtx_t* lock, const timespec* until) {
+  return CountLock(GORT_NEXT(mtx_timedlock)(lock, until));
+}
+GORT_COUNTED(mtx_unlock, mtx_t, CountUnlock)
+
+GORT_COUNTED(ftrylockfile, FILE, CountLock)
 
 GORT_REDEFINE(void, flockfile, "__")(FILE* file) noexcept {
   GORT_NEXT(flockfile)(file);
@@ -303,8 +327,10 @@ GORT_REDEFINE(void, funlockfile, "__")(FILE* file) noexcept {
 }
 
 GORT_REDEFINE(int, pthread_once, "___")(pthread_once_t* once, void (*run)()) {
-  const CountedScope scope;
-  return GORT_NEXT(pthread_once)(once, run);
+  return Offer(Op::kStdCallOnce, once, nullptr, [=] {
+    const CountedScope scope;
+    return GORT_NEXT(pthread_once)(once, run);
+  });
 }
 
 GORT_REDEFINE(void, call_once, "__")(once_flag* once, void (*run)()) {

@@ -5,11 +5,15 @@
 #ifndef GORT_INTERNAL_SCHED_BUBBLE_H_
 #define GORT_INTERNAL_SCHED_BUBBLE_H_
 
+#include <atomic>
 #include <cstdint>
+#include <ctime>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
@@ -18,6 +22,16 @@ namespace gort::internal {
 
 class TimerHeap;
 struct Snapshot;
+
+// A call of one of libc's functions for a mutex, a read-write lock or a once.
+struct StdLockCall {
+  Op op;
+  void* lock;
+  const void* caller = nullptr;     // A return address.
+  const timespec* limit = nullptr;  // Of a timed call.
+  absl::FunctionRef<int()>
+      in_libc;  // Makes the call as if there were no bubble.
+};
 
 class Bubble {
  public:
@@ -52,6 +66,9 @@ class Bubble {
   virtual void OnHeld(const void* object, int delta, Hold hold) = 0;
   virtual void OnObject(ObjectEvent event, const void* object) = 0;
   virtual void OnSelected(int position) = 0;
+  // Makes the call, perhaps as a step, and returns its result. Any code on a
+  // thread that acts for the bubble may lead here, even an allocator.
+  virtual int OnStdLock(const StdLockCall& call) = 0;
 
   // Takes a fatal error or an escaped exception that would have ended the
   // process. The goroutine, which has no runtime lock or pin, then parks for
@@ -77,10 +94,18 @@ inline bool InFailedBubble() {
   return bubble != nullptr && bubble->failed();
 }
 
-// For a goroutine that has failed its bubble's run under a pthread mutex, such
-// as GoogleTest's: it reaches a schedule point as soon as it holds none, before
-// it can return from any function whose locals it has lent.
-void RequestPointAtUnlock();
+// The testing library sets this. It fails the run of bubble `id`, one of whose
+// objects a caller in no bubble has used, and returns whether that use may go
+// on.
+inline constinit std::atomic<bool (*)(uint32_t id, const char* text)>
+    on_use_outside_bubble = nullptr;
+
+// For an object of bubble `id`, or with 0 of none. If the caller is not in that
+// bubble, `text` fails a test or is a fatal error.
+inline void CheckInBubble(uint32_t id, const char* text) {
+  if (id == 0 || id == CurrentBubbleId()) return;
+  if (InBubble() || !on_use_outside_bubble.load()(id, text)) Fatal(text);
+}
 
 // Makes `thread` act for `bubble` (or for none) until its next switch.
 void SetBubble(ThreadState& thread, Bubble* bubble);

@@ -21,7 +21,7 @@
 
 namespace gort::internal {
 
-struct Member;
+struct BubbleMember;
 
 // Whoever can wait in gort: a goroutine or a plain thread.
 struct Waiter {
@@ -92,7 +92,7 @@ struct alignas(kCacheLine) Goroutine : Waiter {
   std::atomic<GoroutineExtras*> extras = nullptr;
   union {
     BatchLinks<Goroutine> batch = {};  // While it is dead.
-    Member* member;                    // Its bubble's record of it.
+    BubbleMember* member;              // Its bubble's record of it.
   };
   [[no_unique_address]] RaceEdge spawn_edge;
   Task task;

@@ -1,4 +1,6 @@
-// What a goroutine is about to do at a schedule point.
+// What a goroutine is about to do at a schedule point. The runtime only passes
+// these on to a bubble. The table in testing/internal/run_log.cc describes
+// them, in the same order.
 
 #ifndef GORT_INTERNAL_SCHED_WAIT_OPERATION_H_
 #define GORT_INTERNAL_SCHED_WAIT_OPERATION_H_
@@ -71,14 +73,20 @@ enum class Op : uint8_t {
   kNetWrite,
   kNetControl,
   kNetClose,
+  kStdLock,
+  kStdTryLock,
+  kStdUnlock,
+  kStdWriteLock,
+  kStdTryWriteLock,
+  kStdReadLock,
+  kStdTryReadLock,
+  kStdSharedUnlock,
+  kStdCallOnce,
+  kStdCondWait,
+  kStdNotifyOne,
+  kStdNotifyAll,
   kSynctestWait,
 };
-
-// Such as "Mutex.Lock".
-const char* OperationText(Op operation);
-
-// Whether it may change its object. Two operations that only read commute.
-bool Writes(Op operation);
 
 }  // namespace gort::internal
 

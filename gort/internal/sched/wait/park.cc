@@ -257,6 +257,10 @@ const char* WaitReasonText(WaitReason reason) {
       return "sync.Cond.Wait";
     case WaitReason::kWaitGroupWait:
       return "sync.WaitGroup.Wait";
+    case WaitReason::kStdLock:
+      return "std lock";
+    case WaitReason::kStdCondWait:
+      return "std::condition_variable";
     case WaitReason::kSynctestRun:
       return "synctest.Run";
     case WaitReason::kSynctestWait:

@@ -29,6 +29,8 @@ enum class WaitReason : uint8_t {
   kOnceDo,
   kCondWait,
   kWaitGroupWait,
+  kStdLock,  // These two are waits that a bubble has taken over from libc.
+  kStdCondWait,
   kSynctestRun,
   kSynctestWait,
   kSynctestTurn,  // Runnable, but its bubble has chosen another.

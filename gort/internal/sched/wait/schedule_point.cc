@@ -70,24 +70,7 @@ void SchedulePointSlow(Op operation, const void* object) {
   if (MayYieldAt(operation)) GiveWayIfDue();
   const ThreadState& thread = ThisThread();
   if (thread.bubble == nullptr || !MaySwitch(thread)) return;
-  // A bubble that runs one goroutine at a time would wait for ever for one that
-  // blocks in the kernel, on a lock whose holder it has set aside.
-  if (operation == Op::kGosched || thread.os_locks.get() == 0) {
-    thread.bubble->OnPoint(*thread.goroutine, operation, object);
-  } else {
-    NoteObject(ObjectEvent::kChanged, nullptr);
-  }
-}
-
-void RequestPointAtUnlock() {
-  ThreadState& thread = ThisThread();
-  if (thread.os_locks.get() != 0) thread.attention |= kPointAtUnlock;
-}
-
-void PassPointAtUnlock() {
-  const ErrnoSaver saver;
-  if (const RaceHidden hidden; true) ThisThread().attention &= ~kPointAtUnlock;
-  if (InFailedBubble()) BubblePoint(Op::kGosched, nullptr);
+  thread.bubble->OnPoint(*thread.goroutine, operation, object);
 }
 
 void Yield() {

@@ -1,11 +1,55 @@
-#include "gort/testing/internal/random_strategy.h"
+#include "gort/testing/internal/strategy.h"
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
+#include <new>
+#include <vector>
 
+#include "absl/container/flat_hash_set.h"
+#include "gort/internal/base/os.h"
 #include "gort/testing/explore.h"
 
 namespace gort::internal {
+
+BubbleMember& MemberTable::Add(Goroutine& goroutine) {
+  if (free_.empty()) {
+    slabs_ = new (MapPages(sizeof(Slab), "a synctest bubble")) Slab{slabs_, {}};
+    for (BubbleMember& member : slabs_->members) free_.PushBack(member);
+  }
+  BubbleMember& member = *std::construct_at(free_.PopFront());
+  ++size_;
+  member.goroutine = &goroutine;
+  member.number = static_cast<Actor>(std::min<int64_t>(++started_, INT32_MAX));
+  goroutine.member = &member;
+  return member;
+}
+
+void MemberTable::Remove(BubbleMember& member) {
+  member.goroutine = nullptr;
+  free_.PushFront(member);
+  --size_;
+}
+
+std::vector<BubbleMember*> MemberTable::All() {
+  std::vector<BubbleMember*> all;
+  for (Slab* slab = slabs_; slab != nullptr; slab = slab->next) {
+    for (BubbleMember& member : slab->members) {
+      if (member.goroutine != nullptr) all.push_back(&member);
+    }
+  }
+  std::ranges::sort(all, {}, &BubbleMember::number);
+  // Parents come before their children.
+  absl::flat_hash_set<int64_t> with_all_ancestors;
+  for (BubbleMember* member : all) {
+    const Goroutine& goroutine = *member->goroutine;
+    member->orphan =
+        !member->is_root && !with_all_ancestors.contains(goroutine.parent_id);
+    if (!member->orphan) with_all_ancestors.insert(goroutine.id);
+  }
+  return all;
+}
+
 namespace {
 
 constexpr uint32_t kShortestGuess = 8;
@@ -15,9 +59,10 @@ constexpr uint32_t kFarHorizonOdds = 16;
 // Rare enough for work to finish, yet a loop that polls for a timer ends.
 constexpr int64_t kFairStepsPerTimer = 1024;
 
-Member& Highest(const List<Member>& ready) {
-  Member* best = ready.front();
-  for (Member* member = best; member != nullptr; member = member->links.next) {
+BubbleMember& Highest(const List<BubbleMember>& ready) {
+  BubbleMember* best = ready.front();
+  for (BubbleMember* member = best; member != nullptr;
+       member = member->links.next) {
     if (member->priority > best->priority) best = member;
   }
   return *best;
@@ -50,11 +95,11 @@ RandomStrategy::RandomStrategy(uint64_t seed, int64_t max_steps, Mode mode)
   }
 }
 
-void RandomStrategy::OnSpawn(Member& member) {
+void RandomStrategy::OnSpawn(BubbleMember& member) {
   member.priority = Below(UINT32_MAX);
 }
 
-Member* RandomStrategy::Pick(const Candidates& candidates) {
+BubbleMember* RandomStrategy::Pick(const Candidates& candidates) {
   if (++steps_ > std::max(timer_horizon_, priority_horizon_)) ++fair_steps_;
   // Whoever yields is waiting for someone of lower priority.
   if (candidates.last != candidates.running()) Demote(*candidates.last);
@@ -82,10 +127,11 @@ bool RandomStrategy::ClockGoesFirst(const Candidates& candidates) {
                                  : Below(timer_odds_) == 0;
 }
 
-Member& RandomStrategy::PickAny(const List<Member>& ready) {
+BubbleMember& RandomStrategy::PickAny(const List<BubbleMember>& ready) {
   uint32_t count = 0;
-  for (Member* m = ready.front(); m != nullptr; m = m->links.next) ++count;
-  Member* chosen = ready.front();
+  for (BubbleMember* m = ready.front(); m != nullptr; m = m->links.next)
+    ++count;
+  BubbleMember* chosen = ready.front();
   for (uint32_t skip = Below(count); skip > 0; --skip) {
     chosen = chosen->links.next;
   }
