@@ -74,6 +74,7 @@ class SpinLock {
     RaceHide();
     ThreadState& thread = ThisThread();
     thread.locks.Enter();
+    ++thread.locks_taken;
     return TryAs(thread);
   }
 

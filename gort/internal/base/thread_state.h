@@ -85,7 +85,10 @@ struct ThreadState {
   HazardSlot* hazard_hint;   // The shared slot to try first; see hazard.h.
   HazardSlot* light_hazard;  // A copy of its M's.
   uint64_t random;
-  uint32_t collisions;  // Runtime locks found held, which steers stealing.
+  // For the stealing heuristics in sched/search.cc: how many runtime locks it
+  // has taken since its last switch, and how many it has found held.
+  uint32_t locks_taken;
+  uint32_t collisions;
 };
 
 // The result is stale after anything that may park or yield.

@@ -78,6 +78,7 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
 
   // What thieves and sysmon watch.
   alignas(kCacheLine) Tally switches;
+  Tally operations;  // On channels and the like, as of the last switch.
   Tally slices;
   std::atomic<int64_t> expired_slice = -1;  // Set by sysmon.
   std::atomic<Turn> turn_word = Turn::kQueued;

@@ -334,6 +334,11 @@ void Sleep(ThreadState& thread, Rest rest) {
 // left where it was. The thief then naps, for longer after each such loss.
 // After a gain it *trusts* that more work of the same size will follow, and
 // takes from a ring without watching it first.
+//
+// A migration can be long and still a loss, because cache misses are what made
+// it long, as when large values stream through a channel. So the thief also
+// compares the program's *pace*, the operations that all Ps complete in a given
+// time, with what it was during the thief's last nap.
 
 class Thief {
  public:
@@ -364,6 +369,8 @@ class Thief {
 
  private:
   Goroutine* StealFrom(Processor& victim);
+  double MeasurePace(Nanos now);
+  bool SlowsTheProgram(Nanos now);
 
   ThreadState& thread_;
   StealHistory& history_;
@@ -386,6 +393,12 @@ constexpr int kMostTrust = 8;
 // goroutines, would be faster on one P.
 constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
 constexpr int64_t kSampleRuns = 50;
+// The pace is measured over at least this long.
+constexpr Nanos kPaceInterval = 40 * kMicrosecond;
+// At less than this pace, cache misses cannot be what the program is waiting
+// for. Above it, a thief naps this often to see the pace without its help.
+constexpr double kBusyPace = 1.0 / kMicrosecond;
+constexpr Nanos kPaceLifetime = 20 * kMillisecond;
 constexpr Nanos kShortestNap = 20 * kMicrosecond;
 constexpr Nanos kLongestNap = 500 * kMicrosecond;
 
@@ -445,15 +458,38 @@ Goroutine* Thief::StealFrom(Processor& victim) {
   return taken;
 }
 
+// Returns the pace since the last call.
+double Thief::MeasurePace(Nanos now) {
+  int64_t operations = 0;
+  for (const Processor& p : AllProcessors()) operations += p.operations.get();
+  const auto before = std::exchange(history_.paced, {now, operations});
+  return static_cast<double>(operations - before.count) /
+         static_cast<double>(now - before.time + 1);
+}
+
+// Also true when it is time to find out again.
+bool Thief::SlowsTheProgram(Nanos now) {
+  if (now - history_.paced.time < kPaceInterval) return false;
+  const double pace = MeasurePace(now);
+  return now - history_.pace_alone_at > kPaceLifetime
+             ? pace > kBusyPace
+             : history_.pace_alone > std::max(kBusyPace, 1.2 * pace);
+}
+
 void Thief::BeginMigration() {
-  history_.began = history_.sampled = {RealNow(), processor_.switches.get()};
+  const Nanos now = RealNow();
+  if (std::exchange(history_.napped, false)) {
+    history_.pace_alone = MeasurePace(now);
+    history_.pace_alone_at = now;
+  }
+  history_.began = history_.sampled = {now, processor_.switches.get()};
   thread_.collisions = 0;
 }
 
 bool Thief::ShouldRetreat() {
   const int64_t switches = processor_.switches.get();
   if (history_.began.time == 0 ||
-      switches - history_.sampled.switches < kSampleRuns) {
+      switches - history_.sampled.count < kSampleRuns) {
     return false;
   }
   const Nanos since = history_.sampled.time;
@@ -468,10 +504,15 @@ bool Thief::ShouldRetreat() {
 
 bool Thief::EndMigrationAtALoss() {
   if (history_.began.time == 0) return false;
-  const Nanos length = RealNow() - std::exchange(history_.began.time, 0);
-  const int64_t runs = processor_.switches.get() - history_.began.switches;
+  const Nanos now = RealNow();
+  const Nanos length = now - std::exchange(history_.began.time, 0);
+  if (SlowsTheProgram(now)) {
+    history_.trust = 0;
+    return Hinted(kOthersWorking);
+  }
+  const int64_t runs = processor_.switches.get() - history_.began.count;
   if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
-    history_.nap = 0;
+    if (history_.paced.time == now) history_.nap = 0;
     history_.trust = std::min(history_.trust + 1, kMostTrust);
     return false;
   }
@@ -480,6 +521,8 @@ bool Thief::EndMigrationAtALoss() {
 }
 
 Nanos Thief::Nap() {
+  history_.napped = true;
+  MeasurePace(RealNow());
   return history_.nap = std::clamp(2 * history_.nap, kShortestNap, kLongestNap);
 }
 
