@@ -180,9 +180,7 @@ absl::StatusOr<File> Create(PathName path);
 absl::StatusOr<File> CreateTemp(PathName directory, PathName pattern);
 
 // Takes ownership of `fd`, which keeps its flags. `name` is for errors. Returns
-// null if `fd` is negative. A descriptor must have one owner, so do not use the
-// result beside Stdin, Stdout or Stderr of the same number: while both wait,
-// only the later one is woken.
+// null if `fd` is negative.
 [[nodiscard]] File NewFile(int fd, PathName name);
 
 // A pipe in the kernel: its reading end, and then its writing end.

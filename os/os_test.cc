@@ -525,6 +525,23 @@ TEST_F(Files, StandardStreamsFollowTheirNumbersAndKeepTheirFlags) {
   }
 }
 
+TEST_F(Files, TwoFilesOfOneStandardStreamAreBothWoken) {
+  const auto [reader, writer] = Must(Pipe());
+  const auto in = Redirect(STDIN_FILENO, reader);
+  const File second = NewFile(STDIN_FILENO, "second");
+  sync::WaitGroup readers;
+  for (const File& file : {Stdin, second}) {
+    readers.Go([file] {
+      std::string byte(1, '\0');
+      EXPECT_EQ(file.Read(byte).n, 1U);
+    });
+    AwaitAllBlocked();
+  }
+  Must(writer.Write("xy").err);
+  readers.Wait();
+  Must(second.Close());
+}
+
 TEST(StandardStreamsDeathTest, BrokenOutputEndsTheProgram) {
   const auto write = [](decltype(SIG_DFL) handler) {
     std::signal(SIGPIPE, handler);

@@ -183,24 +183,33 @@ void Descriptor::Leave() {
   if (state_.fetch_sub(1) == (kClosing | 1)) gort::internal::Ready(*closer_);
 }
 
-absl::Status Descriptor::Watch() {
-  const Use use(*this);
-  return use.admitted() ? WatchWhileInUse() : ErrClosed;
-}
+// A duplicate of a descriptor, which is in epoll for as long as this lives.
+class Descriptor::WatchedCopy {
+ public:
+  explicit WatchedCopy(int fd) : copy_(Duplicate(fd)) {}
+  ~WatchedCopy() {
+    if (copy_.valid()) gort::internal::PollerRemove(copy_.get());
+  }
 
-// epoll watches a file, not a number. A program may put another file in a
-// standard stream's place at any time, with dup2, or give the stream a second
-// Descriptor. So those three numbers are registered afresh before each wait.
-absl::Status Descriptor::WatchWhileInUse() {
-  const bool standard = fd_ <= STDERR_FILENO;
-  if (watched_.load(std::memory_order_relaxed) && !standard) {
-    return absl::OkStatus();
+  int get() const { return copy_.get(); }
+
+ private:
+  const OwnedFd copy_;
+};
+
+// epoll watches a file, not a number, and takes each number only once. A program
+// may put another file in a standard stream's place at any time, with dup2, or
+// give the stream a second Descriptor. So each wait for one of those three
+// watches a `copy` of its own.
+absl::Status Descriptor::WatchWhileInUse(std::optional<WatchedCopy>& copy) {
+  if (fd_ <= STDERR_FILENO) {
+    const int fd = copy.emplace(fd_).get();
+    const int error = fd < 0 ? errno : poll_.Watch(fd);
+    return error == 0 ? absl::OkStatus()
+                      : errors::FromErrno(error, fd < 0 ? "dup" : "epoll_ctl");
   }
-  int error = poll_.Watch(fd_);
-  if (error == EEXIST && standard) {
-    gort::internal::PollerRemove(fd_);
-    error = poll_.Watch(fd_);
-  }
+  if (watched_.load(std::memory_order_relaxed)) return absl::OkStatus();
+  const int error = poll_.Watch(fd_);
   // EEXIST here means that the other direction has just done the same.
   if (error != 0 && error != EEXIST) {
     return errors::FromErrno(error, "epoll_ctl");
@@ -208,6 +217,12 @@ absl::Status Descriptor::WatchWhileInUse() {
   // Relaxed: a stale value costs a system call, and `state_` orders Dispose.
   watched_.store(true, std::memory_order_relaxed);
   return absl::OkStatus();
+}
+
+absl::Status Descriptor::Watch() {
+  const Use use(*this);
+  std::optional<WatchedCopy> copy;
+  return use.admitted() ? WatchWhileInUse(copy) : ErrClosed;
 }
 
 absl::Status Descriptor::Perform(Direction direction,
@@ -221,7 +236,7 @@ absl::Status Descriptor::Perform(Direction direction,
   // and only a completed operation records it again.
   Attempt last = std::exchange(lane.last, Attempt::kDone);
   if (eager) last = Attempt::kDone;
-  for (;;) {
+  for (std::optional<WatchedCopy> copy;;) {
     const Verdict verdict = poll_.Await(direction, last);
     if (verdict == Verdict::kTimedOut) return ErrDeadlineExceeded;
     gort::internal::ChaosPoint();
@@ -229,7 +244,7 @@ absl::Status Descriptor::Perform(Direction direction,
     if (!use.admitted()) return ErrClosed;  // Also the case after kClosed.
     last = attempt(fd_);
     if (last != Attempt::kBlocked) break;
-    if (absl::Status err = WatchWhileInUse(); !err.ok()) return err;
+    if (absl::Status err = WatchWhileInUse(copy); !err.ok()) return err;
   }
   lane.last = last;
   return absl::OkStatus();

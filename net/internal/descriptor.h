@@ -208,7 +208,8 @@ class Descriptor {
 
   bool Enter();
   void Leave();
-  absl::Status WatchWhileInUse();
+  class WatchedCopy;
+  absl::Status WatchWhileInUse(std::optional<WatchedCopy>& copy);
   absl::Status Dispose();
 
   const int fd_;
