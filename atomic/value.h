@@ -35,14 +35,14 @@ class SharedPointer {
   SharedPointer& operator=(const SharedPointer&) = delete;
 
   std::shared_ptr<T> Load() const {
-    internal::BubblePoint(internal::Op::kAtomicLoad, this);
+    internal::SchedulePoint(internal::Op::kAtomicLoad, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     return value_;
   }
 
   void Store(std::shared_ptr<T> value) {
-    internal::BubblePoint(internal::Op::kAtomicStore, this);
+    internal::SchedulePoint(internal::Op::kAtomicStore, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);  // The caller may destroy the old value.
     Exchange(value);
@@ -50,7 +50,7 @@ class SharedPointer {
 
   // Returns the old value.
   std::shared_ptr<T> Swap(std::shared_ptr<T> value) {
-    internal::BubblePoint(internal::Op::kAtomicSwap, this);
+    internal::SchedulePoint(internal::Op::kAtomicSwap, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     Exchange(value);
@@ -59,7 +59,7 @@ class SharedPointer {
 
   // Stores `value` if it points to the same object as `old`.
   bool CompareAndSwap(const std::shared_ptr<T>& old, std::shared_ptr<T> value) {
-    internal::BubblePoint(internal::Op::kAtomicCompareAndSwap, this);
+    internal::SchedulePoint(internal::Op::kAtomicCompareAndSwap, this);
     internal::SpinLockHolder hold(lock_);
     internal::RaceAcquire(this);
     if (value_ != old) return false;
@@ -160,7 +160,7 @@ class Value {
 
   Owner Exchange(internal::Op operation, T& value) {
     Owner owner = Own(value);
-    internal::BubblePoint(operation, &core_);
+    internal::SchedulePoint(operation, &core_);
     return core_.Swap(std::move(owner));
   }
 

@@ -51,7 +51,7 @@ struct AtomicOperations {
 
  private:
   static std::atomic_ref<T> Open(Op operation, const T* word) {
-    BubblePoint(operation, word);
+    SchedulePoint(operation, word);
     return std::atomic_ref<T>(*const_cast<T*>(word));
   }
 };

@@ -118,7 +118,7 @@ class Link {
 
   // Returns false if either end is closed.
   bool SetDeadline(Side& side, time::Time deadline) {
-    gort::internal::BubblePoint(Op::kNetControl, this);
+    gort::internal::SchedulePoint(Op::kNetControl, this);
     gort::internal::RaceRelease(this);
     const Nanos when =
         deadline.IsZero() ? kNever : deadline.time_since_epoch().count();
@@ -135,7 +135,7 @@ class Link {
   }
 
   void Close(End& end, bool only_writes) {
-    gort::internal::BubblePoint(Op::kNetClose, this);
+    gort::internal::SchedulePoint(Op::kNetClose, this);
     gort::internal::RaceRelease(this);
     const SpinLockHolder hold(timer_lock_);
     Change([&] {
@@ -327,7 +327,7 @@ class Backlog final : public CustomListener {
   // is closed. Returns whether it did.
   template <typename Fn>
   bool Change(Fn change) {
-    gort::internal::BubblePoint(Op::kNetControl, this);
+    gort::internal::SchedulePoint(Op::kNetControl, this);
     std::unique_lock hold(mutex_);
     if (closed_) return false;
     change();

@@ -36,7 +36,7 @@ void Prepare(SemaWaiter& node, const Cond* cond) {
 }  // namespace
 
 bool Cond::WaitUntil(Nanos deadline) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  internal::BubblePoint(internal::Op::kCondWait, this);
+  internal::SchedulePoint(internal::Op::kCondWait, this);
   const Locker locker = L;
   Mutex* const mutex = locker.GetIf<Mutex>();
   // A bubble that ends the wait does it by Goexit, and the caller's guard then

@@ -49,7 +49,7 @@ void Mutex::PrepareToUnlock() {
 }
 
 void Mutex::UnlockSlow() {
-  internal::BubblePoint(internal::Op::kMutexUnlock, this);
+  internal::SchedulePoint(internal::Op::kMutexUnlock, this);
   PrepareToUnlock();
   Release();
 }

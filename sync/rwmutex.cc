@@ -105,7 +105,7 @@ bool RWMutex::IsWriteLocked() const {
 }
 
 void RWMutex::Unlock() {
-  internal::BubblePoint(internal::Op::kRWMutexUnlock, this);
+  internal::SchedulePoint(internal::Op::kRWMutexUnlock, this);
   if (!IsWriteLocked()) internal::Fatal("sync: Unlock of unlocked RWMutex");
   internal::NoteHeld(this, -1);
   internal::RaceRelease(writer_edge());
@@ -175,7 +175,7 @@ bool RWMutex::TryRLock() {
 }
 
 void RWMutex::RUnlockSlow() {
-  internal::BubblePoint(internal::Op::kRWMutexRUnlock, this);
+  internal::SchedulePoint(internal::Op::kRWMutexRUnlock, this);
   internal::NoteHeld(this, -1);
   LeaveCount();
 }

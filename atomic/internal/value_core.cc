@@ -71,7 +71,7 @@ void ValueCore::Box::MakeCopies() {
 }
 
 ValueCore::Reader::Held ValueCore::Enter() const {
-  BubblePoint(Op::kAtomicLoad, this);
+  SchedulePoint(Op::kAtomicLoad, this);
   HazardSlot& slot = HazardSlot::Claim(RegionOf(this));
   const RaceHidden hidden;
   uintptr_t word = word_.load();
@@ -114,7 +114,7 @@ ValueCore::Owner ValueCore::Swap(Owner value) {
 
 // `seen` keeps its box, so no other box can have that address.
 bool ValueCore::CompareAndSwap(const Reader& seen, const Owner& value) {
-  BubblePoint(Op::kAtomicCompareAndSwap, this);
+  SchedulePoint(Op::kAtomicCompareAndSwap, this);
   Box* const old = seen.held_.box;
   auto box = std::make_unique<Box>(*this, value);
   {

@@ -197,10 +197,10 @@ class Descriptor::WatchedCopy {
   const OwnedFd copy_;
 };
 
-// epoll watches a file, not a number, and takes each number only once. A program
-// may put another file in a standard stream's place at any time, with dup2, or
-// give the stream a second Descriptor. So each wait for one of those three
-// watches a `copy` of its own.
+// epoll watches a file, not a number, and takes each number only once. A
+// program may put another file in a standard stream's place at any time, with
+// dup2, or give the stream a second Descriptor. So each wait for one of those
+// three watches a `copy` of its own.
 absl::Status Descriptor::WatchWhileInUse(std::optional<WatchedCopy>& copy) {
   if (fd_ <= STDERR_FILENO) {
     const int fd = copy.emplace(fd_).get();
@@ -251,7 +251,7 @@ absl::Status Descriptor::Perform(Direction direction,
 }
 
 absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
-  gort::internal::BubblePoint(Op::kNetControl, this);
+  gort::internal::SchedulePoint(Op::kNetControl, this);
   const Use held(*this);
   if (!held.admitted()) return ErrClosed;
   use(fd_);
@@ -264,7 +264,7 @@ absl::Status Descriptor::SetDeadline(Direction direction, time::Time deadline) {
 }
 
 absl::Status Descriptor::Close() {
-  gort::internal::BubblePoint(Op::kNetClose, this);
+  gort::internal::SchedulePoint(Op::kNetClose, this);
   const uint32_t before = state_.fetch_or(kClosing);
   if ((before & kClosing) != 0) return ErrClosed;
   poll_.Evict();

@@ -74,7 +74,7 @@ void SchedulePointSlow(Op operation, const void* object) {
 }
 
 void Yield() {
-  BubblePoint(Op::kGosched, nullptr);
+  SchedulePoint(Op::kGosched, nullptr);
   ThreadState& thread = ThisThread();
   if (!MaySwitch(thread)) [[unlikely]] {
     sched_yield();

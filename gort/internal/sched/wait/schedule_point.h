@@ -59,11 +59,6 @@ void NoteHeldSlow(const void* object, int delta, Hold hold);
   }
 }
 
-[[gnu::always_inline]] inline void BubblePoint(Op operation,
-                                               const void* object) {
-  SchedulePoint(operation, object);
-}
-
 // Tells the caller's bubble that its goroutines gained or gave up holds on
 // `object` (a lock, a WaitGroup's count, a running Once). A wait for an object
 // that is held inside is durable.
