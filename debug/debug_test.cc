@@ -385,9 +385,9 @@ TEST_F(DebugTest, ToolsAreSafeTogetherWhileTheProgramRuns) {
 struct Profiler {
   static void OnSignal(int /*signal*/) {
     uintptr_t outermost = 0;
-    const auto step = [](_Unwind_Context* context, void* start) {
-      if (_Unwind_GetIP(context) != 0) {
-        *static_cast<uintptr_t*>(start) = _Unwind_GetRegionStart(context);
+    const auto step = [](_Unwind_Context* context, void* last) {
+      if (const uintptr_t pc = _Unwind_GetIP(context)) {
+        *static_cast<uintptr_t*>(last) = pc;
       }
       return _URC_NO_REASON;
     };
@@ -426,7 +426,14 @@ TEST_F(DebugTest, AProfilersWalkEndsAtTheEntryEvenInMidSwitch) {
   std::map<std::string, int> counts;
   for (const uintptr_t root : Profiler::roots) {
     ASSERT_NE(root, 0U);
+    bool in_program = false;
+    internal::WithSegmentAt(root, [&](const internal::LoadedSegment& segment) {
+      in_program = *segment.object == '\0';
+    });
     internal::NameFrame(root, [&](const internal::Frame& frame) {
+      // The program's only nameless code is its PLT. lld gives that no unwind
+      // tables, so a walk ends there on any thread.
+      if (in_program && frame.function == "?") return;
       ++counts[std::string(frame.function)];
     });
   }
