@@ -64,7 +64,8 @@ concept OtherBytes =
 
 namespace gort::io {
 
-// `{size_t n; absl::Status err;}`, the same type as net::IoResult.
+// Go's `(n int, err error)`: `{size_t n; absl::Status err;}`. A call that fails
+// may still have moved `n` bytes. It is the same type as net::IoResult.
 using Result = internal::IoResult;
 
 // Each converts to an absl::Status, and compares with one. As in Go, only Eof
@@ -84,7 +85,8 @@ inline constexpr internal::StatusConstant ErrNoProgress = {
     absl::StatusCode::kInternal, "multiple Read calls return no data or error",
     "io.ErrNoProgress"};
 
-// Go's interfaces. A type needs no base class, only the methods:
+// Go's interfaces. Each handle has the methods that its name says, and is made
+// from any type that has them. The type needs no base class:
 //
 //   io::Result Read(std::span<char> buffer);  // May give bytes and an error.
 //   io::Result Write(std::string_view data);  // All of it, or an error.
