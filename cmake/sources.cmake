@@ -51,7 +51,6 @@ set(GORT_core_SOURCES
   gort/internal/sched/stack/switch_aarch64.S
   gort/internal/sched/stack/switch_x86_64.S
   gort/internal/sched/sysmon.cc
-  gort/internal/sched/wait/operation.cc
   gort/internal/sched/wait/park.cc
   gort/internal/sched/wait/plain_thread.cc
   gort/internal/sched/wait/poller.cc
@@ -59,13 +58,11 @@ set(GORT_core_SOURCES
   gort/internal/sched/wait/sema.cc
   gort/internal/sched/wait/timer.cc
   gort/panic.cc
-  gort/rand.cc
   interop/internal/select.cc
   io/bufio_reader.cc
   io/bufio_scanner.cc
   io/bufio_writer.cc
   io/internal/byte_queue.cc
-  io/internal/utf8.cc
   io/io.cc
   io/pipe.cc
   io/seek.cc
@@ -197,7 +194,6 @@ set(GORT_core_HEADERS
   io/internal/read_ahead.h
   io/internal/result.h
   io/internal/stream.h
-  io/internal/utf8.h
   io/io.h
   net/addr.h
   net/conn.h
@@ -314,66 +310,39 @@ set(GORT_tls_ABSEIL
 
 set(GORT_testing_SOURCES
   testing/explore.cc
-  testing/internal/call_sites.cc
-  testing/internal/channels.cc
+  testing/internal/bubble.cc
   testing/internal/diagnosis.cc
   testing/internal/exhaustive.cc
-  testing/internal/expectations.cc
-  testing/internal/explorer.cc
-  testing/internal/footprint.cc
-  testing/internal/holds.cc
-  testing/internal/member.cc
-  testing/internal/objects.cc
-  testing/internal/outcome.cc
-  testing/internal/race_notice.cc
-  testing/internal/races.cc
-  testing/internal/random_strategy.cc
   testing/internal/run_log.cc
   testing/internal/schedule.cc
-  testing/internal/shrink.cc
-  testing/internal/steps.cc
+  testing/internal/std_primitives.cc
+  testing/internal/strategy.cc
   testing/internal/supervisor.cc
   testing/internal/teardown.cc
-  testing/internal/test_bubble.cc
-  testing/internal/unwind_probe.cc
   testing/leaks.cc
   testing/synctest.cc
 )
 
 set(GORT_testing_HEADERS
   testing/explore.h
-  testing/internal/call_sites.h
+  testing/internal/bubble.h
   testing/internal/diagnosis.h
   testing/internal/exhaustive.h
-  testing/internal/expectations.h
-  testing/internal/explorer.h
-  testing/internal/footprint.h
-  testing/internal/hidden_goroutine.h
-  testing/internal/holds.h
-  testing/internal/mapped_vector.h
-  testing/internal/member.h
-  testing/internal/objects.h
-  testing/internal/outcome.h
-  testing/internal/race_notice.h
-  testing/internal/races.h
-  testing/internal/random_strategy.h
   testing/internal/run_log.h
   testing/internal/schedule.h
-  testing/internal/shrink.h
-  testing/internal/steps.h
   testing/internal/strategy.h
-  testing/internal/test_bubble.h
-  testing/internal/unwind_probe.h
   testing/leaks.h
   testing/synctest.h
   testing/testing.h
 )
 
 set(GORT_testing_ABSEIL
+  cleanup
   flat_hash_map
   flat_hash_set
   function_ref
   inlined_vector
   strings
+  symbolize
   time
 )
