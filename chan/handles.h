@@ -50,7 +50,7 @@ template <typename T>
 // Len() and Cap() return the number of buffered elements, and the room for
 // them.
 template <typename T>
-class Chan : public internal::Handle<T> {
+class Chan : public internal::SendingHandle<T> {
  public:
   constexpr Chan() = default;
   constexpr Chan(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
@@ -102,17 +102,17 @@ class Chan : public internal::Handle<T> {
   friend Chan MakeChan<T>(int64_t capacity);
 
   explicit Chan(internal::ChannelRef reference)
-      : internal::Handle<T>(std::move(reference)) {}
+      : internal::SendingHandle<T>(std::move(reference)) {}
 };
 
 // Go's `chan<- T`. A Chan<T> converts to it.
 template <typename T>
-class SendChan : public internal::Handle<T> {
+class SendChan : public internal::SendingHandle<T> {
  public:
   constexpr SendChan() = default;
   // NOLINTBEGIN(google-explicit-constructor)
   constexpr SendChan(std::nullptr_t) {}
-  SendChan(Chan<T> channel) : internal::Handle<T>(std::move(channel)) {}
+  SendChan(Chan<T> channel) : internal::SendingHandle<T>(std::move(channel)) {}
   // NOLINTEND(google-explicit-constructor)
 
   [[gnu::always_inline]] void Send(const T& value) const {

@@ -112,14 +112,15 @@ template <internal::CanSendTo C, typename V = typename C::value_type&&,
 }
 
 // The same for an lvalue that is dear to copy. Within a call of Select, it is
-// copied only if this case runs, or if the select waits and `channel` is not
-// nil. A case that is stored takes its copy at once.
-template <internal::CanSendTo C, typename Handler = internal::NoHandler>
-[[nodiscard]] auto Send(
-    const C& channel,
-    typename internal::LateCopy<typename C::value_type>::Loan&& value,
-    Handler handler = {}) {
-  using T = typename C::value_type;
+// copied only if this case is ready, or if the select waits and `channel` is
+// not nil. A case that is stored takes its copy at once.
+//
+// It takes the channel as a base class, so that the first form is the better
+// match for a value in braces.
+template <typename T, typename Handler = internal::NoHandler>
+[[nodiscard]] auto Send(const internal::SendingHandle<T>& channel,
+                        typename internal::LateCopy<T>::Loan&& value,
+                        Handler handler = {}) {
   return internal::SendCase<T, internal::LateCopy<T>, Handler>(
       internal::ReferenceOf(channel), std::move(handler), value);
 }

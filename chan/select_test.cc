@@ -156,6 +156,36 @@ TEST(SelectTest, StoredCaseSendsItsOwnCopyAgainAndAgain) {
   EXPECT_EQ(out.Recv(), out.Recv());
 }
 
+TEST(SelectTest, CaseMayMoveToAnotherGoroutineInTheExpressionThatMadeIt) {
+  const std::string text = "a text that is too long to be stored inline";
+  const auto out = MakeChan<std::string>();
+  for (int i = 0; i < 100; ++i) {
+    Go([send = Send(out, text)]() mutable { Select(send); }),
+        Go([send = Send(out, text + "")]() mutable { Select(send); }),
+        Gosched();
+    EXPECT_EQ(out.Recv(), text);
+    EXPECT_EQ(out.Recv(), text);
+  }
+}
+
+TEST(SelectTest, BracesRoundAnLvalueMakeAnElement) {
+  struct Job {
+    std::string name;
+  };
+  const std::string name = "name";
+  const auto strings = MakeChan<std::string>(2);
+  const auto jobs = MakeChan<Job>(1);
+  const auto lists = MakeChan<std::vector<std::string>>(1);
+  Select(Send(strings, {"abc"}));
+  Select(Send(strings, {name}));
+  Select(Send(jobs, {name}));
+  Select(Send(lists, {name}));
+  EXPECT_EQ(strings.Recv(), "abc");
+  EXPECT_EQ(strings.Recv(), name);
+  EXPECT_EQ(jobs.Recv().name, name);
+  EXPECT_EQ(lists.Recv(), std::vector{name});
+}
+
 TEST(SelectTest, RvalueIsConvertedOnlyIfItsCaseRuns) {
   const auto no_text = []() -> const char* { return nullptr; };
   EXPECT_EQ(Select(Send(Chan<std::string>(), no_text()), Default()), 1);

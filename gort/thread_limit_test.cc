@@ -209,16 +209,39 @@ TEST(ThreadLimitDeathTest, ExhaustionNamesTheLimitAndShowsTheThreads) {
               "fatal error: thread exhaustion: .* refuses another.*ulimit -u");
 }
 
-void LockOneOf(int threads) {
-  ShortenExhaustionDelay();
+void LockEveryThread(int threads) {
   SetMaxThreads(threads);
-  OnGoroutine([] { LockOSThread(), Gosched(), UnlockOSThread(); });
+  sync::WaitGroup group;
+  for (int i = 0; i < threads; ++i) {
+    group.Go([] {
+      const LockedOSThread locked;
+      time::Sleep(100ms);
+    });
+  }
+  group.Wait();
   std::_Exit(0);
 }
 
-TEST(ThreadLimitDeathTest, ALockedThreadNeedsAnother) {
-  EXPECT_EXIT(LockOneOf(1), ExitedWithCode(2), "thread exhaustion");
-  EXPECT_EXIT(LockOneOf(2), ExitedWithCode(0), "");
+TEST(ThreadLimitDeathTest, GoroutinesWithThreadsOfTheirOwnNeedNoOther) {
+  EXPECT_EXIT(LockEveryThread(1), ExitedWithCode(0), "");
+  EXPECT_EXIT(LockEveryThread(3), ExitedWithCode(0), "");
+}
+
+// The holder keeps running, but what it polls for never gets a thread.
+void HolderThatPollsForTheWholeCrowd() {
+  ShortenExhaustionDelay();
+  static std::mutex mutex;
+  static std::atomic<int> arrived = 0;
+  RunCrowd([] {
+    ++arrived;
+    const std::lock_guard hold(mutex);
+    Await([] { return arrived == kCrowd; });
+  });
+}
+
+TEST(ThreadLimitDeathTest, APollingHolderDoesNotHideExhaustion) {
+  EXPECT_EXIT(HolderThatPollsForTheWholeCrowd(), ExitedWithCode(2),
+              "thread exhaustion");
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ struct SelectCase {
   static constexpr bool kBorrows = false;
 
   // From here on, the handle or the lvalue that the case was made from may
-  // change or die. `operation` is the case's description, and is kept true.
+  // change or die. A send points its `operation` to the copy that it makes.
   void Own(Operation& /*operation*/) {}
   // In place of `Finish`, for a caller that no longer wants what it received.
   void Undo(Rank /*rank*/) {}
@@ -43,7 +43,6 @@ concept MayBeHandler =
 template <typename Pointer, typename C>
 concept OnlyConvertsTo =
     !std::is_same_v<Pointer, typename C::value_type*> &&
-    !MayBeHandler<Pointer> &&
     std::is_convertible_v<Pointer, typename C::value_type*>;
 
 // `Holder` is ChannelRef or BorrowedChannel<T>.

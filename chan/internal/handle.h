@@ -146,6 +146,15 @@ class Handle {
   ChannelRef reference_;
 };
 
+// The base of the handles that can send.
+template <typename T>
+class SendingHandle : public Handle<T> {
+ protected:
+  constexpr SendingHandle() = default;
+  explicit SendingHandle(ChannelRef reference)
+      : Handle<T>(std::move(reference)) {}
+};
+
 template <typename T>
 const ChannelRef& ReferenceOf(const Handle<T>& handle) {
   return handle.reference_;

@@ -114,11 +114,9 @@ class LateCopy {
   LateCopy(const LateCopy& other) : copy_(other.copy_) {
     if (other.loan_ != nullptr) other.loan_->copy_(copy_, other.loan_->value_);
   }
-  LateCopy(LateCopy&& other) noexcept(std::is_nothrow_move_constructible_v<T>) {
-    if (other.copy_.has_value()) copy_.emplace(Movable(*other.copy_));
-    loan_ = std::exchange(other.loan_, nullptr);
-    if (loan_ != nullptr) loan_->borrower_ = this;
-  }
+  // A case that is moved may be on its way to another goroutine, which must not
+  // share the loan.
+  LateCopy(LateCopy&& other) : copy_(other.Take()) {}
   ~LateCopy() {
     if (loan_ != nullptr) loan_->borrower_ = nullptr;
   }
@@ -193,9 +191,8 @@ class BorrowedValue {
   static constexpr bool kRepeatable = false;
 
   explicit BorrowedValue(Loan& loan) : loan_(&loan) { loan.borrower_ = this; }
-  BorrowedValue(BorrowedValue&& other) noexcept
-      : loan_(std::exchange(other.loan_, nullptr)) {
-    if (loan_ != nullptr) loan_->borrower_ = this;
+  BorrowedValue(BorrowedValue&& other) {
+    if (other.loan_ != nullptr) other.Own();  // As in LateCopy.
     if (std::exchange(other.owns_, false)) {
       Relocate<Stored<T>>(owned_, other.owned());
       owns_ = true;
@@ -234,7 +231,7 @@ class BorrowedValue {
     return std::launder(reinterpret_cast<Stored<T>*>(owned_));
   }
 
-  Loan* loan_;
+  Loan* loan_ = nullptr;
   bool owns_ = false;
   alignas(Stored<T>) std::byte owned_[sizeof(Stored<T>)];
 };

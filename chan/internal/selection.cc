@@ -134,7 +134,10 @@ class Selection {
     if (operation.is_send() && own_ != nullptr) (*own_)(PositionOf(operation));
     operation.edge.Capture();
     ChaosPoint();
-    channel.Lock(can_wait());
+    if (!channel.lock_.LockIfSoon()) [[unlikely]] {
+      if (can_wait() && own_ != nullptr) (*own_)(kAllCases);  // It will yield.
+      channel.Lock(can_wait());
+    }
     Channel::Locked locked(channel);
     if (rank_ != nullptr) [[unlikely]] {
       const Box::Node* const returned = channel.given_back_.front();
@@ -299,11 +302,13 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
                  int default_index, const OwnCases* own, Rank* rank) {
   bool in_bubble = false;
   if (SchedulePointPending()) [[unlikely]] {
-    if (default_index == kNoDefault) GiveWayIfDue();
     in_bubble = InBubble();
+    // Others may run now, and may drop a handle or change a value.
+    if (own != nullptr && (in_bubble || default_index == kNoDefault)) {
+      (*own)(kAllCases);
+    }
+    if (default_index == kNoDefault) GiveWayIfDue();
     if (in_bubble) NoteCases(operations, default_index);
-    // In a bubble others run now, and may drop a handle or change a value.
-    if (in_bubble && own != nullptr) (*own)(kAllCases);
     SchedulePointSlow(Op::kSelect, nullptr);
   }
   const Choice choice =

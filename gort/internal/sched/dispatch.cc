@@ -192,7 +192,8 @@ void RunFromScheduler(ThreadState& thread, Goroutine& goroutine) {
     thread.attention &= ~(kDetached | kYieldRequested);
     SetBubble(thread, nullptr);
   }
-  if (Hinted(kStarved | kLastFreeThread)) {
+  if (Hinted(kStarved | kLastFreeThread) &&
+      (machine.bound == nullptr || machine.ended != nullptr)) {
     sched.thread_came_free.store(true, std::memory_order_relaxed);
   }
   if (machine.on_trial) {
@@ -210,8 +211,9 @@ Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
   if (SchedulerLock lock; true) {
     ReleaseProcessorIfAny(lock, thread);
     --sched.awake;
-    if (HoldsThreadLock(thread))
-      sched.latest_lock_holder = thread.machine->bound->id;
+    const Goroutine& own = *thread.machine->bound;
+    if (HoldsThreadLock(thread) && own.status() == GoroutineStatus::kWaiting)
+      sched.parked_lock_holder = own.id;
   }
   AwaitProcessor(thread);
   return *thread.machine->bound;
@@ -271,7 +273,7 @@ void RunScheduler(ThreadState& thread) {
       RunFromScheduler(thread, *next);
     } else {
       SchedulerLock lock;
-      GiveToBound(lock, Detach(thread), *next->bound);
+      GiveToBound(lock, Detach(thread), *next);
     }
   }
   machine.bind_depth = 0;

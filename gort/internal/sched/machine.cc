@@ -10,7 +10,8 @@
 //    started, and holds back new ones, which would most likely block like the
 //    rest. Children of a parked lock holder are exempt: it may wait for them.
 // 2. The blocked threads may be waiting for a new goroutine after all. So the
-//    reserve is waived if no second thread comes free in time.
+//    reserve is waived if no second thread comes free for 10 seconds, or for
+//    20 ms if only one or two threads are blocked.
 // 3. If work gets no thread for 30 seconds, that is Go's fatal error.
 //
 // No thread of the runtime's takes the loader's lock, to start or to run:
@@ -312,7 +313,7 @@ bool HoldBack(Goroutine& goroutine) {
   SchedulerLock lock;
   if (!sched.LacksSpareThread() ||
       (goroutine.parent_id != 0 &&
-       goroutine.parent_id == sched.latest_lock_holder)) {
+       goroutine.parent_id == sched.parked_lock_holder)) {
     return false;
   }
   if (sched.held_back.empty()) lock.WakeSpawner();
@@ -324,7 +325,7 @@ void WatchThreadShortage(Nanos now) {
   // When threads were last plentiful, and when work last could get one.
   static Nanos plentiful_at = now;
   static Nanos served_at = now;
-  static Nanos rescued_at = 0;
+  static Nanos searched_at = 0;
   static int64_t released = 0;
   const bool any_local_work = AnyLocalWork();
   int threads = 0;
@@ -332,10 +333,10 @@ void WatchThreadShortage(Nanos now) {
   {
     SchedulerLock lock;
     const bool can_grow = !sched.AtThreadLimit() && sched.refusal == 0;
-    const bool some_left = sched.held_back.popped() != released;
+    const bool made_headway = sched.held_back.popped() != released;
     released = sched.held_back.popped();
     if (can_grow || sched.FreeThreads() > 1 ||
-        (some_left && !sched.reserve_waived)) {
+        (made_headway && !sched.reserve_waived)) {
       plentiful_at = now;
     }
     // A few blocked threads are no crowd round a lock: the limit is just low.
@@ -350,9 +351,10 @@ void WatchThreadShortage(Nanos now) {
       ReleaseHeldBack(lock);
       StartSpinner(lock);
     }
-    if (sched.starved && !can_grow && now - rescued_at >= kSlice) {
-      rescued_at = now;
-      ResumeLockHolder(lock);
+    // The search is slow, so a fruitless one is not repeated at once.
+    if (sched.starved && !can_grow && now - searched_at >= kSlice &&
+        !ResumeBoundGoroutine(lock)) {
+      searched_at = now;
     }
     const bool work_waits = any_local_work || !sched.global.empty() ||
                             !sched.urgent.empty() || !sched.held_back.empty();

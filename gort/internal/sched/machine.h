@@ -82,7 +82,6 @@ struct alignas(kCacheLine) Machine {
   // `on_trial` without the lock.
   std::atomic<bool> on_trial = false;
   bool trial_is_urgent = false;
-  Nanos time_on_trial = 0;
 
   // A sleeping M is handed a P here, and then woken.
   std::atomic<Processor*> given = nullptr;

@@ -177,24 +177,27 @@ void NotePreemption(SchedulerLock& lock, const Processor& processor,
                     Machine& machine) {
   if (sched.paused.empty()) sched.paused_limit = Scheduler::kPausedLimit;
   if (sched.paused_count < sched.paused_limit) return EndTrial(lock, machine);
-  if (!machine.on_trial) {
-    // A thread that was paused before adds nothing to their number.
-    const Turn turn = processor.turn();
-    if (turn == Turn::kPaused || turn == Turn::kOutOfOrder) return;
-    machine.on_trial = true;
+  // A thread that was paused before adds nothing to their number.
+  const Turn turn = processor.turn();
+  if (turn != Turn::kPaused && turn != Turn::kOutOfOrder &&
+      !machine.on_trial.exchange(true)) {
     machine.trial_is_urgent = turn == Turn::kUrgent;
-    machine.time_on_trial = 0;
     ++(machine.trial_is_urgent ? sched.urgent_trials : sched.queued_trials);
   }
-  machine.time_on_trial += processor.observed.cpu_in_slice;
-  if (2 * machine.time_on_trial * sched.procs > sched.paused_limit * kSlice) {
-    sched.paused_limit *= 2;
-    EndTrial(lock, machine);
+  // Every thread's time counts, so that a trial ends even if its goroutine has
+  // blocked, unseen, after it lost its P.
+  if (sched.queued_trials + sched.urgent_trials == 0) return;
+  sched.time_on_trial += processor.observed.cpu_in_slice;
+  if (sched.time_on_trial <= sched.paused_limit * kSlice) return;
+  sched.paused_limit *= 2;
+  for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
+    EndTrial(lock, *m);
   }
 }
 
 void EndTrial(SchedulerLock& /*lock*/, Machine& machine) {
   if (!machine.on_trial.exchange(false)) return;
+  sched.time_on_trial = 0;
   --(machine.trial_is_urgent ? sched.urgent_trials : sched.queued_trials);
 }
 

@@ -95,10 +95,9 @@ void Resize(SchedulerLock& lock, int procs) {
   StartSpinnerIfWork(lock);
 }
 
-Goroutine* SharedQueue::PopFirstLockHolder() {
+Goroutine* SharedQueue::PopFirstBound() {
   for (size_t at = head_; at != tail_; ++at) {
-    const Machine* bound = slot(at)->bound;
-    if (bound == nullptr || !HoldsThreadLock(*bound->thread)) continue;
+    if (slot(at)->bound == nullptr) continue;
     for (; at != head_; --at) std::swap(slot(at), slot(at - 1));
     return PopFront();
   }

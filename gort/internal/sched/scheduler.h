@@ -47,8 +47,8 @@ class SharedQueue {
 
   Goroutine* PopFront() { return empty() ? nullptr : slot(head_++); }
 
-  // The first that holds a lock of its thread's, or null. Takes linear time.
-  Goroutine* PopFirstLockHolder();
+  // The first that is tied to a thread, or null. Takes linear time.
+  Goroutine* PopFirstBound();
 
  private:
   Goroutine*& slot(size_t position) const {
@@ -131,6 +131,7 @@ struct Scheduler {
   int paused_limit = kPausedLimit;  // This and the trials: see policy.h.
   int queued_trials = 0;
   int urgent_trials = 0;
+  Nanos time_on_trial = 0;  // What all Ps have used since a trial last ended.
 
   // The Ps.
   Processor* idle_processors = nullptr;
@@ -155,8 +156,10 @@ struct Scheduler {
   int max_threads = 10'000;
   int refusal = 0;  // The errno, if the latest thread could not be created.
   SharedQueue held_back;  // Unstarted goroutines that wait for a spare thread.
-  bool reserve_waived = false;     // Even the last free thread may start them.
-  int64_t latest_lock_holder = 0;  // The last to park with a thread's lock.
+  bool reserve_waived = false;  // Even the last free thread may start them.
+  // The id of the last goroutine to park with a thread's lock, until it
+  // resumes.
+  int64_t parked_lock_holder = 0;
   Nanos exhaustion_delay = 30 * kSecond;
   bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
@@ -239,14 +242,16 @@ void AwaitProcessor(ThreadState& thread);
 bool AdoptGiven(ThreadState& thread);
 
 // Gives the P to the M of a bound goroutine that has been taken off its queue.
-void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine);
+void GiveToBound(SchedulerLock& lock, Processor& processor,
+                 const Goroutine& goroutine);
 
 // Moves some of `sched.held_back` to the global queue.
 void ReleaseHeldBack(SchedulerLock& lock);
 
-// For when no thread is free. All may be blocked on the lock of a goroutine
-// that is runnable and has a thread, but no other M is there to pass it a P.
-void ResumeLockHolder(SchedulerLock& lock);
+// For when no thread is free. A runnable goroutine that is tied to a thread
+// needs only a P, but no other M is there to pass it one. Returns whether there
+// was such a goroutine, and an idle P.
+bool ResumeBoundGoroutine(SchedulerLock& lock);
 
 // Sends an M to look for work, if a P is idle and none is looking.
 void StartSpinner(SchedulerLock& lock);

@@ -231,9 +231,11 @@ void Give(SchedulerLock& lock, Processor& processor, Machine& machine) {
   }
 }
 
-void GiveToBound(SchedulerLock& lock, Processor& processor, Machine& machine) {
+void GiveToBound(SchedulerLock& lock, Processor& processor,
+                 const Goroutine& goroutine) {
   ++sched.awake;
-  Give(lock, processor, machine);
+  if (sched.parked_lock_holder == goroutine.id) sched.parked_lock_holder = 0;
+  Give(lock, processor, *goroutine.bound);
 }
 
 // A batch at a time, since most may be held back again at once.
@@ -243,13 +245,12 @@ void ReleaseHeldBack(SchedulerLock& /*lock*/) {
   }
 }
 
-void ResumeLockHolder(SchedulerLock& lock) {
-  if (sched.idle_processors == nullptr) return;
-  for (SharedQueue* queue : {&sched.urgent, &sched.global}) {
-    if (const Goroutine* holder = queue->PopFirstLockHolder()) {
-      return GiveToBound(lock, PopIdleProcessor(lock), *holder->bound);
-    }
-  }
+bool ResumeBoundGoroutine(SchedulerLock& lock) {
+  if (sched.idle_processors == nullptr) return false;
+  const Goroutine* tied = sched.urgent.PopFirstBound();
+  if (tied == nullptr) tied = sched.global.PopFirstBound();
+  if (tied != nullptr) GiveToBound(lock, PopIdleProcessor(lock), *tied);
+  return tied != nullptr;
 }
 
 bool AdoptGiven(ThreadState& thread) {
@@ -512,6 +513,7 @@ bool Thief::EndMigrationAtALoss() {
   }
   const int64_t runs = processor_.switches.get() - history_.began.count;
   if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
+    // Naps become short again only once the pace has confirmed the gain.
     if (history_.paced.time == now) history_.nap = 0;
     history_.trust = std::min(history_.trust + 1, kMostTrust);
     return false;

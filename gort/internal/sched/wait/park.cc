@@ -1,5 +1,7 @@
 #include "gort/internal/sched/wait/park.h"
 
+#include <array>
+
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/events.h"
@@ -39,6 +41,15 @@ class Timeout final : public Timer {
   const Withdraw withdraw_;
   bool expired_ = false;
 };
+
+// Whether it is a wait for another goroutine, as opposed to time, a descriptor
+// or a bubble.
+bool IsSynchronization(WaitReason reason) {
+  return reason == WaitReason::kChanReceive ||
+         reason == WaitReason::kChanSend || reason == WaitReason::kSelect ||
+         (reason >= WaitReason::kSemacquire &&
+          reason <= WaitReason::kWaitGroupWait);
+}
 
 // Times a wait for the block profile, if that is on.
 class [[nodiscard]] TimedWait {
@@ -211,64 +222,37 @@ void Ready(Waiter& waiter) {
 }
 
 bool IsLockWait(WaitReason reason) {
-  return reason == WaitReason::kMutexLock ||
-         reason == WaitReason::kRWMutexRLock ||
-         reason == WaitReason::kRWMutexLock || reason == WaitReason::kOnceDo;
-}
-
-bool IsSynchronization(WaitReason reason) {
-  return IsLockWait(reason) || reason == WaitReason::kChanReceive ||
-         reason == WaitReason::kChanSend || reason == WaitReason::kSelect ||
-         reason == WaitReason::kSemacquire || reason == WaitReason::kCondWait ||
-         reason == WaitReason::kWaitGroupWait;
+  return reason >= WaitReason::kMutexLock && reason <= WaitReason::kOnceDo;
 }
 
 const char* WaitReasonText(WaitReason reason) {
-  switch (reason) {
-    case WaitReason::kNone:
-      break;
-    case WaitReason::kChanReceive:
-      return "chan receive";
-    case WaitReason::kChanSend:
-      return "chan send";
-    case WaitReason::kChanReceiveNil:
-      return "chan receive (nil chan)";
-    case WaitReason::kChanSendNil:
-      return "chan send (nil chan)";
-    case WaitReason::kSelect:
-      return "select";
-    case WaitReason::kSelectNoCases:
-      return "select (no cases)";
-    case WaitReason::kSleep:
-      return "sleep";
-    case WaitReason::kIoWait:
-      return "IO wait";
-    case WaitReason::kSemacquire:
-      return "semacquire";
-    case WaitReason::kMutexLock:
-      return "sync.Mutex.Lock";
-    case WaitReason::kRWMutexRLock:
-      return "sync.RWMutex.RLock";
-    case WaitReason::kRWMutexLock:
-      return "sync.RWMutex.Lock";
-    case WaitReason::kOnceDo:
-      return "sync.Once.Do";
-    case WaitReason::kCondWait:
-      return "sync.Cond.Wait";
-    case WaitReason::kWaitGroupWait:
-      return "sync.WaitGroup.Wait";
-    case WaitReason::kStdLock:
-      return "std lock";
-    case WaitReason::kStdCondWait:
-      return "std::condition_variable";
-    case WaitReason::kSynctestRun:
-      return "synctest.Run";
-    case WaitReason::kSynctestWait:
-      return "synctest.Wait";
-    case WaitReason::kSynctestTurn:
-      return "runnable";
-  }
-  return "waiting";
+  static constexpr std::array kTexts = {
+      "waiting",
+      "chan receive",
+      "chan send",
+      "chan receive (nil chan)",
+      "chan send (nil chan)",
+      "select",
+      "select (no cases)",
+      "sleep",
+      "IO wait",
+      "semacquire",
+      "sync.Mutex.Lock",
+      "sync.RWMutex.RLock",
+      "sync.RWMutex.Lock",
+      "sync.Once.Do",
+      "sync.Cond.Wait",
+      "sync.WaitGroup.Wait",
+      "std lock",
+      "std::condition_variable",
+      "synctest.Run",
+      "synctest.Wait",
+      "runnable",
+  };
+  static_assert(kTexts.size() ==
+                static_cast<size_t>(WaitReason::kSynctestTurn) + 1);
+  const auto index = static_cast<size_t>(reason);
+  return kTexts[index < kTexts.size() ? index : 0];
 }
 
 }  // namespace gort::internal

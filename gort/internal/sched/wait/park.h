@@ -1,4 +1,15 @@
-// Why a goroutine is in _Gwaiting.
+// Blocking and waking, for goroutines and plain threads alike.
+//
+//   lock.Lock();
+//   node.waiter = &PrepareToPark(WaitReason::kCondWait, this);
+//   queue.PushBack(node);
+//   lock.Unlock();
+//   Park([&] { SpinLockHolder hold(lock); return queue.Remove(node); });
+//
+// and on the other side: take the node off the queue under the lock, unlock,
+// `Ready(*node.waiter)`. The node lives on the parked stack, so it is gone once
+// Ready is called. Ready may come before Park; there are no spurious wake-ups.
+// Ready orders the waker's writes before Park's return, but not for TSan.
 
 #ifndef GORT_INTERNAL_SCHED_WAIT_PARK_H_
 #define GORT_INTERNAL_SCHED_WAIT_PARK_H_
@@ -12,6 +23,7 @@
 
 namespace gort::internal {
 
+// Why a goroutine is parked. park.cc has a table in the same order.
 enum class WaitReason : uint8_t {
   kNone,
   kChanReceive,
@@ -38,25 +50,9 @@ enum class WaitReason : uint8_t {
 
 // Whether it is a wait for a Mutex, an RWMutex or a Once.
 bool IsLockWait(WaitReason reason);
-// Whether it is a wait for another goroutine, as opposed to time, a descriptor
-// or a bubble.
-bool IsSynchronization(WaitReason reason);
 
 // Go's words for it, such as "chan receive".
 const char* WaitReasonText(WaitReason reason);
-
-// Blocking and waking, for goroutines and plain threads alike.
-//
-//   lock.Lock();
-//   node.waiter = &PrepareToPark(WaitReason::kCondWait, this);
-//   queue.PushBack(node);
-//   lock.Unlock();
-//   Park([&] { SpinLockHolder hold(lock); return queue.Remove(node); });
-//
-// and on the other side: take the node off the queue under the lock, unlock,
-// `Ready(*node.waiter)`. The node lives on the parked stack, so it is gone once
-// Ready is called. Ready may come before Park; there are no spurious wake-ups.
-// Ready orders the waker's writes before Park's return, but not for TSan.
 
 // A goroutine or a plain thread.
 struct Waiter;
