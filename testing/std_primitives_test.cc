@@ -125,6 +125,7 @@ TEST(StdLockTest, EitherGoroutineMayRunAOnceAndAThrowLeavesItToTheOther) {
 }
 
 TEST(StdLockTest, ThreadLocalsSurviveItsSteps) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "to TSan, sharing one is a race";
   ExpectToPassEverySchedule([] {
     std::mutex mutex;
     const auto log = [&](int own) {

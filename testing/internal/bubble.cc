@@ -194,6 +194,9 @@ void TestBubble::OnExit(Goroutine& goroutine) {
     run_.main_has_ended = true;
     run_.clock_limit = SaturatingAdd(Now(), run_.plan.linger);
   }
+  // The runtime lists it for a moment longer, in no bubble. This tells
+  // HasOutsiders that it has ended.
+  goroutine.created_by = nullptr;
   Dismiss(self);
   members_.Remove(self);
   Dispatch(Caller::kLeaves);

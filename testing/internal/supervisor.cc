@@ -319,8 +319,12 @@ bool TestBubble::GivesOutsideTime() {
 // not this bubble's, and not the one that waits for this run. That cannot be
 // told while the runtime is starting a thread.
 std::optional<bool> TestBubble::HasOutsiders() const {
-  const int callers = run_.plan.caller_is_goroutine ? 1 : 0;
-  if (CountGoroutines() > members_.size() + callers) return true;
+  int others = 0;
+  ForEachGoroutine([&](const Goroutine& other) {
+    if (!other.system && other.bubble != this && other.created_by != nullptr)
+      ++others;
+  });
+  if (others > (run_.plan.caller_is_goroutine ? 1 : 0)) return true;
   // The main thread, and under ThreadSanitizer one of its own.
   int expected = kRaceDetector ? 2 : 1;
   const SchedulerLock lock;
