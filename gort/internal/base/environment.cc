@@ -12,10 +12,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
 
@@ -36,53 +34,50 @@ bool ListsCpu(const std::string& comma_separated) {
   return absl::StrContains("," + comma_separated + ",", ",cpu,");
 }
 
-struct Cgroup {
-  bool unified;  // Version 2.
-  std::string path;
-};
-
-// The cgroup that has the CPU controller: the v1 hierarchy that lists it, or
-// else the unified one. Lines are `hierarchy:controllers:path`.
-std::optional<Cgroup> FindCgroup(const std::string& root) {
-  std::optional<Cgroup> found;
-  for (const auto line :
-       absl::StrSplit(ReadFile(root + "/proc/self/cgroup"), '\n')) {
-    const Words fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() < 3) continue;
-    if (ListsCpu(fields[1])) return Cgroup{false, fields[2]};
-    if (fields[0] == "0") found = Cgroup{true, fields[2]};
-  }
-  return found;
-}
-
 std::string Unescape(const std::string& path) {
   return absl::StrReplaceAll(
       path,
       {{"\\040", " "}, {"\\011", "\t"}, {"\\012", "\n"}, {"\\134", "\\"}});
 }
 
-// The cgroup's directory, in the first mount that shows it. A cgroup outside
-// the process's namespace has a path that starts with "/..".
+// The directory of the cgroup `path`, in the first mount that shows it; or "".
+// A cgroup outside the process's namespace has a path that starts with "/..".
 // proc_pid_mountinfo(5) describes the fields.
-std::optional<std::string> FindDirectory(const std::string& root,
-                                         const Cgroup& cgroup) {
-  const std::string path = cgroup.path + "/";
-  if (path.starts_with("/../")) return std::nullopt;
+std::string FindDirectory(const std::string& root, const std::string& path,
+                          bool unified) {
+  if (path.starts_with("/../")) return "";
   for (const auto line :
        absl::StrSplit(ReadFile(root + "/proc/self/mountinfo"), '\n')) {
-    if (!absl::StrContains(line, cgroup.unified ? " - cgroup2 " : " - cgroup "))
+    if (!absl::StrContains(line, unified ? " - cgroup2 " : " - cgroup "))
       continue;
     const Words fields = absl::StrSplit(line, ' ');
-    if (fields.size() < 5 || !(cgroup.unified || ListsCpu(fields.back())))
-      continue;
-    const std::string top =
-        absl::StrCat(absl::StripSuffix(Unescape(fields[3]), "/"), "/");
+    if (fields.size() < 5 || !(unified || ListsCpu(fields.back()))) continue;
+    std::string top = Unescape(fields[3]);
+    if (!top.ends_with('/')) top += '/';
     if (path.starts_with(top)) {
-      return absl::StrCat(root, Unescape(fields[4]), "/",
-                          path.substr(top.size()));
+      return root + Unescape(fields[4]) + "/" + path.substr(top.size());
     }
   }
-  return std::nullopt;
+  return "";
+}
+
+// The text "quota period" of the cgroup that has the CPU controller. That is in
+// the version 1 hierarchy which lists it, or else in the unified one of version
+// 2. The file's lines are `hierarchy:controllers:path`.
+std::string ReadQuota(const std::string& root) {
+  std::string unified;
+  for (const auto line :
+       absl::StrSplit(ReadFile(root + "/proc/self/cgroup"), '\n')) {
+    const Words fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() < 3) continue;
+    if (fields[0] == "0") unified = FindDirectory(root, fields[2] + "/", true);
+    if (!ListsCpu(fields[1])) continue;
+    const std::string directory = FindDirectory(root, fields[2] + "/", false);
+    if (directory.empty()) return "";
+    return ReadFile(directory + "cpu.cfs_quota_us") + " " +
+           ReadFile(directory + "cpu.cfs_period_us");
+  }
+  return unified.empty() ? "" : ReadFile(unified + "cpu.max");
 }
 
 }  // namespace
@@ -102,16 +97,8 @@ int CpuCount() {
 
 std::optional<int> CgroupCpuLimit(std::string_view root) {
   const ErrnoSaver saver;
-  const std::optional<Cgroup> cgroup = FindCgroup(std::string(root));
-  if (!cgroup.has_value()) return std::nullopt;
-  const std::optional<std::string> directory =
-      FindDirectory(std::string(root), *cgroup);
-  if (!directory.has_value()) return std::nullopt;
-  const Words words = absl::StrSplit(
-      cgroup->unified ? ReadFile(*directory + "cpu.max")
-                      : ReadFile(*directory + "cpu.cfs_quota_us") + " " +
-                            ReadFile(*directory + "cpu.cfs_period_us"),
-      absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  const Words words = absl::StrSplit(ReadQuota(std::string(root)),
+                                     absl::ByAnyChar(" \n"), absl::SkipEmpty());
   if (words.size() != 2) return std::nullopt;
   int64_t quota = 0;  // No limit is "max", or -1.
   int64_t period = 0;
@@ -140,15 +127,13 @@ std::optional<int> ParseNumber(std::string_view text) {
   return number;
 }
 
-// The first call is at start-up, so sysmon's do not allocate.
+// Only the first call allocates. That is at start-up, so sysmon may call this.
 int DebugSetting(std::string_view key, int fallback) {
   const RaceHidden hidden;
   static const auto* const godebug = new std::string(Environment("GODEBUG"));
-  for (std::string_view rest = *godebug; !rest.empty();) {
-    const std::string_view setting = rest.substr(0, rest.find(','));
-    rest.remove_prefix(std::min(rest.size(), setting.size() + 1));
-    if (setting.starts_with(key) &&
-        setting.substr(key.size()).starts_with('=')) {
+  for (const auto part : absl::StrSplit(*godebug, ',')) {
+    const std::string_view setting(part.data(), part.size());
+    if (setting.starts_with(key) && setting.find('=') == key.size()) {
       fallback = ParseNumber(setting.substr(key.size() + 1)).value_or(fallback);
     }
   }

@@ -112,24 +112,24 @@ bool Note::SleepUntil(Nanos deadline) {
   return state_.exchange(kClear) == kWoken;
 }
 
-std::byte* MapPages(size_t size, const char* what) {
-  if (size == 0) return nullptr;
+std::byte* RemapPages(void* pages, size_t from, size_t to, const char* what) {
   const ErrnoSaver saver;
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (to == 0) {
+    if (from != 0) munmap(pages, from);
+    return nullptr;
+  }
+  pages = from != 0 ? mremap(pages, from, to, MREMAP_MAYMOVE)
+                    : mmap(nullptr, to, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {
     Buffer text;
     std::snprintf(text.data(), text.size(),
                   "out of memory: cannot map %zu bytes for %s (the limits are "
                   "ulimit -v, vm.max_map_count and vm.overcommit_memory)",
-                  size, what);
+                  to, what);
     Fatal(text.data());
   }
   return static_cast<std::byte*>(pages);
-}
-
-void UnmapPages(void* pages, size_t size) {
-  if (size != 0) munmap(pages, size);
 }
 
 // The raw calls are safe in a signal handler, and do not allocate.
@@ -294,16 +294,15 @@ bool InVdso(uintptr_t pc) { return system_code.back().Contains(pc); }
 
 void Warn(const char* format, ...) {
   const ErrnoSaver saver;
-  Buffer text;
+  Buffer line = {"gort: "};
   va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(text.data(), text.size(), format, arguments);
+  std::vsnprintf(&line[6], line.size() - 6, format, arguments);
   va_end(arguments);
-  std::array<char, sizeof text + 8> line;
-  const int size =
-      std::snprintf(line.data(), line.size(), "gort: %s\n", text.data());
-  [[maybe_unused]] const ssize_t written =
-      write(STDERR_FILENO, line.data(), static_cast<size_t>(size));
+  const size_t size = std::string_view(line.data()).size();
+  line[size] = '\n';
+  [[maybe_unused]] const ssize_t n =
+      write(STDERR_FILENO, line.data(), size + 1);
 }
 
 Nanos RealNow() { return ReadClock(CLOCK_MONOTONIC); }

@@ -7,7 +7,6 @@
 
 #include <sys/types.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -58,22 +57,25 @@ class Note {
   std::atomic<uint32_t> state_ = kClear;
 };
 
-// Returns zeroed pages, which are committed on first touch, or null for a size
-// of 0. Fatal if the kernel refuses, with a message that names `what`.
-std::byte* MapPages(size_t size, const char* what);
-void UnmapPages(void* pages, size_t size);
+// Changes the size of a mapping of zeroed pages, which are committed on first
+// touch, and returns its new address. A size of 0 stands for no mapping. Fatal
+// if the kernel refuses, with a message that names `what`.
+std::byte* RemapPages(void* pages, size_t from, size_t to, const char* what);
+
+inline std::byte* MapPages(size_t size, const char* what) {
+  return RemapPages(nullptr, 0, size, what);
+}
 
 // An array of trivial elements in pages of its own, for code that may not call
 // malloc. It has no destructor, so that it can be part of the runtime's
 // globals: resizing it to 0 frees it.
 template <typename T>
 struct MappedArray : std::span<T> {
-  // Keeps the elements that fit, though at a new address. New ones are zeros.
+  // Keeps the elements that fit, though perhaps at a new address.
   void Resize(size_t count, const char* what) {
-    auto* moved = reinterpret_cast<T*>(MapPages(count * sizeof(T), what));
-    std::copy_n(this->data(), std::min(count, this->size()), moved);
-    UnmapPages(this->data(), this->size_bytes());
-    *this = {{moved, count}};
+    auto* pages =
+        RemapPages(this->data(), this->size_bytes(), count * sizeof(T), what);
+    *this = {{reinterpret_cast<T*>(pages), count}};
   }
 };
 

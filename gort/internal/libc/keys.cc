@@ -62,7 +62,7 @@ struct KeyValue {
 
 namespace {
 
-enum class Owner : uint8_t { kUndecided, kThread, kGoroutine };
+enum class KeyOwner : uint8_t { kUndecided, kThread, kGoroutine };
 
 // libc reuses the number of a deleted key, and `generation` keeps the new key
 // from finding the old one's values.
@@ -70,14 +70,14 @@ struct Key {
   GORT_UNINSTRUMENTED void Reset(void (*new_destructor)(void*), void* caller) {
     destructor = new_destructor;
     creator = caller;
-    owner = Owner::kUndecided;
+    owner = KeyOwner::kUndecided;
     ++generation;
   }
 
   void (*destructor)(void*);
   void* creator;  // Where pthread_key_create returned to.
   uint64_t generation;
-  Owner owner;  // Decided when a goroutine first uses the key.
+  KeyOwner owner;  // Decided when a goroutine first uses the key.
 };
 
 // Not a std::array, whose operator[] a sanitizer would instrument.
@@ -111,20 +111,20 @@ bool FollowsGoroutine(pthread_key_t number) {
   const RaceHidden hidden;
   Key& key = keys[number];
   const std::atomic_ref owner(key.owner);
-  if (owner.load(std::memory_order_relaxed) == Owner::kUndecided) {
+  if (owner.load(std::memory_order_relaxed) == KeyOwner::kUndecided) {
     if (asking_abseil || IsOpenSslsOrGoogleTests(key) ||
         IsFromSharedLibrary(key)) {
-      owner = Owner::kGoroutine;
+      owner = KeyOwner::kGoroutine;
     } else if (auto* ask =
                    &absl::base_internal::CurrentThreadIdentityIfPresent) {
       asking_abseil = true;
       ask();
       asking_abseil = false;
     }
-    Owner undecided = Owner::kUndecided;
-    owner.compare_exchange_strong(undecided, Owner::kThread);
+    KeyOwner undecided = KeyOwner::kUndecided;
+    owner.compare_exchange_strong(undecided, KeyOwner::kThread);
   }
-  return owner.load(std::memory_order_relaxed) == Owner::kGoroutine;
+  return owner.load(std::memory_order_relaxed) == KeyOwner::kGoroutine;
 }
 
 // Relaxed: only the goroutine itself uses its list. Null until it has used a

@@ -33,23 +33,19 @@
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/libc/next.h"
-#include "gort/internal/process/exit.h"
+#include "gort/internal/process/process.h"
 #include "gort/internal/sched/bubble.h"
 
 namespace gort::internal {
 
 extern char key_functions;  // In keys.cc.
-extern char io_lock asm("_IO_flockfile");
-extern char io_try_lock asm("_IO_ftrylockfile");
-extern char io_unlock asm("_IO_funlockfile");
-extern char opens_a_cookie asm("fmemopen");
 
 namespace {
 
 // A linker takes from an archive only the files that something refers to. These
 // references bring in keys.cc and, under -static, libc's functions for FILEs.
-[[gnu::used]] constexpr const char* kAlsoLinked[] = {
-    &key_functions, &io_lock, &io_try_lock, &io_unlock, &opens_a_cookie};
+[[gnu::used]] constexpr const char* kAlsoLinked = &key_functions;
+asm(".globl _IO_flockfile, _IO_ftrylockfile, _IO_funlockfile, fmemopen");
 
 // POSIX and C11 both report success by 0. A robust mutex whose owner has died
 // is taken too.
@@ -179,10 +175,15 @@ namespace {
 
 // The ABI fixes only the guard's size and kDone, which compiled code tests. The
 // other states are libstdc++'s, so that the two can share a guard.
-struct Guard {
-  enum State : uint32_t { kFree, kDone, kRunning = 0x100, kAwaited = 0x10100 };
+enum GuardState : uint32_t {
+  kFree,
+  kDone,
+  kRunning = 0x100,
+  kAwaited = 0x10100
+};
 
-  void Finish(State next) {
+struct StaticGuard {
+  void Finish(GuardState next) {
     runner = 0;
     if (state.exchange(next) == kAwaited) Futex(FUTEX_WAKE, INT_MAX);
     CountUnlock(0);
@@ -194,7 +195,7 @@ struct Guard {
     syscall(SYS_futex, &state, operation, value, nullptr);
   }
 
-  std::atomic<State> state;
+  std::atomic<GuardState> state;
   std::atomic<pid_t> runner;  // The thread that is in the initializer.
 };
 
@@ -211,18 +212,17 @@ GORT_LINKAGE void AbortGuard(GuardWord* word) asm("__cxa_guard_abort");
 // Returns 1 if the caller is to run the initializer. A waiter blocks its
 // thread: to park would move a goroutine that has made no gort call.
 int AcquireGuard(GuardWord* word) {
-  Guard& guard = *reinterpret_cast<Guard*>(word);
-  for (Guard::State seen = Guard::kFree;
-       !guard.state.compare_exchange_strong(seen, Guard::kRunning);
-       seen = Guard::kFree) {
-    if ((seen & Guard::kDone) != 0) return 0;
+  StaticGuard& guard = *reinterpret_cast<StaticGuard*>(word);
+  for (auto seen = kFree; !guard.state.compare_exchange_strong(seen, kRunning);
+       seen = kFree) {
+    if ((seen & kDone) != 0) return 0;
     if (guard.runner == gettid()) {
       Warn(
           "recursive initialization: a static's initializer has re-entered it");
       std::abort();
     }
-    if (guard.state.compare_exchange_strong(seen, Guard::kAwaited)) {
-      guard.Futex(FUTEX_WAIT, Guard::kAwaited);
+    if (guard.state.compare_exchange_strong(seen, kAwaited)) {
+      guard.Futex(FUTEX_WAIT, kAwaited);
     }
   }
   CountLock(0);
@@ -231,11 +231,11 @@ int AcquireGuard(GuardWord* word) {
 }
 
 void ReleaseGuard(GuardWord* word) {
-  reinterpret_cast<Guard*>(word)->Finish(Guard::kDone);
+  reinterpret_cast<StaticGuard*>(word)->Finish(kDone);
 }
 
 void AbortGuard(GuardWord* word) {
-  reinterpret_cast<Guard*>(word)->Finish(Guard::kFree);
+  reinterpret_cast<StaticGuard*>(word)->Finish(kFree);
 }
 
 #endif  // GORT_INTERNAL_TSAN

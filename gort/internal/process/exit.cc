@@ -24,8 +24,6 @@
 //    polling or joining. A fresh atexit handler, which libc runs next, then
 //    stops them again.
 
-#include "gort/internal/process/exit.h"
-
 #include <stdio_ext.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -39,7 +37,7 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/process/process.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"

@@ -1,5 +1,6 @@
 // The life of the process up to its exit: what happens when gort is loaded, the
-// runtime's start, Main, and the verdict of deadlock that ends it early.
+// runtime's start, the number of Ps, Main, and the verdict of deadlock that
+// ends it early.
 
 #include "gort/internal/process/lifecycle.h"
 
@@ -8,6 +9,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdint>
@@ -17,12 +19,12 @@
 #include <string_view>
 
 #include "absl/cleanup/cleanup.h"
+#include "gort/internal/base/environment.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/process/exit.h"
-#include "gort/internal/process/maxprocs.h"
+#include "gort/internal/process/process.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/pin.h"
@@ -76,6 +78,77 @@ void CheckSingleCopy() {
 [[gnu::constructor]] void OnLoad() {
   CheckSingleCopy();
   if (gettid() == getpid()) WatchThreadForExit();
+}
+
+// The number of Ps that the program has chosen, or else that follows the CPUs
+// which the process may use. Written under the scheduler's lock. An exit zeroes
+// `sched.procs`, but not the setting.
+constinit std::atomic<int> procs_setting = 0;
+constinit bool procs_chosen = false;  // By the program, or its environment.
+
+// The quota as it was last read. It still holds while it cannot be read, as
+// when no descriptor is free.
+constinit std::atomic<int> last_cgroup_limit = 0;
+
+// The thread whose affinity decides the default. At first it is the main
+// thread, and then the spawner, since the program may go on to pin its main
+// thread.
+constinit std::atomic<pid_t> reference_thread = 0;
+
+int DefaultProcs() {
+  const RaceHidden hidden;
+  if (DebugSetting("containermaxprocs", 1) != 0) {
+    if (const std::optional<int> limit = CgroupCpuLimit())
+      last_cgroup_limit = *limit;
+  }
+  return LimitedProcs(AffinityCpuCount(reference_thread), last_cgroup_limit);
+}
+
+int ApplyProcs(int procs, bool chosen) {
+  SchedulerLock lock;
+  procs_chosen = chosen;
+  const int previous = procs_setting.exchange(std::min(procs, kMaxProcessors));
+  UpdateProcessors(lock);
+  return previous;
+}
+
+bool SurplusStillRuns() {
+  const SchedulerLock lock;
+  return !sched.stopped &&
+         std::ranges::any_of(AllProcessors(), [](const Processor& processor) {
+           return IsSurplus(processor) &&
+                  processor.status == ProcessorStatus::kRunning;
+         });
+}
+
+int ApplyProcsAndWait(int procs, bool chosen) {
+  EnsureStarted();
+  const int previous = ApplyProcs(procs, chosen);
+  // If the caller is on a surplus P itself, sysmon takes that from it.
+  for (Backoff backoff; SurplusStillRuns();) backoff.Wait();
+  return previous;
+}
+
+// Takes the number from GOMAXPROCS in the environment, or else the default.
+void InitProcs() {
+  CpuCount();
+  reference_thread = getpid();
+  const int fallback = DefaultProcs();
+  const int procs = ParseNumber(Environment("GOMAXPROCS")).value_or(0);
+  ApplyProcs(procs > 0 ? procs : fallback, /*chosen=*/procs > 0);
+}
+
+// The spawner calls this each second. It follows changes of the affinity mask
+// and of the cgroup's quota, unless the program has chosen a number.
+void RefreshDefaultProcs() {
+  reference_thread = gettid();
+  if (DebugSetting("updatemaxprocs", 1) == 0) return;
+  if (const SchedulerLock lock; procs_chosen || sched.stopped) return;
+  const int procs = std::min(DefaultProcs(), kMaxProcessors);
+  SchedulerLock lock;
+  if (!procs_chosen && procs_setting.exchange(procs) != procs) {
+    UpdateProcessors(lock);
+  }
 }
 
 // A moment at which no goroutine runs, is runnable, or waits for a timer or a
@@ -161,6 +234,23 @@ bool StartWith(bool handle_signals,
 }
 
 void EnsureStarted() { StartWith(/*handle_signals=*/true, nullptr); }
+
+int CurrentProcs() {
+  EnsureStarted();
+  const RaceHidden hidden;
+  return procs_setting;
+}
+
+void UpdateProcessors(SchedulerLock& lock) {
+  Resize(lock, sched.stopped ? 0 : procs_setting.load());
+}
+
+int SetProcs(int procs) { return ApplyProcsAndWait(procs, /*chosen=*/true); }
+
+void SetDefaultProcs() {
+  EnsureStarted();
+  ApplyProcsAndWait(DefaultProcs(), /*chosen=*/false);
+}
 
 void ResumeHandling(int signal) {
   const RaceHidden hidden;

@@ -123,12 +123,10 @@ class GoroutineCache {
 
   // One writer at a time. `CountEnd` releases to `ended`, so whoever sees an
   // end will see its start, which may therefore be relaxed.
-  void CountStart() {
-    started_.store(started() + 1, std::memory_order_relaxed);
-  }
-  void CountEnd() { ended_.store(ended() + 1, std::memory_order_release); }
-  int64_t started() const { return started_.load(std::memory_order_relaxed); }
-  int64_t ended() const { return ended_.load(std::memory_order_acquire); }
+  void CountStart() { started_.Add(); }
+  void CountEnd() { ended_.Publish(); }
+  int64_t started() const { return started_.get(); }
+  int64_t ended() const { return ended_.Acquire(); }
 
  private:
   Goroutine& Refill();
@@ -137,8 +135,8 @@ class GoroutineCache {
   Cache<Goroutine> free_;
   int64_t next_id_ = 0;
   int64_t id_limit_ = 0;
-  std::atomic<int64_t> started_ = 0;
-  std::atomic<int64_t> ended_ = 0;
+  Tally started_;
+  Tally ended_;
 };
 
 // The cache that all callers without a P share.

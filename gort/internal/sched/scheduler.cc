@@ -1,7 +1,5 @@
 #include "gort/internal/sched/scheduler.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cassert>
 #include <cstddef>
@@ -105,15 +103,13 @@ Goroutine* SharedQueue::PopFirstBound() {
 }
 
 // It never shrinks: a slot is small beside the G that it once held.
+//
+// The ring is full. Once it has doubled, each position has either its old slot
+// or the same one in the new half, so that half becomes a copy of the old.
 void SharedQueue::Grow() {
-  const size_t capacity = std::max<size_t>(2 * capacity_, 512);
-  auto** slots = reinterpret_cast<Goroutine**>(
-      MapPages(capacity * sizeof(Goroutine*), "the run queue"));
-  for (size_t at = head_; at != tail_; ++at)
-    slots[at & (capacity - 1)] = slot(at);
-  if (slots_ != nullptr) munmap(slots_, capacity_ * sizeof(Goroutine*));
-  slots_ = slots;
-  capacity_ = capacity;
+  const size_t old = slots_.size();
+  slots_.Resize(std::max<size_t>(2 * old, 512), "the run queue");
+  std::copy_n(slots_.data(), old, slots_.data() + old);
 }
 
 namespace {

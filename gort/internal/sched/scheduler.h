@@ -39,7 +39,7 @@ class SharedQueue {
   int64_t pushed() const { return static_cast<int64_t>(tail_); }
 
   void PushBack(Goroutine& goroutine) {
-    if (tail_ - head_ == capacity_) [[unlikely]] {
+    if (tail_ - head_ == slots_.size()) [[unlikely]] {
       Grow();
     }
     slot(tail_++) = &goroutine;
@@ -52,13 +52,12 @@ class SharedQueue {
 
  private:
   Goroutine*& slot(size_t position) const {
-    return slots_[position & (capacity_ - 1)];
+    return slots_[position & (slots_.size() - 1)];
   }
 
   void Grow();
 
-  Goroutine** slots_ = nullptr;  // Mapped pages: malloc is out of bounds here.
-  size_t capacity_ = 0;          // A power of two.
+  MappedArray<Goroutine*> slots_;  // Its size is a power of two.
   size_t head_ = 0;
   size_t tail_ = 0;
 };
@@ -163,7 +162,7 @@ struct Scheduler {
   Nanos exhaustion_delay = 30 * kSecond;
   bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
-  std::atomic<bool> stopped = false;  // By an exit; see process/exit.h.
+  std::atomic<bool> stopped = false;  // By an exit; see process/exit.cc.
   bool sysmon_asleep = false;
   int64_t handoffs = 0;
   int64_t preemptions = 0;

@@ -1,7 +1,5 @@
 #include "gort/internal/sched/wait/timer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -53,7 +51,8 @@ bool Timer::Stop() {
 
 void TimerHeap::Add(Timer& timer, Nanos when) {
   const SpinLockHolder hold(lock_);
-  if (size_ == capacity_) Resize(std::max(2 * capacity_, kSmallestCapacity));
+  if (size_ == entries_.size())
+    Resize(std::max(2 * entries_.size(), kSmallestCapacity));
   // Relaxed: the owner orders Start before Stop.
   timer.heap_.store(this, std::memory_order_relaxed);
   Settle(size_++, {when, sequence_++, &timer});
@@ -104,7 +103,7 @@ uint64_t TimerHeap::sequence() {
 
 bool TimerHeap::HasOlderThan(uint64_t sequence, Nanos limit) {
   const SpinLockHolder hold(lock_);
-  return std::any_of(entries_, entries_ + size_, [&](const Entry& entry) {
+  return std::ranges::any_of(entries_.first(size_), [&](const Entry& entry) {
     return entry.sequence < sequence && entry.when <= limit;
   });
 }
@@ -137,16 +136,11 @@ bool TimerHeap::Before(const Entry& a, const Entry& b) {
 }
 
 void TimerHeap::Resize(size_t capacity) {
-  auto* entries =
-      reinterpret_cast<Entry*>(MapPages(capacity * sizeof(Entry), "timers"));
-  AddLeakRoot(entries, capacity * sizeof(Entry));
-  if (entries_ != nullptr) {
-    std::copy_n(entries_, size_, entries);
-    RemoveLeakRoot(entries_, capacity_ * sizeof(Entry));
-    munmap(entries_, capacity_ * sizeof(Entry));
-  }
-  entries_ = entries;
-  capacity_ = capacity;
+  if (!entries_.empty()) RemoveLeakRoot(entries_.data(), entries_.size_bytes());
+  MappedArray<Entry> pages = {entries_};
+  pages.Resize(capacity, "timers");
+  entries_ = pages;
+  if (!entries_.empty()) AddLeakRoot(entries_.data(), entries_.size_bytes());
 }
 
 void TimerHeap::Place(size_t index, const Entry& entry) {
@@ -163,11 +157,12 @@ void TimerHeap::Settle(size_t hole, Entry entry) {
   for (size_t first = hole * kArity + 1; first < size_;
        first = hole * kArity + 1) {
     const Entry* least = std::min_element(
-        entries_ + first, entries_ + std::min(first + kArity, size_),
+        entries_.data() + first,
+        entries_.data() + std::min(first + kArity, size_),
         [](const Entry& a, const Entry& b) { return Before(a, b); });
     if (!Before(*least, entry)) break;
     Place(hole, *least);
-    hole = static_cast<size_t>(least - entries_);
+    hole = static_cast<size_t>(least - entries_.data());
   }
   Place(hole, entry);
 }
@@ -175,8 +170,8 @@ void TimerHeap::Settle(size_t hole, Entry entry) {
 void TimerHeap::Erase(size_t index) {
   Timer& timer = *entries_[index].timer;
   if (index != --size_) Settle(index, entries_[size_]);
-  if (capacity_ > kSmallestCapacity && size_ < capacity_ / 8) {
-    Resize(capacity_ / 2);
+  if (entries_.size() > kSmallestCapacity && size_ < entries_.size() / 8) {
+    Resize(entries_.size() / 2);
   }
   // Release: pairs with `Stop`. The owner may now free the timer.
   timer.heap_.store(nullptr, std::memory_order_release);

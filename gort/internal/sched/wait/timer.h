@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/spin_lock.h"
@@ -95,9 +96,8 @@ class TimerHeap {
 
   SpinLock lock_;
   std::atomic<Nanos> next_ = kNever;
-  Entry* entries_ = nullptr;  // Mapped pages: malloc is out of bounds here.
+  std::span<Entry> entries_;  // Mapped pages: malloc is out of bounds here.
   size_t size_ = 0;
-  size_t capacity_ = 0;
   uint64_t sequence_ = 0;
 };
 
