@@ -48,9 +48,11 @@ namespace {
 // Step 3. For this long, a thread that holds one of libc's locks gets no
 // signal, since it would stop with the lock if it happened to be blocked.
 constexpr Nanos kTimeToUnlock = 10 * kMillisecond;
-// How many signals a thread may decline. A sanitizer's malloc is so slow that a
-// loop is seldom found outside it.
-constexpr int kMostRefusals = kSanitized ? 5000 : 500;
+// How many signals a thread may decline.
+constexpr int kMostRefusals = 500;
+// The CPU time that such a thread gets before the next signal. Without that it
+// might spend it all in the handler, and decline each at the same instruction.
+constexpr Nanos kTimeToMoveOn = 100 * kMicrosecond;
 // A thread that uses this much CPU time without taking the signal has blocked
 // it, or gort has no handler.
 constexpr Nanos kTimeToAnswer = 20 * kMillisecond;
@@ -68,9 +70,6 @@ constexpr Nanos kSlowHandler = 100 * kMillisecond;
 // The process in which the runtime has started, if any. A child has another id.
 constinit std::atomic<pid_t> runtime_process = 0;
 
-// Cleared once the exiting thread has gone on, and will send no more signals.
-constinit std::atomic<bool> may_decline = false;
-
 // These are guarded by the scheduler's lock.
 constinit pid_t exiting_thread = 0;
 constinit bool exit_was_called = false;  // False if Main has only returned.
@@ -85,7 +84,6 @@ constinit Nanos cpu_at_progress = 0;
 void SetStopped(SchedulerLock& lock, bool stopped) {
   progress_at = kNever;
   if (sched.stopped == stopped) return;
-  may_decline = stopped;
   sched.stopped = stopped;
   UpdateProcessors(lock);
   for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
@@ -106,13 +104,20 @@ bool SignalUnlessSettled(Machine& machine, Nanos waited) {
   if (machine.at_exit.stopped_in != nullptr) return true;
   if (!machine.thread->pins.IsZeroFromAfar()) return false;
   const Nanos cpu = ThreadCpuTime(machine.tid);
+  const Nanos used = cpu - machine.at_exit.cpu_at_signal;
   if (machine.signalled) {
-    // A signal that a sleeping thread could take would have woken it.
-    return (cpu - machine.at_exit.cpu_at_signal >= kTimeToAnswer ||
-            ThreadIsAsleep(machine.tid)) &&
-           machine.signalled;
+    // A signal that a sleeping thread could take would have woken it, unless
+    // that is a brief wait inside the kernel.
+    if (used < kTimeToAnswer &&
+        (waited < kTimeToUnlock || !ThreadIsAsleep(machine.tid))) {
+      return false;
+    }
+    // No other signal will follow, so if this one does arrive, it must hold.
+    machine.at_exit.refusals = kMostRefusals;
+    return machine.signalled;
   }
   if (waited < kTimeToUnlock && HoldsThreadLock(*machine.thread)) return false;
+  if (used < kTimeToMoveOn && !ThreadIsAsleep(machine.tid)) return false;
   machine.at_exit.cpu_at_signal = cpu;
   machine.signalled = true;  // Also if there is no handler to clear it.
   SendPauseSignal(machine);
@@ -149,7 +154,6 @@ void StopGoroutines() {
   }
   RaceAcquire(&kEndOfMain);
   if (const SchedulerLock lock; exiting_thread == gettid()) {
-    may_decline = false;
     progress_at = RealNow();
     cpu_at_progress = ThreadCpuTime(exiting_thread);
   }
@@ -243,7 +247,7 @@ void BeginExitAfterMain() { BecomeExitingThread(/*called_exit=*/false); }
 // exiting thread has seen stopped does not go on.
 bool StopForExit(ThreadState& thread, ucontext_t& interrupted) {
   Machine& machine = *thread.machine;
-  if (sched.stopped && may_decline && !WasInSystemCall(interrupted) &&
+  if (sched.stopped && !WasInSystemCall(interrupted) &&
       (MayHoldLock(thread, interrupted) ||
        InVdso(ProgramCounterOf(interrupted))) &&
       machine.at_exit.refusals++ < kMostRefusals) {

@@ -66,6 +66,8 @@ void StartCrowd(int run) {
   loop([] {
     void* volatile block = std::malloc(5000);
     std::free(block);
+    // A sanitizer's malloc is so slow that no signal would find us outside it.
+    for (int i = 0; kSanitized && i < 200; ++i) ++steps;
   });
   loop([] {});
   started.Wait();
