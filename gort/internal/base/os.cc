@@ -5,6 +5,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -284,7 +285,10 @@ void FindSystemCode() {
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
+// AddressSanitizer's allocator calls pthread_getspecific under its locks, and
+// that may be the short function of libc/keys.cc.
 bool InSystemLibrary(uintptr_t pc) {
+  if (pc - reinterpret_cast<uintptr_t>(&pthread_getspecific) < 512) return true;
   return std::any_of(
       system_code.begin(), system_code.end() - 1,
       [&](const LoadedSegment& code) { return code.Contains(pc); });

@@ -62,7 +62,7 @@ struct KeyValue {
 
 namespace {
 
-enum class KeyOwner : uint8_t { kUndecided, kThread, kGoroutine };
+enum KeyOwner : uint8_t { kUndecided, kThread, kGoroutine };
 
 // libc reuses the number of a deleted key, and `generation` keeps the new key
 // from finding the old one's values.
@@ -70,7 +70,7 @@ struct Key {
   GORT_UNINSTRUMENTED void Reset(void (*new_destructor)(void*), void* caller) {
     destructor = new_destructor;
     creator = caller;
-    owner = KeyOwner::kUndecided;
+    owner = kUndecided;
     ++generation;
   }
 
@@ -107,24 +107,31 @@ bool IsFromSharedLibrary(const Key& key) {
 // Relaxed: every goroutine would come to the same decision.
 bool FollowsGoroutine(pthread_key_t number) {
   [[gnu::tls_model("initial-exec")]] static thread_local bool asking_abseil;
-  if (number >= PTHREAD_KEYS_MAX) return false;
   const RaceHidden hidden;
   Key& key = keys[number];
   const std::atomic_ref owner(key.owner);
-  if (owner.load(std::memory_order_relaxed) == KeyOwner::kUndecided) {
+  if (owner.load(std::memory_order_relaxed) == kUndecided) {
     if (asking_abseil || IsOpenSslsOrGoogleTests(key) ||
         IsFromSharedLibrary(key)) {
-      owner = KeyOwner::kGoroutine;
+      owner = kGoroutine;
     } else if (auto* ask =
                    &absl::base_internal::CurrentThreadIdentityIfPresent) {
       asking_abseil = true;
       ask();
       asking_abseil = false;
     }
-    KeyOwner undecided = KeyOwner::kUndecided;
-    owner.compare_exchange_strong(undecided, KeyOwner::kThread);
+    KeyOwner undecided = kUndecided;
+    owner.compare_exchange_strong(undecided, kThread);
   }
-  return owner.load(std::memory_order_relaxed) == KeyOwner::kGoroutine;
+  return owner.load(std::memory_order_relaxed) == kGoroutine;
+}
+
+// For a key that stays with the thread this calls nothing, since an allocator
+// may be here with a lock held: see InSystemLibrary.
+[[gnu::always_inline]] inline bool IsOwnKey(pthread_key_t key) {
+  return ThisThread().goroutine != nullptr && key < PTHREAD_KEYS_MAX &&
+         __atomic_load_n(&keys[key].owner, __ATOMIC_RELAXED) != kThread &&
+         FollowsGoroutine(key);
 }
 
 // Relaxed: only the goroutine itself uses its list. Null until it has used a
@@ -204,14 +211,11 @@ GORT_REDEFINE(GORT_UNINSTRUMENTED int, pthread_key_delete,
 
 GORT_REDEFINE(GORT_UNINSTRUMENTED void*, pthread_getspecific,
               "___")(pthread_key_t key) noexcept {
-  return ThisThread().goroutine != nullptr && FollowsGoroutine(key)
-             ? GetOwnValue(key)
-             : GORT_NEXT(pthread_getspecific)(key);
+  return IsOwnKey(key) ? GetOwnValue(key) : GORT_NEXT(pthread_getspecific)(key);
 }
 
 GORT_REDEFINE(GORT_UNINSTRUMENTED int, pthread_setspecific,
               "___")(pthread_key_t key, const void* value) noexcept {
-  return ThisThread().goroutine != nullptr && FollowsGoroutine(key)
-             ? SetOwnValue(key, value)
-             : GORT_NEXT(pthread_setspecific)(key, value);
+  return IsOwnKey(key) ? SetOwnValue(key, value)
+                       : GORT_NEXT(pthread_setspecific)(key, value);
 }

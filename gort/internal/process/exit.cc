@@ -56,7 +56,8 @@ constexpr Nanos kTimeToMoveOn = 100 * kMicrosecond;
 // A thread that uses this much CPU time without taking the signal has blocked
 // it, or gort has no handler.
 constexpr Nanos kTimeToAnswer = 20 * kMillisecond;
-// The limit for a machine that is too busy to run the threads at all.
+// The limit for a machine that is too busy to run the threads. Halfway to it,
+// no thread may decline any more.
 constexpr Nanos kLongestWait = 5 * kSecond;
 
 // Step 4. The exiting thread is stuck once a handler has spent this long off
@@ -118,6 +119,7 @@ bool SignalUnlessSettled(Machine& machine, Nanos waited) {
   }
   if (waited < kTimeToUnlock && HoldsThreadLock(*machine.thread)) return false;
   if (used < kTimeToMoveOn && !ThreadIsAsleep(machine.tid)) return false;
+  if (waited >= kLongestWait / 2) machine.at_exit.refusals = kMostRefusals;
   machine.at_exit.cpu_at_signal = cpu;
   machine.signalled = true;  // Also if there is no handler to clear it.
   SendPauseSignal(machine);
