@@ -25,7 +25,6 @@ set(GORT_core_SOURCES
   gort/internal/base/spin_lock.cc
   gort/internal/process/exit.cc
   gort/internal/process/lifecycle.cc
-  gort/internal/process/maxprocs.cc
   gort/internal/report/caught_exception.cc
   gort/internal/report/dump.cc
   gort/internal/report/observers.cc
@@ -150,9 +149,8 @@ set(GORT_core_HEADERS
   gort/internal/base/thread_state.h
   gort/internal/base/upcalls.h
   gort/internal/base/utf8.h
-  gort/internal/process/exit.h
   gort/internal/process/lifecycle.h
-  gort/internal/process/maxprocs.h
+  gort/internal/process/process.h
   gort/internal/report/caught_exception.h
   gort/internal/report/dump.h
   gort/internal/report/report.h
