@@ -111,6 +111,7 @@ DeadlineNode::DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
 void DeadlineNode::Arm(time::Time now) {
   // So short a time may have run out since `now` was read.
   if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
+    if (InBubble()) NoteObject(ObjectEvent::kTimedOut, this);
     return Expire();
   }
   RaceRelease(&deadline_);

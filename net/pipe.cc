@@ -58,6 +58,13 @@ struct Call {
   gort::internal::ListLinks<Call> links = {};
 };
 
+absl::Status TimedOut(std::string_view operation) {
+  if (gort::internal::InBubble()) {
+    NoteObject(gort::internal::ObjectEvent::kTimedOut, nullptr);
+  }
+  return errors::Wrap(ErrDeadlineExceeded, operation);
+}
+
 // What the two ends of a pipe share.
 class Link {
  public:
@@ -263,7 +270,7 @@ class PipeEnd final : public CustomConn {
       case Ending::kEof:
         return {call.moved, io::Eof};
       case Ending::kTimedOut:
-        return {call.moved, errors::Wrap(ErrDeadlineExceeded, operation)};
+        return {call.moved, TimedOut(operation)};
       default:
         return {call.moved};
     }
@@ -290,7 +297,7 @@ class Backlog final : public CustomListener {
       if (closed_) return errors::Wrap(ErrClosed, "accept pipe");
       const time::Time deadline = deadline_;
       if (!deadline.IsZero() && deadline <= now) {
-        return errors::Wrap(ErrDeadlineExceeded, "accept pipe");
+        return TimedOut("accept pipe");
       }
       if (!queue_.empty()) {
         Conn conn = std::move(queue_.front());

@@ -271,6 +271,25 @@ TEST(ExploreTest, EveryKindOfTimeOutCanBeAGuard) {
   }
 }
 
+// A ticker can carry the clock past a deadline before its timer is set.
+TEST(ExploreTest, DeadlineThatHasPassedWhenItIsSetCanBeAGuard) {
+  const Report report = Explore({.runs = 300}, [] {
+    const auto stop = MakeChan<Unit>();
+    Go([stop] {
+      const time::Ticker ticker = time::NewTicker(30s);
+      while (Select(Recv(stop), Recv(ticker.C)) == 1) continue;
+    });
+    const time::Time deadline = time::Now() + 30s;
+    Gosched();
+    const auto [ctx, cancel] =
+        context::WithDeadline(context::Background(), deadline);
+    EXPECT_TRUE(ctx.Err().ok());
+    stop.Close();
+  });
+  EXPECT_EQ(report.message, "");
+  EXPECT_GT(report.discarded, 0);
+}
+
 TEST(ExploreTest, ExcusedFailureIsPrintedAndCanBeCounted) {
   const auto body = [] { EXPECT_EQ(AwaitReply(1), 0) << "no reply"; };
   testing::internal::CaptureStderr();

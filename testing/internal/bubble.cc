@@ -232,15 +232,6 @@ void TestBubble::OnPoint(Goroutine& goroutine, Op operation,
     }
   }
   self.intent = intent;
-  self.awaits_ticker = false;
-  if (IsLogging() && run_.has_ticker) {
-    const auto ticks = [&](const void* channel) {
-      return FeedOf(channel) == LiveChannel::Feed::kTicker;
-    };
-    self.awaits_ticker =
-        ticks(object) || std::ranges::any_of(run_.log->CasesOf(intent), ticks,
-                                             &LoggedCase::channel);
-  }
   if (IsLogging()) AwaitTurn();
   if (failed()) PassPointAfterFailure(self);
 }
@@ -483,6 +474,8 @@ void TestBubble::OnObject(ObjectEvent event, const void* object) {
     Record(LogEntry::Kind::kMade, /*value=*/0, {.object = object});
   } else if (event == ObjectEvent::kChanged) {
     Record(LogEntry::Kind::kTouch, 0, {.object = object});
+  } else if (event == ObjectEvent::kTimedOut) {
+    NoteTimeOut();
   } else if (self != nullptr && IsLogging()) {
     run_.log->AddCase({object, event}, self->next_select);
   }
@@ -529,7 +522,6 @@ void TestBubble::NoteChannelMade(const void* channel) {
     channels_[channel] = {site, feed};
   }
   const SpinLockHolder hold(lock_);
-  run_.has_ticker |= feed == kTicker;
   Record(LogEntry::Kind::kMade, /*value=*/1, {.site = site, .object = channel});
 }
 

@@ -323,7 +323,6 @@ class TestBubble final : public Bubble {
     bool spawned = false;
     WaitReason woken_from = WaitReason::kNone;
     bool guard_fired = false;  // See `NoteTimeOut`.
-    bool has_ticker = false;
     // The supervisor has just seen that none of those in the kernel has woken.
     bool kernel_checked = false;
     bool waited_in_kernel = false;

@@ -80,8 +80,7 @@ struct BubbleMember {
   Intent intent;
   Intent next_select;  // Gathers the cases ahead of a select's schedule point.
   int locks = 0;       // Those that it has taken, less those it has released.
-  bool making_timer = false;   // The next channel that it makes is a timer's.
-  bool awaits_ticker = false;  // Its operation receives from a ticker.
+  bool making_timer = false;  // The next channel that it makes is a timer's.
   StdState std_state;
 
   // The rest is for the end of a failed run; see teardown.cc.

@@ -409,29 +409,23 @@ void TestBubble::FireTimers() {
     run_.spawned = false;
     run_.woken_from = WaitReason::kNone;
     lock_.Unlock();
+    const uint64_t armings = timers_.sequence();
     if (!timers_.FireAnyDue(Now())) return;
+    // Only a ticker arms itself again.
+    const bool ticked = timers_.sequence() != armings;
     const SpinLockHolder hold(lock_);
     more = !run_.spawned || !explores();
-    if (run_.skipped > 0 && FiredADeadline()) NoteTimeOut();
+    if (run_.skipped > 0 && !ticked && FiredADeadline()) NoteTimeOut();
   }
 }
 
-// Whether the timer that has just fired was the deadline of a context, a
-// connection or a timed wait. The runtime does not say, so this goes by what it
-// did. A select says for itself, in OnSelected, whether it has timed out.
+// Whether the one-shot timer that has just fired was the deadline of a context,
+// a connection or a timed wait. The runtime does not say, so this goes by whom
+// it woke. A select says for itself, in OnSelected, whether it has timed out.
 bool TestBubble::FiredADeadline() const {
   const WaitReason woken = run_.woken_from;
-  if (run_.spawned) return true;
-  if (woken != WaitReason::kNone) {
-    return woken != WaitReason::kSleep && woken != WaitReason::kChanReceive &&
-           woken != WaitReason::kSelect;
-  }
-  // A ticker wakes nobody if its receiver has been woken but has yet to run.
-  for (BubbleMember* m = ready_.front(); m != nullptr; m = m->links.next) {
-    if (m->awaits_ticker && m->intent.kind == Intent::Kind::kResume)
-      return false;
-  }
-  return true;
+  return woken != WaitReason::kSleep && woken != WaitReason::kChanReceive &&
+         woken != WaitReason::kSelect;
 }
 
 // Counts a jump of Test's clock, and stops the run if timers alone seem to keep

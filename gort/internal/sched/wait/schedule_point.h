@@ -77,6 +77,7 @@ enum class ObjectEvent : uint8_t {
   kChanged,
   kChannelMade,
   kChannelFreed,
+  kTimedOut,  // Its deadline has passed, perhaps before a timer was set.
   // Each case of a select, in order, ahead of its schedule point.
   kSendCase,
   kReceiveCase,
