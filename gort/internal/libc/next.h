@@ -56,7 +56,11 @@ namespace gort::internal {
 struct NextDefinition {
   // dlsym allocates only when it fails, so an allocator may lead here. Nothing
   // follows us if libc was loaded first; its definition is then the default.
-  [[gnu::cold, gnu::noinline]] GORT_UNINSTRUMENTED void* Find() {
+  //
+  // RTLD_NEXT searches after the shared object that calls dlsym, so each object
+  // must call its own copy of this function. That is why it is hidden.
+  [[gnu::cold, gnu::noinline, gnu::visibility("hidden")]]
+  GORT_UNINSTRUMENTED void* Find() {
     Dl_info theirs;
     Dl_info ours;
     const bool in_same_file =
