@@ -39,8 +39,9 @@ struct StealHistory {
   bool napped = false;    // Since then.
   double pace_alone = 0;  // During the last nap, in operations a nanosecond.
   Nanos pace_alone_at = 0;
-  Nanos nap = 0;  // The last one.
-  int trust = 0;  // Rises with each gain, and falls with each loss.
+  bool slowed = false;  // The last verdict of the pace was against stealing.
+  Nanos nap = 0;        // The last one.
+  int trust = 0;        // Rises with each gain, and falls with each loss.
 };
 
 struct StackRequest;

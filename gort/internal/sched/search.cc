@@ -474,7 +474,7 @@ bool Thief::SlowsTheProgram(Nanos now) {
   const double pace = MeasurePace(now);
   return now - history_.pace_alone_at > kPaceLifetime
              ? pace > kBusyPace
-             : history_.pace_alone > std::max(kBusyPace, 1.2 * pace);
+             : history_.pace_alone > std::max(kBusyPace, 1.5 * pace);
 }
 
 void Thief::BeginMigration() {
@@ -508,13 +508,15 @@ bool Thief::EndMigrationAtALoss() {
   const Nanos now = RealNow();
   const Nanos length = now - std::exchange(history_.began.time, 0);
   if (SlowsTheProgram(now)) {
+    history_.slowed = true;
     history_.trust = 0;
     return Hinted(kOthersWorking);
   }
   const int64_t runs = processor_.switches.get() - history_.began.count;
   if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
-    // Naps become short again only once the pace has confirmed the gain.
-    if (history_.paced.time == now) history_.nap = 0;
+    // If the pace made the naps long, only the pace makes them short again.
+    if (history_.paced.time == now) history_.slowed = false;
+    if (!history_.slowed) history_.nap = 0;
     history_.trust = std::min(history_.trust + 1, kMostTrust);
     return false;
   }
