@@ -107,10 +107,31 @@ void CrowdWhoseHolderStartsAChild() {
   });
 }
 
+// The child is held back before its parent has parked.
+void CrowdWhoseHolderIsSlowToWait() {
+  static std::mutex mutex;
+  static std::atomic<bool> first = true;
+  RunCrowd([] {
+    const std::lock_guard hold(mutex);
+    if (!first.exchange(false)) return;
+    AwaitShortage();
+    const auto done = MakeChan<Unit>();
+    std::atomic<bool> child_has_run = false;  // A thread may have come free.
+    Go([&child_has_run, done] { child_has_run = true, done.Close(); });
+    const auto child_is_held_back = [] {
+      const internal::SchedulerLock lock;
+      return internal::sched.newest_held_parent != 0;
+    };
+    while (!child_is_held_back() && !child_has_run) usleep(1000);
+    done.Recv();
+  });
+}
+
 TEST(ThreadLimitDeathTest, AHoldersHelperStillRuns) {
   EXPECT_EXIT(CrowdRoundAMutex(), ExitedWithCode(0), "");
   EXPECT_EXIT(CrowdRoundAPool(), ExitedWithCode(0), "");
   EXPECT_EXIT(CrowdWhoseHolderStartsAChild(), ExitedWithCode(0), "");
+  EXPECT_EXIT(CrowdWhoseHolderIsSlowToWait(), ExitedWithCode(0), "");
 }
 
 TEST(ThreadLimitDeathTest, AHoldersHelperRunsBesideASpinner) {

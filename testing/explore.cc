@@ -139,6 +139,9 @@ void ReportAgain(const testing::TestPartResult& result) {
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS,  SIGILL,
                                       SIGFPE,  SIGTRAP, SIGABRT};
 constinit std::array<struct sigaction, NSIG> outer_actions = {};
+// Set if another handler was put in front of ours while Explore ran, as a dump
+// does. That one calls ours, so to install ours again would close a circle.
+constinit std::array<bool, NSIG> covered = {};
 
 // It prints first, since the handler that it passes the signal to may end the
 // process. A fault in a walk of a stack is no crash: the runtime recovers.
@@ -174,7 +177,9 @@ Interceptor::Interceptor() {
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   for (const int signal : kCrashSignals) {
     struct sigaction outer = {};
-    sigaction(signal, &action, &outer);
+    sigaction(signal, nullptr, &outer);
+    if (covered[signal] && outer.sa_handler != SIG_DFL) continue;
+    sigaction(signal, &action, nullptr);
     // The program may have put ours back, after an earlier call had ended.
     if (outer.sa_sigaction != &OnCrashSignal) outer_actions[signal] = outer;
   }
@@ -186,8 +191,8 @@ Interceptor::~Interceptor() {
   for (const int signal : kCrashSignals) {
     struct sigaction current = {};
     sigaction(signal, nullptr, &current);
-    if (current.sa_sigaction == &OnCrashSignal)
-      sigaction(signal, &outer_actions[signal], nullptr);
+    covered[signal] = current.sa_sigaction != &OnCrashSignal;
+    if (!covered[signal]) sigaction(signal, &outer_actions[signal], nullptr);
   }
   reporter.reset();
   for (int i = 0; i < others->size(); ++i) {

@@ -382,6 +382,13 @@ TEST(ExploreDeathTest, CrashSaysHowToReplayIt) {
     *nowhere = 1;  // NOLINT(clang-analyzer-core.NullDereference)
   };
   EXPECT_DEATH((void)Explore({}, sometimes(fault)), note);
+  // A handler of the program's is reached, however many reports came before.
+  const auto with_own_handler = [&] {
+    std::signal(SIGSEGV, [](int) { std::_Exit(7); });
+    (void)Explore({}, sometimes([] { throw Panic("here"); }));
+    (void)Explore({}, sometimes(fault));
+  };
+  EXPECT_EXIT(with_own_handler(), testing::ExitedWithCode(7), "");
   EXPECT_EXIT((void)Explore({}, sometimes([] { std::abort(); })),
               testing::KilledBySignal(SIGABRT), note);
   // No seed leads to a run of the exhaustive search.

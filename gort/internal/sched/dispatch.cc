@@ -209,11 +209,11 @@ void ReleaseProcessorIfAny(SchedulerLock& lock, ThreadState& thread) {
 // A bound M runs nothing else. Whoever picks its goroutine brings it a P.
 Goroutine& AwaitBoundGoroutine(ThreadState& thread) {
   if (SchedulerLock lock; true) {
-    ReleaseProcessorIfAny(lock, thread);
-    --sched.awake;
     const Goroutine& own = *thread.machine->bound;
     if (HoldsThreadLock(thread) && own.status() == GoroutineStatus::kWaiting)
-      sched.parked_lock_holder = own.id;
+      AdmitChildrenOf(lock, own);
+    ReleaseProcessorIfAny(lock, thread);
+    --sched.awake;
   }
   AwaitProcessor(thread);
   return *thread.machine->bound;

@@ -307,6 +307,12 @@ int AddMachine(void* (*run)(void*)) {
   ReportDeadlock(text.data());
 }
 
+void SetAside(Goroutine& goroutine) {
+  sched.held_back.PushBack(goroutine);
+  sched.newest_held_parent =
+      std::max(sched.newest_held_parent, goroutine.parent_id);
+}
+
 }  // namespace
 
 bool HoldBack(Goroutine& goroutine) {
@@ -317,8 +323,24 @@ bool HoldBack(Goroutine& goroutine) {
     return false;
   }
   if (sched.held_back.empty()) lock.WakeSpawner();
-  sched.held_back.PushBack(goroutine);
+  SetAside(goroutine);
   return true;
+}
+
+void AdmitChildrenOf(SchedulerLock& lock, const Goroutine& holder) {
+  sched.parked_lock_holder = holder.id;
+  if (holder.id > sched.newest_held_parent) return;
+  // A child may have been held back before its parent had parked.
+  sched.newest_held_parent = 0;
+  for (int64_t left = sched.held_back.size(); left > 0; --left) {
+    Goroutine& each = *sched.held_back.PopFront();
+    if (each.parent_id == holder.id) {
+      sched.global.PushBack(each);
+      StartSpinner(lock);
+    } else {
+      SetAside(each);
+    }
+  }
 }
 
 void WatchThreadShortage(Nanos now) {
@@ -326,15 +348,13 @@ void WatchThreadShortage(Nanos now) {
   static Nanos plentiful_at = now;
   static Nanos served_at = now;
   static Nanos searched_at = 0;
-  static int64_t released = 0;
   const bool any_local_work = AnyLocalWork();
   int threads = 0;
   int refusal = 0;
   {
     SchedulerLock lock;
     const bool can_grow = !sched.AtThreadLimit() && sched.refusal == 0;
-    const bool made_headway = sched.held_back.popped() != released;
-    released = sched.held_back.popped();
+    const bool made_headway = std::exchange(sched.released_some, false);
     if (can_grow || sched.FreeThreads() > 1 ||
         (made_headway && !sched.reserve_waived)) {
       plentiful_at = now;

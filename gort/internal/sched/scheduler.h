@@ -155,10 +155,12 @@ struct Scheduler {
   int max_threads = 10'000;
   int refusal = 0;  // The errno, if the latest thread could not be created.
   SharedQueue held_back;  // Unstarted goroutines that wait for a spare thread.
+  bool released_some = false;   // Since sysmon's last look.
   bool reserve_waived = false;  // Even the last free thread may start them.
   // The id of the last goroutine to park with a thread's lock, until it
   // resumes.
   int64_t parked_lock_holder = 0;
+  int64_t newest_held_parent = 0;  // No parent in `held_back` has a higher id.
   Nanos exhaustion_delay = 30 * kSecond;
   bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
@@ -246,6 +248,9 @@ void GiveToBound(SchedulerLock& lock, Processor& processor,
 
 // Moves some of `sched.held_back` to the global queue.
 void ReleaseHeldBack(SchedulerLock& lock);
+// For a goroutine that has parked with a thread's lock. It may be waiting for a
+// child, so its children may start even on the last free thread.
+void AdmitChildrenOf(SchedulerLock& lock, const Goroutine& holder);
 
 // For when no thread is free. A runnable goroutine that is tied to a thread
 // needs only a P, but no other M is there to pass it one. Returns whether there

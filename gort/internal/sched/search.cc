@@ -242,6 +242,7 @@ void GiveToBound(SchedulerLock& lock, Processor& processor,
 void ReleaseHeldBack(SchedulerLock& /*lock*/) {
   for (int left = 64; left > 0 && !sched.held_back.empty(); --left) {
     sched.global.PushBack(*sched.held_back.PopFront());
+    sched.released_some = true;
   }
 }
 
