@@ -100,6 +100,7 @@ INSTANTIATE_TEST_SUITE_P(Each, UnderPressureTest,
                          testing::Values(Pressure::kSliceIsOver,
                                          Pressure::kProcessorIsLost));
 
+#pragma GCC diagnostic ignored "-Wunused-result"  // Only the thread matters.
 #define EXPECT_KEEPS(...) \
   EXPECT_TRUE(Keeps([&] { static_cast<void>((__VA_ARGS__)); })) << #__VA_ARGS__
 
