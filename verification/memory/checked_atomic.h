@@ -68,6 +68,10 @@ class atomic {
   }
 
   operator T() const { return load(); }
+  atomic& operator=(T value) {
+    store(value);
+    return *this;
+  }
   void operator|=(T value) {
     const auto mask = [](uint64_t a, uint64_t b) { return a | b; };
     word_.Update(mask, Bits(value), memory_order_seq_cst, Site::current());

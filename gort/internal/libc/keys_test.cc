@@ -13,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "gort/chan/chan.h"
 #include "gort/gort.h"
+#include "gort/internal/base/race.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
 #include "gort/testing/support/helpers.h"
@@ -30,8 +31,11 @@ template <typename T>
 using KeyOfGoogleTest = testing::internal::ThreadLocal<T>;
 
 TEST(KeyTest, AbseilsMutexMayBeHeldAcrossAPark) {
+  if (internal::kRaceDetector) {
+    GTEST_SKIP() << "TSan cannot see the locks inside the system's Abseil";
+  }
   absl::Mutex shared;
-  std::atomic<int> count = 0;  // TSan cannot see into the system's Abseil.
+  std::atomic<int> count = 0;
   sync::WaitGroup group;
   for (int i = 0; i < 8; ++i) {
     group.Go([&] {
