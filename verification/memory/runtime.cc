@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/environment.h"
 #include "gort/internal/base/fence.h"
@@ -94,5 +95,9 @@ bool IsLockWait(WaitReason) { return true; }
 bool ProcessIsExiting() { return false; }
 void SchedulePointSlow(Op, const void*) {}
 void NoteHeldSlow(const void*, int, Hold) {}
+
+// Only dumps call these, and no scenario makes one.
+int64_t GoroutineIdLimit() { return 0; }
+void ForEachGoroutine(absl::FunctionRef<void(Goroutine&)>) {}
 
 }  // namespace gort::internal
