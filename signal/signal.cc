@@ -60,11 +60,6 @@ sigset_t BlockAllSignals() {
   return before;
 }
 
-void Await(sem_t& semaphore) {
-  while (sem_wait(&semaphore) != 0) {
-  }
-}
-
 class Relay {
  public:
   // `request` is in force when this returns.
@@ -85,17 +80,14 @@ class Relay {
     bool ignored = false;  // It counts only while there is no channel.
   };
 
-  Relay() {
-    sem_init(&wake_, 0, 0);
-    sem_init(&done_, 0, 0);
-  }
+  Relay() { sem_init(&done_, 0, 0); }
 
   void HandOver(const Request& request) {
     const std::lock_guard hold(submitting_);
     if (running_in_ != getpid()) Start();
     request_ = &request;
-    sem_post(&wake_);
-    Await(done_);
+    internal::WakeRelay();
+    while (sem_wait(&done_) != 0) continue;
     if (!has_channels_) {
       running_in_ = 0;
       pthread_join(thread_, nullptr);
@@ -129,7 +121,7 @@ class Relay {
       Divert(signal, wishes.WithoutChannels());
     }
     for (bool needed = true; needed;) {
-      Await(wake_);
+      internal::AwaitRelayWork();
       for (int signal = 1; signal < NSIG; ++signal) {
         if (internal::TakeCaught(signal)) Send(signal);
       }
@@ -179,7 +171,7 @@ class Relay {
   // This comes before each change to a signal's channels. A signal that was
   // caught before the change goes to the channels that wanted it then.
   void Divert(int signal, Disposition disposition) {
-    if (internal::SetDisposition(signal, disposition, wake_)) Send(signal);
+    if (internal::SetDisposition(signal, disposition)) Send(signal);
   }
 
   void Send(int signal) const {
@@ -197,7 +189,6 @@ class Relay {
   pid_t running_in_ = 0;   // A forked child has no thread, whatever it copied.
   pthread_t thread_ = {};
 
-  sem_t wake_;  // Posted for a request, and by the signal handler.
   sem_t done_;  // Posted when a request is in force.
   std::atomic<const Request*> request_ = nullptr;
   bool has_channels_ = false;  // The reply, which `done_` publishes.

@@ -1,6 +1,7 @@
 #include "gort/signal/signal.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -100,6 +101,25 @@ TEST(Signal, OneThatRacesWithStopIsRelayedOrHandled) {
     ASSERT_EQ(relayed + handled, 1);
     ASSERT_EQ(c.Len(), relayed);
   }
+}
+
+// TSan sees neither system call, so it would put off a handler for ever.
+TEST(Signal, ArrivesThoughItsThreadGoesStraightToSleep) {
+  const auto c = MakeChan<int>(1);
+  signal::Notify(c, SIGUSR1);
+  signal::Notify(c, SIGUSR1);
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  std::thread sleeper([from = ends[0]] {
+    char byte = 0;
+    syscall(SYS_tgkill, getpid(), gettid(), SIGUSR1);
+    syscall(SYS_read, from, &byte, 1);
+  });
+  EXPECT_EQ(c.Recv(), SIGUSR1);
+  close(ends[1]);
+  sleeper.join();
+  close(ends[0]);
+  signal::Stop(c);
 }
 
 TEST(Signal, NotifyContextNamesTheSignalAndDivertsUntilStopped) {

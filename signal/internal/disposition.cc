@@ -6,33 +6,56 @@
 
 #include "gort/signal/internal/disposition.h"
 
-#include <semaphore.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
 #include <cstring>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "gort/internal/base/race.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/process/lifecycle.h"
 
+// For code that may interrupt ThreadSanitizer's own, and so must not call it.
+// Such code uses the compiler's atomics, since std::atomic's are instrumented.
+#ifdef __clang__
+#define GORT_UNINSTRUMENTED [[clang::disable_sanitizer_instrumentation]]
+#else
+#define GORT_UNINSTRUMENTED [[gnu::no_sanitize_thread]]
+#endif
+
 namespace gort::internal {
+
+// glibc's other name for sigaction, which the sanitizers do not intercept.
+int KernelSigaction(int signal, const struct sigaction* action,
+                    struct sigaction* old) asm("__sigaction");
+
 namespace {
 
-enum class State { kOff, kIgnoring, kArmed, kCaught };
+using Handler = void (*)(int, siginfo_t*, void*);
+
+enum State : int { kOff, kIgnoring, kArmed, kCaught };
 
 struct Diversion {
-  std::atomic<State> state = State::kOff;
+  std::atomic_ref<int> state() { return std::atomic_ref(state_word); }
+
+  int state_word = kOff;
   // Written only while the state is kOff, before the handler is installed.
   struct sigaction original = {};
 };
 
 constinit Diversion diversions[NSIG];
-constinit std::atomic<sem_t*> relay_wake = nullptr;
-constinit std::atomic<pid_t> relay_process = 0;
+
+// These are only accessed atomically.
+constinit uint32_t relay_has_work = 0;  // A futex.
+constinit pid_t relay_process = 0;
+constinit Handler tsans_handler = nullptr;
 
 struct sigaction ProgramAction(int signal) {
   struct sigaction action = {};
@@ -45,9 +68,13 @@ void SetProgramAction(int signal, const struct sigaction& action) {
 }
 
 // The kernel sends these for an instruction that cannot simply be resumed.
-bool CanBeFault(int signal) {
+GORT_UNINSTRUMENTED bool CanBeFault(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
          signal == SIGILL || signal == SIGTRAP || signal == SIGSYS;
+}
+
+GORT_UNINSTRUMENTED bool IsFault(int signal, const siginfo_t* info) {
+  return CanBeFault(signal) && info->si_code > 0;
 }
 
 bool IgnoredByDefault(int signal) {
@@ -55,28 +82,57 @@ bool IgnoredByDefault(int signal) {
          signal == SIGWINCH;
 }
 
-// Returns false if the signal is no longer diverted.
-bool Catch(Diversion& diversion) {
-  State state = State::kArmed;
-  if (diversion.state.compare_exchange_strong(state, State::kCaught)) {
-    sem_post(relay_wake);
+// Returns false if the signal is to have its original action: it is a fault, or
+// this is a forked child, or it is no longer diverted.
+GORT_UNINSTRUMENTED bool Catch(int signal, const siginfo_t* info) {
+  if (IsFault(signal, info) ||
+      getpid() != __atomic_load_n(&relay_process, __ATOMIC_SEQ_CST)) {
+    return false;
   }
-  return state != State::kOff;
+  const int state = __sync_val_compare_and_swap(&diversions[signal].state_word,
+                                                kArmed, kCaught);
+  if (state == kArmed) WakeRelay();
+  return state != kOff;
 }
 
 void OnSignal(int signal, siginfo_t* info, void* context) {
+  if (Catch(signal, info)) return;
   const int saved_errno = errno;
-  Diversion& diversion = diversions[signal];
-  const bool is_fault = CanBeFault(signal) && info->si_code > 0;
-  if (is_fault || getpid() != relay_process || !Catch(diversion)) {
-    struct sigaction original = diversion.original;
-    if (!ForwardSignal(original, signal, info, context) &&
-        !IgnoredByDefault(signal) &&
-        (is_fault || original.sa_handler == SIG_DFL)) {
-      RaiseWithDefaultAction(signal, info);
-    }
+  struct sigaction original = diversions[signal].original;
+  if (!ForwardSignal(original, signal, info, context) &&
+      !IgnoredByDefault(signal) &&
+      (IsFault(signal, info) || original.sa_handler == SIG_DFL)) {
+    RaiseWithDefaultAction(signal, info);
   }
   errno = saved_errno;
+}
+
+// TSan gives the kernel a handler of its own, which puts off the program's
+// until the interrupted thread or goroutine next calls into TSan. One that is
+// about to sleep or to end never does, and the signal would be lost. So this
+// runs ahead of TSan's handler.
+GORT_UNINSTRUMENTED void OnSignalBeforeTsan(int signal, siginfo_t* info,
+                                            void* context) {
+  if (Catch(signal, info)) return;
+  __atomic_load_n(&tsans_handler, __ATOMIC_SEQ_CST)(signal, info, context);
+}
+
+void InstallHandler(int signal) {
+  struct sigaction action = {};
+  if constexpr (kRaceDetector) {
+    KernelSigaction(signal, nullptr, &action);
+    if (action.sa_sigaction == &OnSignalBeforeTsan) return;
+    action = {};
+  }
+  action.sa_sigaction = &OnSignal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  SetProgramAction(signal, action);
+  if constexpr (kRaceDetector) {
+    KernelSigaction(signal, nullptr, &action);
+    std::atomic_ref{tsans_handler} = action.sa_sigaction;
+    action.sa_sigaction = &OnSignalBeforeTsan;
+    KernelSigaction(signal, &action, nullptr);
+  }
 }
 
 }  // namespace
@@ -87,40 +143,48 @@ bool IsDivertible(int signal) {
          signal != SIGSTOP && signal != SIGPROF;
 }
 
-bool SetDisposition(int signal, Disposition disposition, sem_t& wake) {
+GORT_UNINSTRUMENTED void WakeRelay() {
+  __atomic_store_n(&relay_has_work, 1, __ATOMIC_SEQ_CST);
+  syscall(SYS_futex, &relay_has_work, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void AwaitRelayWork() {
+  while (std::atomic_ref(relay_has_work).exchange(0) == 0) {
+    syscall(SYS_futex, &relay_has_work, FUTEX_WAIT_PRIVATE, 0, nullptr);
+  }
+}
+
+bool SetDisposition(int signal, Disposition disposition) {
   Diversion& diversion = diversions[signal];
-  const bool diverted = diversion.state != State::kOff;
+  const bool diverted = diversion.state() != kOff;
   if (disposition == Disposition::kOriginal) {
     if (diverted) {
       SetProgramAction(signal, diversion.original);
       ResumeHandling(signal);
     }
-    return diversion.state.exchange(State::kOff) == State::kCaught;
+    return diversion.state().exchange(kOff) == kCaught;
   }
-  relay_wake = &wake;
-  relay_process = getpid();
+  std::atomic_ref{relay_process} = getpid();
   if (!diverted) diversion.original = ProgramAction(signal);
   const bool catches = disposition == Disposition::kCatch;
-  const State before =
-      diversion.state.exchange(catches ? State::kArmed : State::kIgnoring);
-  struct sigaction action = {};
+  const int before = diversion.state().exchange(catches ? kArmed : kIgnoring);
   if (catches || CanBeFault(signal)) {
-    action.sa_sigaction = &OnSignal;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    InstallHandler(signal);
   } else {
-    action.sa_handler = SIG_IGN;
+    struct sigaction ignore = {};
+    ignore.sa_handler = SIG_IGN;
+    SetProgramAction(signal, ignore);
   }
-  SetProgramAction(signal, action);
-  return before == State::kCaught;
+  return before == kCaught;
 }
 
 bool TakeCaught(int signal) {
-  State state = State::kCaught;
-  return diversions[signal].state.compare_exchange_strong(state, State::kArmed);
+  int state = kCaught;
+  return diversions[signal].state().compare_exchange_strong(state, kArmed);
 }
 
 bool IsIgnored(int signal) {
-  return diversions[signal].state == State::kIgnoring ||
+  return diversions[signal].state() == kIgnoring ||
          ProgramAction(signal).sa_handler == SIG_IGN;
 }
 

@@ -4,8 +4,6 @@
 #ifndef GORT_SIGNAL_INTERNAL_DISPOSITION_H_
 #define GORT_SIGNAL_INTERNAL_DISPOSITION_H_
 
-#include <semaphore.h>
-
 #include <string>
 
 namespace gort::internal {
@@ -15,9 +13,13 @@ enum class Disposition { kOriginal, kCatch, kIgnore };
 // Whether package signal may change what `signal` does.
 bool IsDivertible(int signal);
 
-// Returns whether the signal had been caught and not yet taken. `wake` is
-// posted at each catch from now on, and must never be destroyed.
-bool SetDisposition(int signal, Disposition disposition, sem_t& wake);
+// Returns whether the signal had been caught and not yet taken.
+bool SetDisposition(int signal, Disposition disposition);
+
+// Sleeps until a signal has been caught, or WakeRelay has been called, since
+// the last return. Any thread may call WakeRelay.
+void AwaitRelayWork();
+void WakeRelay();
 
 // Whether the signal has been caught since the last call. Repeats merge.
 bool TakeCaught(int signal);
