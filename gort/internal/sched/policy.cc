@@ -188,7 +188,7 @@ void NotePreemption(SchedulerLock& lock, const Processor& processor,
   // blocked, unseen, after it lost its P.
   if (sched.queued_trials + sched.urgent_trials == 0) return;
   sched.time_on_trial += processor.observed.cpu_in_slice;
-  if (sched.time_on_trial <= sched.paused_limit * kSlice) return;
+  if (sched.time_on_trial <= sched.paused_limit * kSlice / 2) return;
   sched.paused_limit *= 2;
   for (Machine* m = sched.all_machines; m != nullptr; m = m->next_of_all) {
     EndTrial(lock, *m);

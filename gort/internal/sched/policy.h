@@ -33,7 +33,7 @@
 // queued or urgent, is *barred* from the Ps meanwhile.
 //
 //  - If it finishes, the bar is lifted, and no thread was added.
-//  - If it is still computing after the time that a round of all paused
+//  - If it is still computing after half the time that a round of all paused
 //    threads would take, the limit doubles. The goroutines may be endless, or
 //    may be spinning for one that has yet to start.
 //

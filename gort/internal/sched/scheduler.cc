@@ -102,6 +102,14 @@ Goroutine* SharedQueue::PopFirstBound() {
   return nullptr;
 }
 
+void SharedQueue::PrependFrom(SharedQueue& other, size_t count) {
+  for (size_t i = count; i > 0; --i) {
+    if (tail_ - head_ == slots_.size()) Grow();
+    slot(--head_) = other.slot(other.head_ + i - 1);
+  }
+  other.head_ += count;
+}
+
 // It never shrinks: a slot is small beside the G that it once held.
 //
 // The ring is full. Once it has doubled, each position has either its old slot

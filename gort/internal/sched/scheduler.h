@@ -45,6 +45,9 @@ class SharedQueue {
     slot(tail_++) = &goroutine;
   }
 
+  // Moves the first `count` of `other` to the front of this queue, in order.
+  void PrependFrom(SharedQueue& other, size_t count);
+
   Goroutine* PopFront() { return empty() ? nullptr : slot(head_++); }
 
   // The first that is tied to a thread, or null. Takes linear time.

@@ -238,12 +238,12 @@ void GiveToBound(SchedulerLock& lock, Processor& processor,
   Give(lock, processor, *goroutine.bound);
 }
 
-// A batch at a time, since most may be held back again at once.
+// A batch at a time, since most may be held back again at once. They go to the
+// front, since each has already waited for its turn.
 void ReleaseHeldBack(SchedulerLock& /*lock*/) {
-  for (int left = 64; left > 0 && !sched.held_back.empty(); --left) {
-    sched.global.PushBack(*sched.held_back.PopFront());
-    sched.released_some = true;
-  }
+  const auto count = std::min<size_t>(sched.held_back.size(), 64);
+  sched.global.PrependFrom(sched.held_back, count);
+  sched.released_some |= count > 0;
 }
 
 bool ResumeBoundGoroutine(SchedulerLock& lock) {
