@@ -99,7 +99,7 @@ class Endless {
   size_t offset_ = 0;
 };
 
-// Has only Write.
+// Has only Write. The padding keeps two off one cache line.
 struct Counter {
   io::Result Write(std::string_view data) {
     bytes += data.size();
@@ -107,6 +107,7 @@ struct Counter {
   }
 
   size_t bytes = 0;
+  char padding[56] = {};
 };
 
 auto ReadAtTheEnd() {

@@ -180,11 +180,15 @@ class Channel {
   // goroutine that slept for the lock meanwhile would cost a thread, so this
   // yields instead. The other operations take `lock_` directly.
   [[gnu::always_inline]] void Lock(bool may_yield = true) {
-    if (!lock_.LockIfSoon()) [[unlikely]] {
+    if (!LockIfSoon()) [[unlikely]] {
       may_yield ? LockPatiently() : lock_.Lock();
     }
   }
   void LockPatiently();
+  [[gnu::always_inline]] bool LockIfSoon() {
+    if (const RaceHidden hidden; true) ++ThisThread().channel_operations;
+    return lock_.LockIfSoon();
+  }
 
   void Unlock(uint8_t readiness) {
     // Release: pairs with `IsDrained`.

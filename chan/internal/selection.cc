@@ -134,7 +134,7 @@ class Selection {
     if (operation.is_send() && own_ != nullptr) (*own_)(PositionOf(operation));
     operation.edge.Capture();
     ChaosPoint();
-    if (!channel.lock_.LockIfSoon()) [[unlikely]] {
+    if (!channel.LockIfSoon()) [[unlikely]] {
       if (can_wait() && own_ != nullptr) (*own_)(kAllCases);  // It will yield.
       channel.Lock(can_wait());
     }
@@ -165,7 +165,7 @@ class Selection {
   // waits, and returns false.
   bool LockAll() {
     for (size_t held = 0; held < channels_.size(); ++held) {
-      if (channels_[held]->lock_.LockIfSoon()) continue;
+      if (channels_[held]->LockIfSoon()) continue;
       for (Channel* channel : channels_.first(held)) channel->Unlock();
       channels_[held]->Lock(can_wait());
       channels_[held]->lock_.Unlock();

@@ -74,7 +74,6 @@ class SpinLock {
     RaceHide();
     ThreadState& thread = ThisThread();
     thread.locks.Enter();
-    ++thread.locks_taken;
     return TryAs(thread);
   }
 

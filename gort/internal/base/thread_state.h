@@ -85,9 +85,9 @@ struct ThreadState {
   HazardSlot* hazard_hint;   // The shared slot to try first; see hazard.h.
   HazardSlot* light_hazard;  // A copy of its M's.
   uint64_t random;
-  // For the stealing heuristics in sched/search.cc: how many runtime locks it
-  // has taken since its last switch, and how many it has found held.
-  uint32_t locks_taken;
+  // For the stealing heuristics in sched/search.cc: how often it has locked a
+  // channel since its last switch, and how many runtime locks it found held.
+  uint32_t channel_operations;
   uint32_t collisions;
 };
 

@@ -29,7 +29,8 @@ namespace {
   goroutine.set_status(GoroutineStatus::kRunning);
   thread.holder = static_cast<HolderTag>(goroutine.id);
   thread.processor->switches.Add();
-  thread.processor->operations.Add(std::exchange(thread.locks_taken, 0));
+  thread.processor->channel_operations.Add(
+      std::exchange(thread.channel_operations, 0));
   thread.machine->running.store(&goroutine, std::memory_order_relaxed);
   if (thread.bubble != goroutine.bubble) [[unlikely]] {
     SetBubble(thread, goroutine.bubble);

@@ -33,10 +33,11 @@ struct StealHistory {
     Nanos time = 0;
     int64_t count = 0;  // Of its P's switches.
   };
-  Mark began;    // Of the present migration. Its time is 0 if there is none.
-  Mark sampled;  // When that was last checked for collisions.
+  Mark began;  // Of the present migration. Its time is 0 if there is none.
+  Nanos reviewed_at = 0;
   Mark paced;  // When the pace was last measured. It counts all Ps' operations.
   bool napped = false;    // Since then.
+  bool moderate = false;  // The pace has been, ever since the last nap.
   double pace_alone = 0;  // During the last nap, in operations a nanosecond.
   Nanos pace_alone_at = 0;
   bool slowed = false;  // The last verdict of the pace was against stealing.

@@ -73,6 +73,7 @@ inline bool SliceHasExpired(const Processor& processor) {
   const Nanos timer = processor.timers.next();
   const Nanos coarse_now = sched.coarse_now.load(std::memory_order_relaxed);
   if (NeedsAttention(thread, kYieldRequested) || Hinted(kLastFreeThread) ||
+      processor.ReviewIsDue() ||
       (timer <= coarse_now + kTimerHorizon && timer <= RealNow()))
       [[unlikely]] {
     return nullptr;

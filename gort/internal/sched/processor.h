@@ -65,6 +65,11 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
     slices.Add();
   }
 
+  // Whether a thief that has this P should look at how it is doing; see
+  // search.cc. Goroutines that wake each other would never give it the chance.
+  static constexpr int64_t kNoReview = INT64_MAX;
+  bool ReviewIsDue() const { return switches.get() >= next_review; }
+
   // Only the P's owner uses these. policy.h explains the first six.
   int until_global = 0;              // Slices before the global queue's turn.
   uint32_t head_at_global_turn = 0;  // The ring's.
@@ -72,13 +77,14 @@ struct alignas(2 * kCacheLine) Processor : ProcessorIdentity {
   int64_t overtaken_slice = 0;
   Nanos debt = 0;  // Time given to urgent work, and not yet repaid.
   Nanos settled_at = 0;
+  int64_t next_review = kNoReview;  // In `switches`.
   GoroutineCache goroutines;
   StackCache stacks;
   TimerHeap timers;
 
   // What thieves and sysmon watch.
   alignas(kCacheLine) Tally switches;
-  Tally operations;  // On channels and the like, as of the last switch.
+  Tally channel_operations;  // As of the last switch.
   Tally slices;
   std::atomic<int64_t> expired_slice = -1;  // Set by sysmon.
   std::atomic<Turn> turn_word = Turn::kQueued;

@@ -337,10 +337,14 @@ void Sleep(ThreadState& thread, Rest rest) {
 // After a gain it *trusts* that more work of the same size will follow, and
 // takes from a ring without watching it first.
 //
-// A migration can be long and still a loss, because cache misses are what made
-// it long, as when large values stream through a channel. So the thief also
-// compares the program's *pace*, the operations that all Ps complete in a given
-// time, with what it was during the thief's last nap.
+// Length can mislead both ways. Cache misses make a migration long when large
+// values stream through a channel, and a pool of workers behind an unbuffered
+// channel gains from many migrations that are all short. So the thief also
+// knows the program's *pace*: the channel operations that all Ps complete in a
+// given time. If that was higher during the thief's last nap, the migration is
+// a loss. If it is *moderate*, which leaves time for a cache miss in each
+// operation, the thief takes from a ring at once, and only the pace and the
+// collisions can send it away.
 
 class Thief {
  public:
@@ -362,7 +366,7 @@ class Thief {
   // Returns true if the migration did not pay, and the thief should nap.
   bool EndMigrationAtALoss();
 
-  // Returns true if a migration collides so often that it should end now, with
+  // Reviews a migration that goes on. Returns true if it should end now, with
   // work in hand.
   bool ShouldRetreat();
 
@@ -371,6 +375,7 @@ class Thief {
 
  private:
   Goroutine* StealFrom(Processor& victim);
+  void EndNap(Nanos now);
   double MeasurePace(Nanos now);
   bool SlowsTheProgram(Nanos now);
 
@@ -391,16 +396,18 @@ constexpr Nanos kLongMigration = 200 * kMicrosecond;
 constexpr Nanos kLongRun = kMicrosecond;
 // So many losses in a row use up the trust that gains have built.
 constexpr int kMostTrust = 8;
-// A migration that has a collision this often, measured over this many runs of
-// goroutines, would be faster on one P.
+// A migration is reviewed after this many runs of goroutines. If it has had a
+// collision this often, it would be faster on one P.
+constexpr int64_t kRunsPerReview = 50;
 constexpr Nanos kCollisionInterval = 5 * kMicrosecond;
-constexpr int64_t kSampleRuns = 50;
 // The pace is measured over at least this long.
 constexpr Nanos kPaceInterval = 40 * kMicrosecond;
 // At less than this pace, cache misses cannot be what the program is waiting
 // for. Above it, a thief naps this often to see the pace without its help.
 constexpr double kBusyPace = 1.0 / kMicrosecond;
 constexpr Nanos kPaceLifetime = 20 * kMillisecond;
+// For each working P, a pace is moderate from kBusyPace up to this.
+constexpr double kHecticPace = 7.0 / kMicrosecond;
 constexpr Nanos kShortestNap = 20 * kMicrosecond;
 constexpr Nanos kLongestNap = 500 * kMicrosecond;
 
@@ -426,13 +433,15 @@ Goroutine* Thief::Steal() {
   std::array<Watched, 8> watched;
   size_t count = 0;
   const Nanos now = RealNow();
+  EndNap(now);
+  const bool eager = history_.trust > 0 || history_.moderate;
   const std::span<Processor> all = AllProcessors();
   const size_t first = RandomBelow(static_cast<uint32_t>(all.size()));
   for (size_t i = 0; i < all.size(); ++i) {
     Processor& victim = all[(first + i) % all.size()];
     const RunQueue& queue = victim.queue;
     if (&victim == &processor_ || queue.empty()) continue;
-    const bool trusted = history_.trust > 0 && queue.head() != queue.tail();
+    const bool trusted = eager && queue.head() != queue.tail();
     if (kChaos || trusted || HasBacklog(victim, now)) {
       if (Goroutine* taken = StealFrom(victim)) return taken;
     } else if (count < watched.size()) {
@@ -460,48 +469,65 @@ Goroutine* Thief::StealFrom(Processor& victim) {
   return taken;
 }
 
-// Returns the pace since the last call.
+// Returns the pace since the last call. Only a nap can show that it is
+// moderate, since the thief's cache misses may be what makes it so.
 double Thief::MeasurePace(Nanos now) {
   int64_t operations = 0;
-  for (const Processor& p : AllProcessors()) operations += p.operations.get();
+  int working = history_.napped ? -1 : 0;
+  for (const Processor& processor : AllProcessors()) {
+    operations += processor.channel_operations.get();
+    working += int{processor.machine != nullptr};
+  }
   const auto before = std::exchange(history_.paced, {now, operations});
-  return static_cast<double>(operations - before.count) /
-         static_cast<double>(now - before.time + 1);
+  const double pace = static_cast<double>(operations - before.count) /
+                      static_cast<double>(now - before.time + 1);
+  history_.moderate = (history_.moderate || history_.napped) &&
+                      pace > working * kBusyPace &&
+                      pace < working * kHecticPace;
+  return pace;
 }
 
-// Also true when it is time to find out again.
+void Thief::EndNap(Nanos now) {
+  if (!history_.napped) return;
+  history_.pace_alone = MeasurePace(now);
+  history_.pace_alone_at = now;
+  history_.napped = false;
+}
+
+// Also true when it is time to find out again. A short sample is noisy, so the
+// pace alone needs a margin to overrule a migration's length.
 bool Thief::SlowsTheProgram(Nanos now) {
   if (now - history_.paced.time < kPaceInterval) return false;
+  const double margin = history_.moderate ? 1.0 : 1.5;
   const double pace = MeasurePace(now);
-  return now - history_.pace_alone_at > kPaceLifetime
-             ? pace > kBusyPace
-             : history_.pace_alone > std::max(kBusyPace, 1.5 * pace);
+  history_.slowed =
+      now - history_.pace_alone_at > kPaceLifetime
+          ? pace > kBusyPace
+          : history_.pace_alone > std::max(kBusyPace, margin * pace);
+  return history_.slowed;
 }
 
 void Thief::BeginMigration() {
-  const Nanos now = RealNow();
-  if (std::exchange(history_.napped, false)) {
-    history_.pace_alone = MeasurePace(now);
-    history_.pace_alone_at = now;
-  }
-  history_.began = history_.sampled = {now, processor_.switches.get()};
+  const Nanos now = history_.reviewed_at = RealNow();
+  EndNap(now);
+  history_.began = {now, processor_.switches.get()};
+  processor_.next_review = history_.began.count + kRunsPerReview;
   thread_.collisions = 0;
 }
 
 bool Thief::ShouldRetreat() {
-  const int64_t switches = processor_.switches.get();
-  if (history_.began.time == 0 ||
-      switches - history_.sampled.count < kSampleRuns) {
+  if (!processor_.ReviewIsDue()) return false;
+  processor_.next_review = Processor::kNoReview;
+  if (history_.began.time == 0) return false;
+  processor_.next_review = processor_.switches.get() + kRunsPerReview;
+  const Nanos now = RealNow();
+  const Nanos length = now - std::exchange(history_.reviewed_at, now);
+  const int64_t collisions = std::exchange(thread_.collisions, 0);
+  if (length >= collisions * kCollisionInterval && !SlowsTheProgram(now)) {
     return false;
   }
-  const Nanos since = history_.sampled.time;
-  history_.sampled = {RealNow(), switches};
-  const int64_t collisions = std::exchange(thread_.collisions, 0);
-  const bool retreat =
-      history_.sampled.time - since < collisions * kCollisionInterval &&
-      Hinted(kOthersWorking);
-  if (retreat) history_.trust = 0;
-  return retreat;
+  history_.trust = 0;
+  return Hinted(kOthersWorking);
 }
 
 bool Thief::EndMigrationAtALoss() {
@@ -509,14 +535,13 @@ bool Thief::EndMigrationAtALoss() {
   const Nanos now = RealNow();
   const Nanos length = now - std::exchange(history_.began.time, 0);
   if (SlowsTheProgram(now)) {
-    history_.slowed = true;
     history_.trust = 0;
     return Hinted(kOthersWorking);
   }
   const int64_t runs = processor_.switches.get() - history_.began.count;
-  if (length >= kLongMigration || length >= kMoveCost + runs * kLongRun) {
+  if (history_.moderate || length >= kLongMigration ||
+      length >= kMoveCost + runs * kLongRun) {
     // If the pace made the naps long, only the pace makes them short again.
-    if (history_.paced.time == now) history_.slowed = false;
     if (!history_.slowed) history_.nap = 0;
     history_.trust = std::min(history_.trust + 1, kMostTrust);
     return false;
@@ -526,8 +551,8 @@ bool Thief::EndMigrationAtALoss() {
 }
 
 Nanos Thief::Nap() {
-  history_.napped = true;
   MeasurePace(RealNow());
+  history_.napped = true;
   return history_.nap = std::clamp(2 * history_.nap, kShortestNap, kLongestNap);
 }
 
