@@ -6,7 +6,8 @@
 // A *disk file* (a regular file, a directory, a block device) is always ready
 // as far as epoll knows. What the page cache can serve is done at once, and
 // what is known to need the disk is handed to the ring (internal/ring.h). The
-// plain system call, under Blocking, does whatever the ring declines.
+// plain system call, under Blocking, serves a lone wait, and whatever the ring
+// declines.
 
 #include "gort/os/os.h"
 
@@ -31,6 +32,7 @@
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/net/internal/open_file.h"
 #include "gort/os/internal/ring.h"
 
@@ -50,10 +52,31 @@ absl::Status PathError(std::string_view operation, const std::string& name,
   return errors::Wrap(cause, std::string(operation) + " " + name);
 }
 
-// Turns a result of the ring's into a system call's.
-ssize_t WithErrno(int result) {
-  if (result >= 0) return result;
-  errno = -result;
+// One wait for the disk. The ring adds two wake-ups of threads to it, so a wait
+// that has the disk to itself, and holds up no goroutine, is a plain call.
+class DiskWait {
+ public:
+  DiskWait() : others_(in_progress_.fetch_add(1, std::memory_order_relaxed)) {}
+  DiskWait(const DiskWait&) = delete;
+  DiskWait& operator=(const DiskWait&) = delete;
+  ~DiskWait() { in_progress_.fetch_sub(1, std::memory_order_relaxed); }
+
+  bool WantsRing() const {
+    return others_ > 0 || !gort::internal::CanBlockInPlace();
+  }
+
+ private:
+  static constinit inline std::atomic<int> in_progress_ = 0;  // Only a hint.
+  const int others_;
+};
+
+// Makes a system call that waits for the disk, `by_ring` or `plainly`.
+ssize_t AwaitDisk(const auto& by_ring, const auto& plainly) {
+  const DiskWait wait;
+  const std::optional<int> result = wait.WantsRing() ? by_ring() : std::nullopt;
+  if (!result.has_value()) return Blocking(plainly);
+  if (*result >= 0) return *result;
+  errno = -*result;
   return -1;
 }
 
@@ -163,10 +186,9 @@ class FileState final : public net::internal::OpenFile {
   // final.
   absl::Status Sync() {
     return Invoke("sync", "", [&](int fd) -> ssize_t {
-      if (const auto result = on_disk_ ? RingSync(fd) : std::nullopt) {
-        return WithErrno(*result);
-      }
-      return Blocking([&] { return ::fsync(fd); });
+      const auto sync = [&] { return ::fsync(fd); };
+      return on_disk_ ? AwaitDisk([&] { return RingSync(fd); }, sync)
+                      : Blocking(sync);
     });
   }
 
@@ -246,12 +268,11 @@ class FileState final : public net::internal::OpenFile {
   ssize_t ReadUncached(int fd, std::span<char> buffer, int64_t offset,
                        bool needs_disk) {
     if (offset != kPosition) {
-      if (const auto n =
-              needs_disk ? RingRead(fd, buffer, offset) : std::nullopt) {
-        return WithErrno(*n);
-      }
-      return Blocking(
-          [&] { return ::pread(fd, buffer.data(), buffer.size(), offset); });
+      const auto read = [&] {
+        return ::pread(fd, buffer.data(), buffer.size(), offset);
+      };
+      if (!needs_disk) return Blocking(read);
+      return AwaitDisk([&] { return RingRead(fd, buffer, offset); }, read);
     }
     // Some of the kernel's own files, such as /proc/kmsg, look regular and
     // empty, but wait for data as a stream does. Any other is always ready.
@@ -259,18 +280,21 @@ class FileState final : public net::internal::OpenFile {
         net::internal::WouldBlock(fd, POLLIN)) {
       return -1;
     }
+    const auto read = [&] { return ::read(fd, buffer.data(), buffer.size()); };
+    if (!needs_disk || (flags_ & O_DIRECT) != 0) return Blocking(read);
+    const int64_t position = ::lseek(fd, 0, SEEK_CUR);
+    if (position < 0) {
+      Reclassify(fd);
+      return on_disk_ ? Blocking(read) : no_wait.Read(fd, buffer);
+    }
     // io_uring does not lock the position, which a Write or another process may
     // share. So the ring only brings the data into the cache, and read takes it
     // from there.
-    if (needs_disk && (flags_ & O_DIRECT) == 0) {
-      const int64_t position = ::lseek(fd, 0, SEEK_CUR);
-      if (position >= 0) {
-        RingRead(fd, buffer, position);
-      } else if (Reclassify(fd); !on_disk_) {
-        return no_wait.Read(fd, buffer);
-      }
-    }
-    return Blocking([&] { return ::read(fd, buffer.data(), buffer.size()); });
+    const auto prefetch = [&]() -> std::optional<int> {
+      RingRead(fd, buffer, position);
+      return std::nullopt;
+    };
+    return AwaitDisk(prefetch, read);
   }
 
   // Like pwrite. An ordinary write only fills the cache, which is several times
@@ -278,13 +302,11 @@ class FileState final : public net::internal::OpenFile {
   // but io_uring makes a file's buffered writes one at a time, so there they
   // could not share a commit of the journal.
   ssize_t WriteDisk(int fd, std::string_view data, int64_t offset) const {
-    const bool needs_disk = on_disk_ && (flags_ & O_DIRECT) != 0;
-    if (const auto n =
-            needs_disk ? RingWrite(fd, data, offset) : std::nullopt) {
-      return WithErrno(*n);
-    }
-    return Blocking(
-        [&] { return ::pwrite(fd, data.data(), data.size(), offset); });
+    const auto write = [&] {
+      return ::pwrite(fd, data.data(), data.size(), offset);
+    };
+    if (!on_disk_ || (flags_ & O_DIRECT) == 0) return Blocking(write);
+    return AwaitDisk([&] { return RingWrite(fd, data, offset); }, write);
   }
 
   const std::string name_;

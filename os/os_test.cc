@@ -582,9 +582,25 @@ TEST(Ring, ServesUnlessRefusedAndStartsAgainAfterItsThreadHasEnded) {
   EXPECT_TRUE(RingServes());
 }
 
+TEST(Ring, IsLeftAloneUnlessAnotherGoroutineWouldBeHeldUp) {
+  if (!RingServes()) GTEST_SKIP() << "no io_uring";
+  const WithProcs one(1);
+  const File file = Must(Open("."));
+  Await([] { return !RingThreadLives(); });
+  OnGoroutine([&] {
+    const auto done = MakeChan<Unit>();
+    Must(file.Sync());
+    EXPECT_FALSE(RingThreadLives());
+    Go([done] { done.Close(); });
+    Must(file.Sync());
+    EXPECT_TRUE(RingThreadLives());
+    done.Recv();
+  });
+}
+
 TEST(RingDeathTest, DeadlockIsStillReported) {
   EXPECT_DEATH(Main([] {
-                 Must(Open(".")).Sync().IgnoreError();
+                 internal::RingSync(Must(Open(".")).Fd());
                  MakeChan<Unit>().Recv();
                }),
                "all goroutines are asleep");
@@ -610,7 +626,7 @@ TEST(RingDeathTest, ExitDoesNotWaitAndAHandlerCanSync) {
 TEST_F(Files, ForkedChildLeavesTheParentsRingAlone) {
   const File file = Must(Create(Path("a")));
   OnGoroutine([&] {
-    Must(file.Sync());
+    internal::RingSync(file.Fd());
     const pid_t child = fork();
     if (child == 0) _exit(internal::RingSync(0).has_value() ? 1 : 0);
     int status = -1;

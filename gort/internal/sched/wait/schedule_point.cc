@@ -151,4 +151,12 @@ bool CanSpin() {
          CpuCount() > 1;
 }
 
+bool CanBlockInPlace() {
+  const Pinned pinned;
+  const Processor* own = pinned.processor();
+  return own != nullptr && own->queue.empty() && !Hinted(kSharedWork) &&
+         (Hinted(kIdleProcessor) ||
+          (own->timers.next() == kNever && !AnyPollWaiters()));
+}
+
 }  // namespace gort::internal

@@ -101,6 +101,10 @@ uint32_t RandomBelow(uint32_t bound);
 // running, on another core, and this one has nothing else to do.
 bool CanSpin();
 
+// Whether the caller can block in the kernel, keeping its P, and hold nobody
+// up: nothing waits to run, and what a timer or a socket wakes will find a P.
+bool CanBlockInPlace();
+
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_SCHED_WAIT_SCHEDULE_POINT_H_
