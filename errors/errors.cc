@@ -32,6 +32,7 @@
 #include <system_error>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
@@ -95,47 +96,55 @@ class Concatenation {
 // Serial numbers start at a random place in each process, a forked one too, so
 // that an error from another process is not taken for one of ours. A thread
 // takes a block of them at a time, so that threads share no hot counter.
-uint64_t NextSerial() {
-  // To TSan each goroutine is a thread, and so they would race on these.
-  const internal::RaceHidden hidden;
-  constexpr uint64_t kBlock = 1 << 12;
-  static constinit thread_local uint64_t next = 0;
-  static constinit thread_local uint64_t end = 0;
-  if (next != end) return next++;
-  static std::atomic<uint64_t> unused = [] {
-    pthread_atfork(nullptr, nullptr, [] {
-      unused = std::mt19937_64(unused.load() + next + getpid())();
-      next = end;
-    });
-    // Not std::random_device, which in libc++ needs a free descriptor.
-    uint64_t start = getpid();
-    std::ignore = getentropy(&start, sizeof start);
-    return start;
-  }();
-  next = unused.fetch_add(kBlock, std::memory_order_relaxed);
-  end = next + kBlock;
-  return next++;
-}
-
-// "#", a new serial number, and ";". Six bits to a digit make it short enough
-// for a Cord to hold without allocating.
+//
+// An identity is "#", the block, the place in it, and ";". Six bits to a digit
+// make that short enough for a Cord to hold without allocating.
 class NewIdentity {
  public:
   NewIdentity() {
-    constexpr char kDigits[] =
-        "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
-    uint64_t serial = NextSerial();
-    text_.front() = '#';
-    for (size_t i = text_.size() - 2; i > 0; --i, serial >>= 6) {
-      text_[i] = kDigits[serial % 64];
+    // To TSan each goroutine is a thread, and so they would race on these.
+    const internal::RaceHidden hidden;
+    if (used_ == kBlockSize) [[unlikely]] {
+      TakeBlock();
     }
-    text_.back() = ';';
+    text_ = block_;
+    text_[kBlockDigits + 1] = kDigits[used_ / 64];
+    text_[kBlockDigits + 2] = kDigits[used_++ % 64];
   }
 
   absl::string_view view() const { return {text_.data(), text_.size()}; }
 
  private:
-  std::array<char, 13> text_;
+  static constexpr char kDigits[] =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
+  static constexpr size_t kBlockDigits = 9;
+  static constexpr size_t kBlockSize = 64 * 64;
+  using Text = std::array<char, kBlockDigits + 4>;
+
+  static void TakeBlock() {
+    static std::atomic<uint64_t> unused = [] {
+      pthread_atfork(nullptr, nullptr, [] {
+        unused = std::mt19937_64(unused.load() + (used_ << 32) + getpid())();
+        used_ = kBlockSize;
+      });
+      // Not std::random_device, which in libc++ needs a free descriptor.
+      uint64_t start = getpid();
+      std::ignore = getentropy(&start, sizeof start);
+      return start;
+    }();
+    uint64_t block = unused.fetch_add(1, std::memory_order_relaxed);
+    block_.front() = '#';
+    for (size_t i = kBlockDigits; i > 0; --i, block /= 64) {
+      block_[i] = kDigits[block % 64];
+    }
+    block_.back() = ';';
+    used_ = 0;
+  }
+
+  static constinit inline thread_local Text block_ = {};
+  static constinit inline thread_local size_t used_ = kBlockSize;
+
+  Text text_;
 };
 
 // The identity of a status that has no chain.
@@ -188,7 +197,7 @@ absl::Status WithChain(absl::Status err, absl::string_view chain) {
 // Makes `err`, whose identity is `identity`, the error that `causes` led to. It
 // takes their payloads; of two with one name, the first.
 absl::Status WithCauses(absl::Status err, absl::string_view identity,
-                        std::span<const absl::Status> causes) {
+                        std::span<const absl::Status* const> causes) {
   // Short chains are copied into one piece, which is quicker to make and to
   // search. Long ones are shared.
   Concatenation copied(identity);
@@ -201,10 +210,10 @@ absl::Status WithCauses(absl::Status err, absl::string_view identity,
       shared.Append(chain);
     }
   };
-  for (const absl::Status& cause : causes) {
-    if (cause.ok()) continue;
+  for (const absl::Status* cause : causes) {
+    if (cause->ok()) continue;
     bool has_chain = false;
-    cause.ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
+    cause->ForEachPayload([&](absl::string_view name, const absl::Cord& value) {
       if (AnyText(name) == kChainPayload) {
         has_chain = true;
         add(value);
@@ -212,7 +221,7 @@ absl::Status WithCauses(absl::Status err, absl::string_view identity,
         err.SetPayload(name, value);
       }
     });
-    if (!has_chain) add(PlainIdentity(cause));
+    if (!has_chain) add(PlainIdentity(*cause));
   }
   if (shared.empty()) return WithChain(std::move(err), copied.view());
   shared.Prepend(copied.view());
@@ -229,8 +238,8 @@ struct KeptStatus {
   const KeptStatus* next;
 };
 
-std::atomic<const KeptStatus*>& KeptByThisThread() {
-  const internal::RaceHidden hidden;  // As in NextSerial.
+inline std::atomic<const KeptStatus*>& KeptByThisThread() {
+  const internal::RaceHidden hidden;  // As in NewIdentity.
   static constinit std::array<std::atomic<const KeptStatus*>, 64> lists = {};
   static constinit std::atomic<size_t> threads = 0;
   static constinit thread_local std::atomic<const KeptStatus*>* mine = nullptr;
@@ -252,10 +261,17 @@ std::atomic<const KeptStatus*>& KeptByThisThread() {
   return kept->status;
 }
 
-const absl::Status& StatusOf(const StatusConstant& constant) {
+[[gnu::always_inline]] inline const absl::Status& StatusOf(
+    const StatusConstant& constant) {
   const KeptStatus* kept = KeptByThisThread().load(std::memory_order_acquire);
   while (kept != nullptr && kept->hash != constant.hash) kept = kept->next;
   return kept != nullptr ? kept->status : Keep(constant);
+}
+
+[[gnu::noinline]] bool HaveOneIdentity(const absl::Status& a,
+                                       const absl::Status& b) {
+  return a.message() == b.message() && a.code() == b.code() &&
+         a.GetPayload(View(kChainPayload)) == b.GetPayload(View(kChainPayload));
 }
 
 // The constant that errors::Is finds in the error of a system call, if any.
@@ -285,14 +301,29 @@ bool StatusConstant::Equals(const absl::Status& status) const {
   const AnyText text = status.message(), own = kept.message();
   // Only copies of one status share the bytes of their message.
   if (text.data() == own.data() && !own.empty()) return true;
-  return text == own && status.code() == code &&
-         status.GetPayload(View(kChainPayload)) ==
-             kept.GetPayload(View(kChainPayload));
+  return text.size() == own.size() && HaveOneIdentity(status, kept);
 }
 
 absl::Status RewordError(const absl::Status& cause, std::string_view message) {
   return WithCauses(absl::Status(cause.code(), View(message)),
-                    NewIdentity().view(), {&cause, 1});
+                    NewIdentity().view(), std::array{&cause});
+}
+
+absl::Status JoinErrors(std::span<const absl::Status* const> errs) {
+  const absl::Status* first = nullptr;
+  Concatenation message;
+  for (const absl::Status* err : errs) {
+    if (err->ok()) continue;
+    if (first == nullptr) {
+      first = err;
+    } else {
+      message.Append("\n");
+    }
+    message.Append(err->message());
+  }
+  if (first == nullptr) return absl::OkStatus();
+  return WithCauses(absl::Status(first->code(), message.view()),
+                    NewIdentity().view(), errs);
 }
 
 }  // namespace internal
@@ -313,7 +344,7 @@ absl::Status Wrap(const absl::Status& err, AnyText context) {
       absl::Status(err.code(),
                    Concatenation(context, ": ", err.message()).view()),
       Concatenation(">", length.Piece(), NewIdentity().view()).view(),
-      {&err, 1});
+      std::array{&err});
 }
 
 absl::Status Unwrap(const absl::Status& err) {
@@ -349,20 +380,10 @@ bool Is(const absl::Status& err, const absl::Status& target) {
 }
 
 absl::Status Join(std::span<const absl::Status> errs) {
-  const absl::Status* first = nullptr;
-  Concatenation message;
-  for (const absl::Status& err : errs) {
-    if (err.ok()) continue;
-    if (first == nullptr) {
-      first = &err;
-    } else {
-      message.Append("\n");
-    }
-    message.Append(err.message());
-  }
-  if (first == nullptr) return absl::OkStatus();
-  return WithCauses(absl::Status(first->code(), message.view()),
-                    NewIdentity().view(), errs);
+  std::vector<const absl::Status*> each;
+  each.reserve(errs.size());
+  for (const absl::Status& err : errs) each.push_back(&err);
+  return internal::JoinErrors(each);
 }
 
 // The error is identified by its code and message, so that any two with one

@@ -29,6 +29,10 @@
 #include "absl/status/status.h"
 #include "gort/errors/any_text.h"
 
+namespace gort::internal {
+absl::Status JoinErrors(std::span<const absl::Status* const> errs);
+}  // namespace gort::internal
+
 namespace gort::errors {
 
 // The code is kUnknown unless one is given. kOk panics.
@@ -54,8 +58,8 @@ absl::Status Join(std::span<const absl::Status> errs);
 
 template <std::convertible_to<absl::Status>... Errs>
 absl::Status Join(const Errs&... errs) {
-  const std::array<absl::Status, sizeof...(Errs)> all = {errs...};
-  return Join(std::span<const absl::Status>(all));
+  return internal::JoinErrors(std::array<const absl::Status*, sizeof...(Errs)>{
+      &static_cast<const absl::Status&>(errs)...});
 }
 
 // The error of a system call that failed, as gort's own calls report it:

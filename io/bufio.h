@@ -243,8 +243,17 @@ class Token {
   std::string_view operator*() const { return {*this ? data_ : "", size_}; }
 
  private:
-  // The pointer and the size are kept apart. Side by side they would be copied
-  // by one wide load, which stalls just after the two stores that set them.
+  friend class Scanner;
+
+  // Copying two words by one wide load stalls just after the stores that set
+  // them. So this leaves a null owner alone, and the pointer and the size are
+  // not side by side.
+  void TakeFrom(Token& other) {
+    if (text_ != nullptr || other.text_ != nullptr) text_.swap(other.text_);
+    data_ = other.data_;
+    size_ = other.size_;
+  }
+
   const char* data_ = nullptr;  // Null if there is no token.
   std::shared_ptr<const std::string> text_;
   size_t size_ = 0;

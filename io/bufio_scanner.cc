@@ -81,7 +81,7 @@ struct Scanner::State : Current, internal::ReadAhead {
       if (at_eof) [[unlikely]]
         AfterTheEnd(bool{result.token}, result.advance);
     }
-    token = std::move(result.token);
+    token.TakeFrom(result.token);
     return bool{token};
   }
 

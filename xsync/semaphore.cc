@@ -13,11 +13,15 @@ namespace gort::semaphore {
 
 absl::Status Weighted::Acquire(const context::Context& ctx, int64_t n) {
   if (absl::Status err = ctx.Err(); !err.ok()) return err;
+  if (n <= size_ && TryAcquire(n)) return absl::OkStatus();
+  return Await(ctx, n);
+}
+
+absl::Status Weighted::Await(const context::Context& ctx, int64_t n) {
   if (n > size_) {
     ctx.Done().Recv();
     return ctx.Err();
   }
-  if (TryAcquire(n)) return absl::OkStatus();
   // These allocate and may throw, so they come before the lock.
   const RecvChan<Unit> done = ctx.Done();
   const Chan<Unit> granted = MakeChan<Unit>();

@@ -48,6 +48,7 @@ class Weighted {
 
   using Queue = std::map<uint64_t, Request>;  // By ticket, so oldest first.
 
+  absl::Status Await(const context::Context& ctx, int64_t n);
   bool TakeIfFree(int64_t n);
   void GiveUp(uint64_t ticket, int64_t n);
   void GrantAndUnlock();

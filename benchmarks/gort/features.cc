@@ -33,7 +33,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void CheckOk(const absl::Status& err) { CheckEqual(err.raw_code(), 0); }
+void CheckOk(const absl::Status& err) {
+  if (!err.ok()) CheckEqual(err.raw_code(), 0);
+}
 
 // A limit of -1 is none.
 template <int kTasks, int kLimit>
