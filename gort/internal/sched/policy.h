@@ -54,6 +54,10 @@ inline constexpr Nanos kSlice = kChaos ? 200 * kMicrosecond : 10 * kMillisecond;
 // How late a timer may be before a busy P counts as neglecting it.
 inline constexpr Nanos kTimerNeglect = 200 * kMicrosecond;
 
+// How long sysmon may sleep while a P runs.
+inline constexpr Nanos kLongestPeriod =
+    kChaos ? 100 * kMicrosecond : kMillisecond;
+
 // Reading the clock costs more than a switch, so it is read only for a timer
 // this close to sysmon's last tick.
 inline constexpr Nanos kTimerHorizon = 2 * kMillisecond;

@@ -168,7 +168,7 @@ struct Scheduler {
   bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
   std::atomic<bool> stopped = false;  // By an exit; see process/exit.cc.
-  bool sysmon_asleep = false;
+  Nanos sysmon_sleeps_until = 0;      // 0 unless its sleep is deep.
   int64_t handoffs = 0;
   int64_t preemptions = 0;
 

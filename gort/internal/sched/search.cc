@@ -37,7 +37,10 @@ Processor& PopIdleProcessor(SchedulerLock& lock) {
   processor.BeginSlice(Turn::kQueued);
   ++sched.running_processors;
   ++sched.wake_ups;
-  if (std::exchange(sched.sysmon_asleep, false)) lock.WakeSysmon();
+  if (const Nanos until = std::exchange(sched.sysmon_sleeps_until, 0)) {
+    sched.coarse_now = RealNow();
+    if (until > sched.coarse_now + kLongestPeriod) lock.WakeSysmon();
+  }
   return processor;
 }
 

@@ -322,7 +322,6 @@ bool SuperviseProcessors(Nanos now) {
 
 // The period is shortest after a hand-off, and doubles once they have stopped.
 constexpr Nanos kShortestPeriod = 20 * kMicrosecond;
-constexpr Nanos kLongestPeriod = kChaos ? 100 * kMicrosecond : kMillisecond;
 constexpr int kEagerTicks = 50;
 
 constexpr int64_t kManyGoroutines = 256;
@@ -406,19 +405,24 @@ class Sysmon {
            sched.running_processors == 0;
   }
 
-  // Whoever next takes a P ends a deep sleep. Until then the poller sees to the
-  // timers and sockets.
+  // During a deep sleep the poller sees to the timers and sockets. Whoever next
+  // takes a P ends it, unless it is about to end anyway. So it ends one period
+  // after the next timer, which spares that timer's goroutine a system call.
   void Sleep(bool deeply) {
+    Nanos until = 0;
     if (deeply) {
       const SchedulerLock lock;
-      deeply = sched.running_processors == 0 && sched.poller != nullptr &&
-               !sched.stopped && sched.held_back.empty();
-      sched.sysmon_asleep = deeply;
+      if (sched.running_processors == 0 && sched.poller != nullptr &&
+          !sched.stopped && sched.held_back.empty()) {
+        const Nanos timer = std::max<Nanos>(sched.poll_until, sched.coarse_now);
+        until = std::min({next_housekeeping_, hook_due_,
+                          SaturatingAdd(timer, kLongestPeriod)});
+      }
+      sched.sysmon_sleeps_until = until;
     }
     // A surplus P may have left a timer since the last scan.
-    deeply = deeply && EarliestTimer() >= sched.poll_until;
-    sched.sysmon_note.SleepUntil(
-        deeply ? std::min(next_housekeeping_, hook_due_) : RealNow() + period_);
+    deeply = until != 0 && EarliestTimer() >= sched.poll_until;
+    sched.sysmon_note.SleepUntil(deeply ? until : RealNow() + period_);
   }
 
   ThreadState& thread_ = ThisThread();
