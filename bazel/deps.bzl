@@ -2,7 +2,7 @@
 
 load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
-load(":system_library.bzl", "system_library")
+load(":system_library.bzl", "system_library", "system_openssl")
 
 def _github_archive(name, path, sha256, strip_prefix = ""):
     maybe(
@@ -66,11 +66,7 @@ def gort_os_deps():
 # buildifier: disable=unnamed-macro
 def gort_tls_deps():
     """Declares what //tls needs besides: the system's OpenSSL."""
-    maybe(
-        system_library,
-        name = "openssl",
-        libraries = {"crypto": ["crypto"], "ssl": ["ssl", "crypto"]},
-    )
+    maybe(system_openssl, name = "openssl")
 
 # buildifier: disable=unnamed-macro
 def gort_dev_deps():

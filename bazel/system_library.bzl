@@ -1,4 +1,4 @@
-"""A repository that stands for an installed C library, for WORKSPACE builds."""
+"""A repository that stands for an installed C library."""
 
 def _find(ctx, file):
     """Returns the path at which the C compiler finds `file`, or None."""
@@ -45,4 +45,14 @@ system_library = repository_rule(
     configure = True,
     environ = ["CC"],
     local = True,
+)
+
+def system_openssl(name):
+    """Declares the system's OpenSSL, with the target names of the registry's."""
+    system_library(name = name, libraries = {"crypto": ["crypto"], "ssl": ["ssl", "crypto"]})
+
+# The registry's OpenSSL would make every user of gort fetch its toolchains.
+system = module_extension(
+    doc = "The system's libraries that gort uses under Bzlmod: `openssl`.",
+    implementation = lambda _: system_openssl(name = "openssl"),
 )
