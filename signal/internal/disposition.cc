@@ -34,11 +34,9 @@ namespace gort::internal {
 
 // glibc's other name for sigaction, which the sanitizers do not intercept.
 int KernelSigaction(int signal, const struct sigaction* action,
-                    struct sigaction* old) asm("__sigaction");
+                    struct sigaction* old) noexcept asm("__sigaction");
 
 namespace {
-
-using Handler = void (*)(int, siginfo_t*, void*);
 
 enum State : int { kOff, kIgnoring, kArmed, kCaught };
 
@@ -55,16 +53,20 @@ constinit Diversion diversions[NSIG];
 // These are only accessed atomically.
 constinit uint32_t relay_has_work = 0;  // A futex.
 constinit pid_t relay_process = 0;
-constinit Handler tsans_handler = nullptr;
+
+// TSan's sigaction gives the kernel a handler of TSan's own, which puts off the
+// real one until the interrupted thread or goroutine next calls into TSan. One
+// that is about to sleep or to end never does, and the signal would be lost.
+constexpr auto* kSigaction = kRaceDetector ? &KernelSigaction : &sigaction;
 
 struct sigaction ProgramAction(int signal) {
   struct sigaction action = {};
-  sigaction(signal, nullptr, &action);
+  kSigaction(signal, nullptr, &action);
   return action;
 }
 
 void SetProgramAction(int signal, const struct sigaction& action) {
-  sigaction(signal, &action, nullptr);
+  kSigaction(signal, &action, nullptr);
 }
 
 // The kernel sends these for an instruction that cannot simply be resumed.
@@ -95,10 +97,10 @@ GORT_UNINSTRUMENTED bool Catch(int signal, const siginfo_t* info) {
   return state != kOff;
 }
 
-void OnSignal(int signal, siginfo_t* info, void* context) {
-  if (Catch(signal, info)) return;
+void PerformOriginal(int signal, siginfo_t* info, void* context) {
   const int saved_errno = errno;
-  struct sigaction original = diversions[signal].original;
+  struct sigaction original = {};
+  if (const RaceHidden hidden; true) original = diversions[signal].original;
   if (!ForwardSignal(original, signal, info, context) &&
       !IgnoredByDefault(signal) &&
       (IsFault(signal, info) || original.sa_handler == SIG_DFL)) {
@@ -107,32 +109,8 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
   errno = saved_errno;
 }
 
-// TSan gives the kernel a handler of its own, which puts off the program's
-// until the interrupted thread or goroutine next calls into TSan. One that is
-// about to sleep or to end never does, and the signal would be lost. So this
-// runs ahead of TSan's handler.
-GORT_UNINSTRUMENTED void OnSignalBeforeTsan(int signal, siginfo_t* info,
-                                            void* context) {
-  if (Catch(signal, info)) return;
-  __atomic_load_n(&tsans_handler, __ATOMIC_SEQ_CST)(signal, info, context);
-}
-
-void InstallHandler(int signal) {
-  struct sigaction action = {};
-  if constexpr (kRaceDetector) {
-    KernelSigaction(signal, nullptr, &action);
-    if (action.sa_sigaction == &OnSignalBeforeTsan) return;
-    action = {};
-  }
-  action.sa_sigaction = &OnSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-  SetProgramAction(signal, action);
-  if constexpr (kRaceDetector) {
-    KernelSigaction(signal, nullptr, &action);
-    std::atomic_ref{tsans_handler} = action.sa_sigaction;
-    action.sa_sigaction = &OnSignalBeforeTsan;
-    KernelSigaction(signal, &action, nullptr);
-  }
+GORT_UNINSTRUMENTED void OnSignal(int signal, siginfo_t* info, void* context) {
+  if (!Catch(signal, info)) PerformOriginal(signal, info, context);
 }
 
 }  // namespace
@@ -168,13 +146,14 @@ bool SetDisposition(int signal, Disposition disposition) {
   if (!diverted) diversion.original = ProgramAction(signal);
   const bool catches = disposition == Disposition::kCatch;
   const int before = diversion.state().exchange(catches ? kArmed : kIgnoring);
+  struct sigaction action = {};
   if (catches || CanBeFault(signal)) {
-    InstallHandler(signal);
+    action.sa_sigaction = &OnSignal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   } else {
-    struct sigaction ignore = {};
-    ignore.sa_handler = SIG_IGN;
-    SetProgramAction(signal, ignore);
+    action.sa_handler = SIG_IGN;
   }
+  SetProgramAction(signal, action);
   return before == kCaught;
 }
 
