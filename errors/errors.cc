@@ -381,8 +381,11 @@ bool Is(const absl::Status& err, const absl::Status& target) {
 
 absl::Status Join(std::span<const absl::Status> errs) {
   std::vector<const absl::Status*> each;
-  each.reserve(errs.size());
-  for (const absl::Status& err : errs) each.push_back(&err);
+  for (const absl::Status& err : errs) {
+    if (err.ok()) continue;
+    if (each.empty()) each.reserve(errs.size());
+    each.push_back(&err);
+  }
   return internal::JoinErrors(each);
 }
 

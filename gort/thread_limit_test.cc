@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -144,6 +145,27 @@ TEST(ThreadLimitDeathTest, AHoldersHelperRunsBesideASpinner) {
     CrowdRoundAMutex();
   };
   EXPECT_EXIT(program(), ExitedWithCode(0), "");
+}
+
+// Behind hundreds of paused threads, a second wait in the queue takes seconds.
+// These goroutines never run, since the lock is never dropped.
+void ReleaseAheadOfAFullQueue() {
+  constexpr size_t kHeld = 3;
+  static std::array<internal::Goroutine, kHeld + 512> goroutines;
+  internal::SchedulerLock lock;
+  for (size_t i = 0; i < goroutines.size(); ++i) {
+    (i < kHeld ? internal::sched.held_back : internal::sched.global)
+        .PushBack(goroutines[i]);
+  }
+  internal::ReleaseHeldBack(lock);
+  for (const internal::Goroutine& goroutine : goroutines) {
+    if (internal::sched.global.PopFront() != &goroutine) std::_Exit(1);
+  }
+  std::_Exit(internal::sched.HasSharedWork() ? 2 : 0);
+}
+
+TEST(ThreadLimitDeathTest, GoroutinesThatWereHeldBackKeepTheirPlace) {
+  EXPECT_EXIT(ReleaseAheadOfAFullQueue(), ExitedWithCode(0), "");
 }
 
 // The holder's own children take even the last thread.

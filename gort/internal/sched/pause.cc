@@ -12,6 +12,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <ctime>
 #include <utility>
 
@@ -61,7 +62,8 @@ bool Pause(ThreadState& thread, bool again) {
   if (SchedulerLock lock; !AcquireIdleProcessor(lock, thread)) {
     thread.goroutine->set_status(GoroutineStatus::kRunnable);
     const bool on_trial = machine.on_trial;
-    if (!again) machine.ticket = on_trial ? 0 : sched.global.pushed();
+    if (!again)
+      machine.ticket = on_trial ? INT64_MIN / 2 : sched.global.pushed();
     again || on_trial ? sched.paused.PushFront(machine)
                       : sched.paused.PushBack(machine);
     ++sched.paused_count;

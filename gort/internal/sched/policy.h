@@ -59,7 +59,7 @@ inline constexpr Nanos kLongestPeriod =
     kChaos ? 100 * kMicrosecond : kMillisecond;
 
 // Reading the clock costs more than a switch, so it is read only for a timer
-// this close to sysmon's last tick.
+// this close to `coarse_now`.
 inline constexpr Nanos kTimerHorizon = 2 * kMillisecond;
 
 // Whether sysmon has asked for the present slice to end. A request names its

@@ -34,7 +34,8 @@ class SharedQueue {
   bool empty() const { return head_ == tail_; }
   int64_t size() const { return static_cast<int64_t>(tail_ - head_); }
 
-  // How many have ever left it, and have ever joined it.
+  // The positions of its two ends. Each goroutine that passes raises them by
+  // one.
   int64_t popped() const { return static_cast<int64_t>(head_); }
   int64_t pushed() const { return static_cast<int64_t>(tail_); }
 
@@ -114,7 +115,7 @@ struct Scheduler {
   // lock confirms what matters, and sysmon repeats what was missed.
   alignas(2 * kCacheLine) std::atomic<uint32_t> hints = 0;
   std::atomic<int> procs = 0;         // Ps from this id up are surplus.
-  std::atomic<Nanos> coarse_now = 0;  // As of sysmon's last tick.
+  std::atomic<Nanos> coarse_now = 0;  // At most a tick old, while a P runs.
 
   // More are alive than a processor's TLB can hold stacks for. Sysmon sets it.
   std::atomic<bool> many_goroutines = false;
@@ -168,7 +169,7 @@ struct Scheduler {
   bool thread_per_goroutine = false;  // Fixed before the first M starts.
   bool starved = false;               // Work found no M.
   std::atomic<bool> stopped = false;  // By an exit; see process/exit.cc.
-  Nanos sysmon_sleeps_until = 0;      // 0 unless its sleep is deep.
+  Nanos sysmon_sleeps_until = 0;      // The end of its last deep sleep, or 0.
   int64_t handoffs = 0;
   int64_t preemptions = 0;
 

@@ -354,7 +354,9 @@ class Thief {
   Thief(Machine& machine, Processor& processor)
       : thread_(*machine.thread),
         history_(machine.steal_history),
-        processor_(processor) {}
+        processor_(processor) {
+    if (history_.napped) EndNap();
+  }
 
   // One round of the other Ps. The own queue must be empty.
   Goroutine* Steal();
@@ -378,7 +380,7 @@ class Thief {
 
  private:
   Goroutine* StealFrom(Processor& victim);
-  void EndNap(Nanos now);
+  void EndNap();
   double MeasurePace(Nanos now);
   bool SlowsTheProgram(Nanos now);
 
@@ -386,6 +388,7 @@ class Thief {
   StealHistory& history_;
   Processor& processor_;
   int refusals_ = 0;
+  int working_ = 0;  // Ps, when the pace was last measured.
 };
 
 // A P that has not switched for this long is computing.
@@ -436,7 +439,6 @@ Goroutine* Thief::Steal() {
   std::array<Watched, 8> watched;
   size_t count = 0;
   const Nanos now = RealNow();
-  EndNap(now);
   const bool eager = history_.trust > 0 || history_.moderate;
   const std::span<Processor> all = AllProcessors();
   const size_t first = RandomBelow(static_cast<uint32_t>(all.size()));
@@ -476,33 +478,37 @@ Goroutine* Thief::StealFrom(Processor& victim) {
 // moderate, since the thief's cache misses may be what makes it so.
 double Thief::MeasurePace(Nanos now) {
   int64_t operations = 0;
-  int working = history_.napped ? -1 : 0;
+  working_ = history_.napped ? -1 : 0;
   for (const Processor& processor : AllProcessors()) {
     operations += processor.channel_operations.get();
-    working += int{processor.machine != nullptr};
+    working_ += int{processor.machine != nullptr};
   }
   const auto before = std::exchange(history_.paced, {now, operations});
   const double pace = static_cast<double>(operations - before.count) /
                       static_cast<double>(now - before.time + 1);
   history_.moderate = (history_.moderate || history_.napped) &&
-                      pace > working * kBusyPace &&
-                      pace < working * kHecticPace;
+                      pace > working_ * kBusyPace &&
+                      pace < working_ * kHecticPace;
   return pace;
 }
 
-void Thief::EndNap(Nanos now) {
-  if (!history_.napped) return;
-  history_.pace_alone = MeasurePace(now);
-  history_.pace_alone_at = now;
+void Thief::EndNap() {
+  const Nanos now = RealNow();
+  if (now - history_.paced.time >= kShortestNap) {
+    history_.pace_alone = MeasurePace(now);
+    history_.pace_alone_at = now;
+  }
   history_.napped = false;
 }
 
 // Also true when it is time to find out again. A short sample is noisy, so the
-// pace alone needs a margin to overrule a migration's length.
+// pace alone needs a margin, unless the thief is half of the workforce and came
+// only because the pace was moderate.
 bool Thief::SlowsTheProgram(Nanos now) {
   if (now - history_.paced.time < kPaceInterval) return false;
-  const double margin = history_.moderate ? 1.0 : 1.5;
+  const bool was_moderate = history_.moderate;
   const double pace = MeasurePace(now);
+  const double margin = was_moderate && working_ <= 2 ? 1.0 : 1.5;
   history_.slowed =
       now - history_.pace_alone_at > kPaceLifetime
           ? pace > kBusyPace
@@ -512,7 +518,6 @@ bool Thief::SlowsTheProgram(Nanos now) {
 
 void Thief::BeginMigration() {
   const Nanos now = history_.reviewed_at = RealNow();
-  EndNap(now);
   history_.began = {now, processor_.switches.get()};
   processor_.next_review = history_.began.count + kRunsPerReview;
   thread_.collisions = 0;
@@ -527,6 +532,7 @@ bool Thief::ShouldRetreat() {
   const Nanos length = now - std::exchange(history_.reviewed_at, now);
   const int64_t collisions = std::exchange(thread_.collisions, 0);
   if (length >= collisions * kCollisionInterval && !SlowsTheProgram(now)) {
+    if (now - history_.began.time > kLongestNap) history_.nap = 0;
     return false;
   }
   history_.trust = 0;
