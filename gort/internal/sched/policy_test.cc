@@ -179,24 +179,24 @@ TEST(PolicyTest, TasksThatFinishCostABoundedNumberOfThreads) {
   EXPECT_LT(tasks.peak(), kLimit + kLimit / 4);
 }
 
-// Go takes two slices for each. Half of them poll, which is no waiting call.
+// Go takes two slices for each. Some of them poll, which is no waiting call.
 TEST(PolicyTest, EndlessGoroutinesAllStart) {
   if (kRaceDetector) GTEST_SKIP() << "TSan holds signals back";
-  constexpr int kCount = 2 * internal::Scheduler::kPausedLimit;
+  constexpr int kCount = 500;
   const WithProcs two(2);
   const int64_t before = WholeSlices();
   const auto idle = MakeChan<int>();
   std::atomic<int> started = 0;
   sync::WaitGroup group;
   for (int i = 0; i < kCount; ++i) {
-    group.Go([&, polls = i % 2 == 0] {
+    group.Go([&, polls = i % 8 == 0] {
       for (++started; started < kCount;) {
         if (polls) idle.TryRecv();
       }
     });
   }
   group.Wait();
-  EXPECT_LT(WholeSlices() - before, 4 * kCount);
+  EXPECT_LT(WholeSlices() - before, 2 * kCount);
 }
 
 // The lock is one that gort cannot see, so its holder is paused.
