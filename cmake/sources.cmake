@@ -25,7 +25,6 @@ set(GORT_core_SOURCES
   gort/internal/base/spin_lock.cc
   gort/internal/process/exit.cc
   gort/internal/process/lifecycle.cc
-  gort/internal/report/caught_exception.cc
   gort/internal/report/dump.cc
   gort/internal/report/observers.cc
   gort/internal/report/report.cc
@@ -150,7 +149,6 @@ set(GORT_core_HEADERS
   gort/internal/base/upcalls.h
   gort/internal/base/utf8.h
   gort/internal/process/lifecycle.h
-  gort/internal/process/process.h
   gort/internal/report/caught_exception.h
   gort/internal/report/dump.h
   gort/internal/report/report.h
@@ -239,11 +237,13 @@ set(GORT_core_HEADERS
 
 set(GORT_core_ABSEIL
   cleanup
+  config
   cord
   core_headers
   flat_hash_map
   function_ref
   hash
+  span
   status
   statusor
   strings

@@ -7,7 +7,6 @@
 #include "gort/internal/base/environment.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/process/lifecycle.h"
-#include "gort/internal/process/process.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/scheduler.h"

@@ -36,44 +36,34 @@ inline void CpuRelax() {
 #endif
 }
 
-// These three describe the code that a signal interrupted. `Context` is
+// These three describe the code that a signal interrupted. `context` is a
 // ucontext_t, whose header is too large to include here.
-template <typename Context>
-std::size_t StackPointerOf(const Context& context) {
+//
+// WasInSystemCall says whether that code was blocked in a system call. The
+// kernel has then either made the call fail with EINTR, or stepped back to its
+// instruction, to make it again.
+// NOLINTBEGIN(performance-no-int-to-ptr)
 #if defined(__x86_64__)
-  constexpr int kRsp = 15;
-  return static_cast<std::size_t>(context.uc_mcontext.gregs[kRsp]);
-#else
-  return context.uc_mcontext.sp;
-#endif
+std::size_t StackPointerOf(const auto& context) {
+  return static_cast<std::size_t>(context.uc_mcontext.gregs[/*REG_RSP*/ 15]);
 }
-
-template <typename Context>
-std::size_t ProgramCounterOf(const Context& context) {
-#if defined(__x86_64__)
-  constexpr int kRip = 16;
-  return static_cast<std::size_t>(context.uc_mcontext.gregs[kRip]);
-#else
-  return context.uc_mcontext.pc;
-#endif
+std::size_t ProgramCounterOf(const auto& context) {
+  return static_cast<std::size_t>(context.uc_mcontext.gregs[/*REG_RIP*/ 16]);
 }
-
-// Whether it was blocked in a system call. The kernel has then either made the
-// call fail with EINTR, or stepped back to its instruction, to make it again.
-template <typename Context>
-bool WasInSystemCall(const Context& context) {
-  constexpr int kInterrupted = -4;  // -EINTR.
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+bool WasInSystemCall(const auto& context) {
   const auto* code = reinterpret_cast<const char*>(ProgramCounterOf(context));
-#if defined(__x86_64__)
-  constexpr int kRax = 13;
-  return context.uc_mcontext.gregs[kRax] == kInterrupted ||
+  return context.uc_mcontext.gregs[/*REG_RAX*/ 13] == -/*EINTR*/ 4 ||
          (code[0] == 0x0f && code[1] == 0x05);
-#else
-  return static_cast<long>(context.uc_mcontext.regs[0]) == kInterrupted ||
-         *reinterpret_cast<const unsigned*>(code) == 0xd4000001;
-#endif
 }
+#else
+auto StackPointerOf(const auto& context) { return context.uc_mcontext.sp; }
+auto ProgramCounterOf(const auto& context) { return context.uc_mcontext.pc; }
+bool WasInSystemCall(const auto& context) {
+  return static_cast<long>(context.uc_mcontext.regs[0]) == -/*EINTR*/ 4 ||
+         *reinterpret_cast<unsigned*>(ProgramCounterOf(context)) == 0xd4000001;
+}
+#endif
+// NOLINTEND(performance-no-int-to-ptr)
 
 // The address of this thread's `gort_thread_state`. A compiler assumes that a
 // function stays on one thread and reuses thread-local addresses; it cannot

@@ -55,18 +55,14 @@ class List {
   // Returns whether `node` was on the list.
   bool Remove(Node& node) {
     if (!Contains(node)) return false;
-    Unlink(node);
-    return true;
-  }
-
- private:
-  void Unlink(Node& node) {
     const auto [next, previous] = node.links;
     (previous == nullptr ? head_ : previous->links.next) = next;
     (next == nullptr ? tail_ : next->links.previous) = previous;
     node.links = {};
+    return true;
   }
 
+ private:
   Node* head_ = nullptr;
   Node* tail_ = nullptr;
 };
@@ -103,22 +99,19 @@ template <typename Node>
 class Depot {
  public:
   void Put(Batch<Node> batch) {
+    if (batch.head == nullptr) return;
     const SpinLockHolder hold(lock_);
-    Push(batch);
+    batch.head->batch = {std::exchange(top_, batch.head), batch.size};
+    size_ += batch.size;
   }
 
-  void PutOne(Node& node) {
-    const SpinLockHolder hold(lock_);
-    const bool has_room =
-        top_ != nullptr && top_->batch.size < Node::kBatchSize;
-    Batch<Node> batch = has_room ? Pop() : Batch<Node>();
-    batch.Push(node);
-    Push(batch);
-  }
-
+  // The batch that was put last, or an empty one.
   Batch<Node> Take() {
     const SpinLockHolder hold(lock_);
-    const Batch<Node> batch = Pop();
+    if (top_ == nullptr) return {};
+    const Batch<Node> batch = {top_, top_->batch.size};
+    top_ = top_->batch.next;
+    size_ -= batch.size;
     fewest_ = std::min(fewest_, size_);
     return batch;
   }
@@ -130,20 +123,6 @@ class Depot {
   }
 
  private:
-  void Push(Batch<Node> batch) {
-    if (batch.head == nullptr) return;
-    batch.head->batch = {std::exchange(top_, batch.head), batch.size};
-    size_ += batch.size;
-  }
-
-  Batch<Node> Pop() {
-    if (top_ == nullptr) return {};
-    const Batch<Node> batch = {top_, top_->batch.size};
-    top_ = top_->batch.next;
-    size_ -= batch.size;
-    return batch;
-  }
-
   SpinLock lock_;
   Node* top_ = nullptr;
   int64_t size_ = 0;
@@ -168,15 +147,14 @@ class Cache {
   // `node` itself stays here, out of other threads' reach.
   void Put(Node& node, Depot<Node>& depot) {
     if (current_.size >= Node::kBatchSize) [[unlikely]] {
-      if (spare_.head != nullptr) depot.Put(spare_);
-      spare_ = std::exchange(current_, {});
+      depot.Put(std::exchange(spare_, std::exchange(current_, {})));
     }
     current_.Push(node);
   }
 
   void Flush(Depot<Node>& depot) {
-    if (spare_.head != nullptr) depot.Put(std::exchange(spare_, {}));
-    if (current_.head != nullptr) depot.Put(std::exchange(current_, {}));
+    depot.Put(std::exchange(spare_, {}));
+    depot.Put(std::exchange(current_, {}));
   }
 
  private:

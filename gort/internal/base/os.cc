@@ -48,15 +48,6 @@ std::optional<Number> LeadingNumber(std::string_view text, int base = 10) {
   return result.ec == std::errc() ? std::optional(number) : std::nullopt;
 }
 
-// Removes the last number, such as " 0x7f10", from `text`, and returns it.
-uintptr_t TakeLastHex(std::string_view& text) {
-  const size_t at = text.rfind(" 0x");
-  if (at == text.npos) return 0;
-  const std::string_view digits = text.substr(at + 3);
-  text = text.substr(0, at);
-  return LeadingNumber<uintptr_t>(digits, 16).value_or(0);
-}
-
 // The procfs of another PID namespace knows our threads by other numbers, or
 // not at all. It is ours if it knows this process by the right one.
 std::string_view ReadThreadFile(pid_t tid, const char* name, Buffer& buffer) {
@@ -204,12 +195,12 @@ bool ThreadIsAsleep(pid_t tid) {
 // arguments, the stack pointer and the program counter.
 std::optional<SystemCall> BlockedCall(pid_t tid) {
   Buffer buffer;
-  std::string_view text = ReadThreadFile(tid, "syscall", buffer);
+  const std::string_view text = ReadThreadFile(tid, "syscall", buffer);
   if (text.empty()) return std::nullopt;
   const int number = LeadingNumber(text).value_or(-1);
   if (number < 0) return SystemCall();
-  const uintptr_t pc = TakeLastHex(text);
-  return SystemCall{.number = number, .sp = TakeLastHex(text), .pc = pc};
+  const std::string_view pc = text.substr(text.rfind('x') + 1);
+  return SystemCall{number, LeadingNumber<uintptr_t>(pc, 16).value_or(0)};
 }
 
 constinit unsigned* libc_thread_count = nullptr;
@@ -225,8 +216,8 @@ std::optional<int> ProcessThreadCount() {
   return static_cast<int>(std::atomic_ref(*libc_thread_count).load());
 }
 
-// NOLINTBEGIN(performance-no-int-to-ptr): the loader gives addresses as
-// numbers.
+// NOLINTBEGIN(performance-no-int-to-ptr): the loader's addresses are numbers.
+
 // Stops once `visit` returns true.
 static void SearchSegments(
     absl::FunctionRef<bool(const LoadedSegment&)> visit) {

@@ -105,8 +105,7 @@ Nanos ThreadCpuTime(pid_t tid);
 bool ThreadIsAsleep(pid_t tid);
 
 struct SystemCall {
-  int number = -1;  // Negative for none.
-  uintptr_t sp = 0;
+  int number = -1;   // Negative for none.
   uintptr_t pc = 0;  // Just after the instruction that made the call.
 };
 

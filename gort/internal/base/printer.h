@@ -4,6 +4,7 @@
 #ifndef GORT_INTERNAL_BASE_PRINTER_H_
 #define GORT_INTERNAL_BASE_PRINTER_H_
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -22,6 +23,26 @@ struct Hex {
 // bytes that are not UTF-8 become U+FFFD.
 struct Quoted {
   std::string_view text;
+};
+
+// A string that needs no heap. If it runs out of room, it ends in "...".
+template <size_t kCapacity>
+class BoundedText {
+ public:
+  BoundedText() = default;
+  explicit BoundedText(std::string_view text) { *this << text; }
+
+  BoundedText& operator<<(std::string_view part) {
+    const size_t copied = part.copy(text_.data() + size_, kCapacity - size_);
+    if (copied < part.size()) std::fill(text_.end() - 3, text_.end(), '.');
+    size_ += static_cast<uint16_t>(copied);
+    return *this;
+  }
+  std::string_view view() const { return {text_.data(), size_}; }
+
+ private:
+  std::array<char, kCapacity> text_ = {};
+  uint16_t size_ = 0;
 };
 
 class Printer {

@@ -11,29 +11,20 @@
 
 #include <cstdint>
 
+#include "absl/base/config.h"
 #include "gort/internal/base/thread_state.h"
-
-#if defined(__SANITIZE_THREAD__)
-#define GORT_INTERNAL_TSAN 1
-#elif defined(__SANITIZE_ADDRESS__)
-#define GORT_INTERNAL_ASAN 1
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define GORT_INTERNAL_TSAN 1
-#elif __has_feature(address_sanitizer)
-#define GORT_INTERNAL_ASAN 1
-#endif
-#endif
 
 namespace gort::internal {
 
-#ifdef GORT_INTERNAL_ASAN
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+#define GORT_INTERNAL_ASAN 1
 inline constexpr bool kAddressSanitizer = true;
 #else
 inline constexpr bool kAddressSanitizer = false;
 #endif
 
-#ifdef GORT_INTERNAL_TSAN
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+#define GORT_INTERNAL_TSAN 1
 inline constexpr bool kRaceDetector = true;
 
 // Nestable. The depth follows the goroutine across a park.

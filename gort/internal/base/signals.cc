@@ -38,13 +38,9 @@ void EntryPoint(int signal, siginfo_t* info, void* context) {
   interception.handler(signal, info, context, interception.outer);
 }
 
-template <size_t... kIndex>
-constexpr auto EntryPoints(std::index_sequence<kIndex...> /*all*/) {
-  return std::array{&EntryPoint<kIndex>...};
-}
-
-constexpr auto kEntryPoints =
-    EntryPoints(std::make_index_sequence<kMostInterceptions>());
+constexpr auto kEntryPoints = []<size_t... kAll>(std::index_sequence<kAll...>) {
+  return std::array{&EntryPoint<kAll>...};
+}(std::make_index_sequence<kMostInterceptions>());
 
 // Returns the index of the entry for this pair, which it makes if there is
 // none. When the table is full, its last entry is overwritten.
@@ -75,6 +71,14 @@ struct Forwarding {
     "initial-exec")]] constinit thread_local Forwarding latest = {};
 
 }  // namespace
+
+sigset_t UnblockSignals(std::initializer_list<int> signals) {
+  sigset_t set = {};
+  sigset_t previous;
+  for (const int signal : signals) sigaddset(&set, signal);
+  pthread_sigmask(SIG_UNBLOCK, &set, &previous);
+  return previous;
+}
 
 void ForbidSignalHandlers() { handlers_allowed = false; }
 
@@ -130,10 +134,7 @@ bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,
   pthread_sigmask(SIG_BLOCK, &action.sa_mask, nullptr);
   if ((action.sa_flags & SA_NODEFER) != 0 &&
       sigismember(&action.sa_mask, signal) == 0) {
-    sigset_t itself;
-    sigemptyset(&itself);
-    sigaddset(&itself, signal);
-    pthread_sigmask(SIG_UNBLOCK, &itself, nullptr);
+    UnblockSignals({signal});
   }
   if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(signal, info, context);

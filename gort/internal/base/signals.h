@@ -5,8 +5,12 @@
 #define GORT_INTERNAL_BASE_SIGNALS_H_
 
 #include <csignal>
+#include <initializer_list>
 
 namespace gort::internal {
+
+// Unblocks `signals` on the calling thread, and returns its previous mask.
+sigset_t UnblockSignals(std::initializer_list<int> signals);
 
 // Called at start-up if the program has set `handle_signals = false`.
 void ForbidSignalHandlers();

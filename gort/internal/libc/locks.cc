@@ -33,7 +33,7 @@
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/libc/next.h"
-#include "gort/internal/process/process.h"
+#include "gort/internal/process/lifecycle.h"
 #include "gort/internal/sched/bubble.h"
 
 namespace gort::internal {

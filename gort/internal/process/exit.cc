@@ -37,7 +37,7 @@
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/process/process.h"
+#include "gort/internal/process/lifecycle.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/preempt.h"
 #include "gort/internal/sched/scheduler.h"

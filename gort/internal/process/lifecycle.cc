@@ -24,7 +24,6 @@
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
-#include "gort/internal/process/process.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/pin.h"
@@ -98,8 +97,7 @@ constinit std::atomic<pid_t> reference_thread = 0;
 int DefaultProcs() {
   const RaceHidden hidden;
   if (DebugSetting("containermaxprocs", 1) != 0) {
-    if (const std::optional<int> limit = CgroupCpuLimit())
-      last_cgroup_limit = *limit;
+    last_cgroup_limit = CgroupCpuLimit().value_or(last_cgroup_limit);
   }
   return LimitedProcs(AffinityCpuCount(reference_thread), last_cgroup_limit);
 }
@@ -185,8 +183,6 @@ bool IsDeadlocked() {
 }
 
 Nanos OnSysmonTick(Nanos now, bool quiet) {
-  static SchedTrace schedtrace;
-  schedtrace.PrintIfDue(now);
   if (quiet && main_state != MainState::kUnused && IsDeadlocked()) {
     ReportDeadlock(
         main_state == MainState::kGoexited && CountGoroutines() == 0
@@ -194,7 +190,7 @@ Nanos OnSysmonTick(Nanos now, bool quiet) {
             : "all goroutines are asleep - deadlock!");
   }
   WatchForStuckExit(now);
-  return schedtrace.next();
+  return PrintSchedTraceIfDue(now);
 }
 
 void Start(bool handle_signals, const std::function<void()>& on_thread_start) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/hash/hash.h"
+#include "absl/types/span.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/wait/sema.h"
 
@@ -74,19 +76,11 @@ void PrintFrames(Printer& out, const Snapshot& snapshot, bool verbose) {
 }
 
 // A hash of all that a block shows, but for the ids and the length of the wait.
-uint64_t HashOfKind(const Snapshot& snapshot) {
-  uint64_t hash = std::hash<std::string_view>()(snapshot.name.view());
-  const auto mix = [&](auto... values) {
-    for (const uint64_t value : {static_cast<uint64_t>(values)...}) {
-      hash = (hash ^ value) * 0x9e37'79b9'7f4a'7c15;
-      hash ^= hash >> 32;
-    }
-  };
-  for (const uintptr_t pc : snapshot.traceback.pcs()) mix(pc);
-  if (snapshot.status == GoroutineStatus::kWaiting) mix(snapshot.wait_reason);
-  mix(snapshot.traceback.elided(), snapshot.created_by, snapshot.status,
-      snapshot.holder.value_or(-1), snapshot.bubble, snapshot.locked_to_thread);
-  return hash;
+uint64_t HashOfKind(const Snapshot& seen) {
+  return absl::HashOf(
+      seen.name.view(), absl::MakeConstSpan(seen.traceback.pcs()),
+      seen.traceback.elided(), StateText(seen.status, seen.wait_reason),
+      seen.holder, seen.bubble, seen.locked_to_thread, seen.created_by);
 }
 
 // The id of the goroutine whose lock this one waits for, or 0.

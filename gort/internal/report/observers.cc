@@ -2,6 +2,7 @@
 // GODEBUG=schedtrace prints, and the table that gdb reads.
 
 #include <algorithm>
+#include <cstddef>
 
 #include "gort/internal/base/environment.h"
 #include "gort/internal/report/dump.h"
@@ -56,31 +57,20 @@ void PrintDetail(Printer& out, std::span<const Processor> processors) {
   });
 }
 
-uintptr_t AddressOf(const void* object) {
-  return reinterpret_cast<uintptr_t>(object);
-}
-
-// offsetof is only for standard layouts.
-template <typename Whole>
-uintptr_t OffsetIn(const Whole& whole, const void* part) {
-  return AddressOf(part) - AddressOf(&whole);
-}
-
 }  // namespace
 
-SchedTrace::SchedTrace()
-    : period_(DebugSetting("schedtrace", 0) * kMillisecond),
-      next_(period_ > 0 ? began_ : kNever) {}
-
-void SchedTrace::PrintIfDue(Nanos now) {
-  if (now < next_) return;
-  next_ = now + period_;
-  if (sched.stopped) return;
+Nanos PrintSchedTraceIfDue(Nanos now) {
+  static const Nanos period = DebugSetting("schedtrace", 0) * kMillisecond;
+  static const Nanos began = now;
+  static Nanos next = period > 0 ? now : kNever;
+  if (now < next) return next;
+  next = now + period;
+  if (sched.stopped) return next;
   const SchedulerCounts counts = ReadSchedulerCounts();
   const auto processors =
       AllProcessors().first(static_cast<size_t>(counts.procs));
   Printer out(WriteToStderr);
-  out << "SCHED " << (now - began_) / kMillisecond
+  out << "SCHED " << (now - began) / kMillisecond
       << "ms: gomaxprocs=" << counts.procs << " idleprocs=" << counts.idle_procs
       << " threads="
       << UnderLock([] { return sched.threads + sched.service_threads; })
@@ -98,6 +88,7 @@ void SchedTrace::PrintIfDue(Nanos now) {
     out << "]";
   }
   (out << "\n").Flush();
+  return next;
 }
 
 struct LayoutEntry {
@@ -109,34 +100,33 @@ extern "C" {
 [[gnu::used]] constinit std::array<LayoutEntry, 24> gort_layout = {};
 }
 
+// GCC and Clang support offsetof in any class that has no virtual base.
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+
 void PublishLayout() {
   static std::array<const char*, 64> reasons;
   for (size_t i = 0; i < reasons.size(); ++i) {
     reasons[i] = WaitReasonText(static_cast<WaitReason>(i));
   }
-  const Goroutine g{};
-  [[maybe_unused]] const GoroutineExtras extras;
-  const Machine m;
   gort_layout = {{
-      {"slabs", AddressOf(&goroutine_slabs)},
-      {"slab.goroutines",
-       sizeof(GoroutineSlab) - sizeof(GoroutineSlab::goroutines)},
+      {"slabs", reinterpret_cast<uintptr_t>(&goroutine_slabs)},
+      {"slab.goroutines", offsetof(GoroutineSlab, goroutines)},
       {"slab.size", sizeof(GoroutineSlab)},
-      {"g.size", sizeof g},
-      {"g.id", OffsetIn(g, &g.id)},
-      {"g.status", OffsetIn(g, &g.status_word)},
-      {"g.wait_reason", OffsetIn(g, &g.wait_reason)},
-      {"g.sp", OffsetIn(g, &g.context.sp)},
-      {"g.stack", OffsetIn(g, &g.stack)},
-      {"g.extras", OffsetIn(g, &g.extras)},
+      {"g.size", sizeof(Goroutine)},
+      {"g.id", offsetof(Goroutine, id)},
+      {"g.status", offsetof(Goroutine, status_word)},
+      {"g.wait_reason", offsetof(Goroutine, wait_reason)},
+      {"g.sp", offsetof(Goroutine, context.sp)},
+      {"g.stack", offsetof(Goroutine, stack)},
+      {"g.extras", offsetof(Goroutine, extras)},
 #if defined(__GLIBCXX__) && _GLIBCXX_USE_CXX11_ABI  // A pointer, then a size.
-      {"extras.name", OffsetIn(extras, &extras.name)},
+      {"extras.name", offsetof(GoroutineExtras, name)},
 #endif
-      {"machines", AddressOf(&sched.all_machines)},
-      {"m.next", OffsetIn(m, &m.next_of_all)},
-      {"m.running", OffsetIn(m, &m.running)},
-      {"m.tid", OffsetIn(m, &m.tid)},
-      {"wait_reasons", AddressOf(reasons.data())},
+      {"machines", reinterpret_cast<uintptr_t>(&sched.all_machines)},
+      {"m.next", offsetof(Machine, next_of_all)},
+      {"m.running", offsetof(Machine, running)},
+      {"m.tid", offsetof(Machine, tid)},
+      {"wait_reasons", reinterpret_cast<uintptr_t>(reasons.data())},
   }};
 }
 

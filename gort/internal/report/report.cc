@@ -12,6 +12,14 @@
 //  5. End the process, without running any exit handler.
 //
 // In a bubble, most failures end only the bubble's run: see Fail.
+//
+// The report of a panic shows the stack at the throw, which has been unwound by
+// then. The unwinder first searches for a handler, and only then unwinds. When
+// that search passes a frame of gort_call_task, the frame's personality routine
+// calls RecordThrow, while the thrower's frames are still there. Each goroutine
+// has such a frame at its bottom, and CaughtException::From puts another just
+// inside its own handler. An exception that the program catches passes neither,
+// and costs nothing extra.
 
 #include "gort/internal/report/report.h"
 
@@ -24,12 +32,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/environment.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/signals.h"
@@ -57,6 +65,38 @@ constinit Level dying_level = Level::kNone;
 constinit int watchdog = -1;
 constinit struct sigaction program_abort_action = {};
 
+struct Throw {
+  int64_t goroutine = 0;
+  std::atomic<Nanos> fatal_at = 0;  // 0 in a bubble, where no panic is fatal.
+  Traceback traceback;
+};
+
+// A ring of the latest throws. They are kept here while destructors run, which
+// may block. They cannot go on the heap, since the exception may be bad_alloc.
+constinit std::array<Throw, 64> throws;
+constinit size_t throw_count = 0;
+constinit SpinLock throws_lock;  // Guards both.
+
+// Set during the search for the handler of CaughtException::Rethrow's
+// exception.
+constinit thread_local const Traceback* rethrown_from = nullptr;
+
+// Copies out the stack at the latest throw that was going to leave the
+// goroutine with this id. Returns false, and copies nothing, if that is no
+// longer known. With `handled`, the throw is forgotten, since no report will
+// follow.
+bool RecallThrow(int64_t id, Traceback& traceback, bool handled) {
+  const SpinLockHolder hold(throws_lock);
+  for (size_t age = 1; age <= throws.size(); ++age) {
+    Throw& entry = throws[(throw_count - age) % throws.size()];
+    if (entry.goroutine != id) continue;
+    traceback = entry.traceback;
+    if (handled) entry.fatal_at = entry.goroutine = 0;
+    return true;
+  }
+  return false;
+}
+
 std::optional<Level> ParseLevel(std::string_view text) {
   constexpr std::array<std::string_view, 5> kNames = {"none", "single", "all",
                                                       "system", "crash"};
@@ -74,20 +114,14 @@ std::optional<Level> ParseLevel(std::string_view text) {
   for (;;) pause();
 }
 
-void SetActionAndUnblock(int signal, const struct sigaction& action) {
-  sigaction(signal, &action, nullptr);
-  sigset_t set;
-  sigemptyset(&set);
-  sigaddset(&set, signal);
-  pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
-}
-
 // For a core file it does as abort does: it runs the program's handler, and
 // then the default action. If that handler fails or stalls we come here again,
 // and find the default.
 [[noreturn]] void EndProcess() {
   for (int round = 0; dying_level == Level::kCrash && round < 2; ++round) {
-    SetActionAndUnblock(SIGABRT, std::exchange(program_abort_action, {}));
+    const struct sigaction action = std::exchange(program_abort_action, {});
+    sigaction(SIGABRT, &action, nullptr);
+    UnblockSignals({SIGABRT});
     std::raise(SIGABRT);
   }
   for (;;) syscall(SYS_exit_group, 2);
@@ -124,7 +158,9 @@ void StartWatchdog() {
   action.sa_sigaction = &OnSignalWhileDying;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
   for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE, kLastSignal}) {
-    if (handled) SetActionAndUnblock(signal, action);
+    if (!handled) break;
+    sigaction(signal, &action, nullptr);
+    UnblockSignals({signal});
   }
   watchdog = CreateSignalTimer(CLOCK_MONOTONIC, handled ? kLastSignal : SIGKILL,
                                nullptr);
@@ -202,7 +238,7 @@ void PrintMessage(Printer& out, const Failure& failure) {
 
 Snapshot CulpritOf(const Failure& failure) {
   Snapshot culprit = SnapshotOfCaller();
-  if (failure.thrown) RecallThrow(culprit.id, culprit.traceback);
+  if (failure.thrown) RecallThrow(culprit.id, culprit.traceback, false);
   return culprit;
 }
 
@@ -247,20 +283,24 @@ void Fail(const Failure& failure) {
   thread.bubble->OnFailure(*thread.goroutine, message, CulpritOf(failure));
 }
 
-// For a catch block. Null if the exception has no text; otherwise that lives as
-// long as the exception does.
-const char* CurrentExceptionText() {
+// For a catch block. The text lives as long as the exception and `room` do.
+std::string_view CurrentExceptionText(BoundedText<256>& room) {
   try {
     throw;
   } catch (const std::exception& exception) {
-    return exception.what();
+    if (const char* text = exception.what()) return text;
   } catch (const std::string& text) {
-    return text.c_str();
-  } catch (const char* const& text) {
     return text;
-  } catch (...) {
-    return nullptr;
+  } catch (const char* const& text) {
+    if (text != nullptr) return text;
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is named by its type.
   }
+  const std::type_info* type = abi::__cxa_current_exception_type();
+  char* name = abi::__cxa_demangle(type == nullptr ? "" : type->name(), nullptr,
+                                   nullptr, nullptr);
+  room << "an exception of type " << (name == nullptr ? "unknown" : name);
+  std::free(name);
+  return room.view();
 }
 
 // Either the access hit the guard, or a large frame has jumped it: the stack
@@ -335,20 +375,56 @@ void Fatal(const char* text) {
   ParkForever(WaitReason::kSynctestRun);
 }
 
-void ReportPanic(Goroutine& /*goroutine*/) {
-  const char* text = CurrentExceptionText();
-  std::array<char, 256> description;
-  if (text == nullptr) {
-    const std::type_info* type = abi::__cxa_current_exception_type();
-    char* name = abi::__cxa_demangle(type == nullptr ? "" : type->name(),
-                                     nullptr, nullptr, nullptr);
-    std::snprintf(description.data(), description.size(),
-                  "an exception of type %s",
-                  name == nullptr ? "unknown" : name);
-    std::free(name);
-    text = description.data();
+void RecordThrow(const Goroutine& goroutine) {
+  const RaceHidden hidden;
+  Traceback traceback;
+  if (rethrown_from == nullptr) traceback.WalkOwn();
+  const SpinLockHolder hold(throws_lock);
+  Throw& latest = throws[throw_count++ % throws.size()];
+  latest.goroutine = goroutine.id;
+  latest.fatal_at = goroutine.bubble == nullptr ? RealNow() : 0;
+  latest.traceback = rethrown_from == nullptr ? traceback : *rethrown_from;
+}
+
+CaughtException CaughtException::From(absl::FunctionRef<void()> fn) {
+  struct Call : Task {
+    absl::FunctionRef<void()> fn;
+  } call = {{}, fn};
+  const Task::Act act = [](Task& task, Task::Action) {
+    static_cast<Call&>(task).fn();
+  };
+  const Goroutine* const self = ThisThread().goroutine;
+  CaughtException caught;
+  try {
+    self == nullptr ? fn() : gort_call_task(call, {}, act);
+  } catch (const GoexitSignal&) {
+    throw;
+  } catch (...) {
+    caught.exception_ = std::current_exception();
+    if (!caught) throw;  // It is not a C++ exception.
+    if (Traceback origin;
+        self != nullptr && RecallThrow(self->id, origin, /*handled=*/true)) {
+      caught.origin_ = std::make_shared<Traceback>(origin);
+    }
   }
-  Fail({.kind = "panic", .text = text, .thrown = true});
+  return caught;
+}
+
+// The cleanup is the first code to run after the search, so no other throw sees
+// the variable set, and the goroutine is still on the same thread.
+void CaughtException::Rethrow() const {
+  const auto set = [](const Traceback* origin) {
+    const RaceHidden hidden;
+    rethrown_from = origin;
+  };
+  set(origin_.get());
+  const absl::Cleanup reset = [&] { set(nullptr); };
+  std::rethrow_exception(exception_);
+}
+
+void ReportPanic(Goroutine& /*goroutine*/) {
+  BoundedText<256> room;
+  Fail({.kind = "panic", .text = CurrentExceptionText(room), .thrown = true});
 }
 
 void ReportDeadlock(const char* text) {
@@ -362,10 +438,10 @@ void CatchStackOverflows() { InterceptSignal(SIGSEGV, &OnFault); }
 
 // An address that no process can have raises either signal on x86-64, depending
 // on the register that holds it.
-void CatchFaultsInWalks() {
-  for (const int signal : {SIGSEGV, SIGBUS}) {
-    InterceptSignal(signal, &PassFaultOn);
-  }
+sigset_t CatchFaultsInWalks() {
+  InterceptSignal(SIGSEGV, &PassFaultOn);
+  InterceptSignal(SIGBUS, &PassFaultOn);
+  return UnblockSignals({SIGSEGV, SIGBUS});
 }
 
 void ReportOnQuitSignal() {
@@ -378,8 +454,9 @@ void ReportOnQuitSignal() {
 // when one calls WaitGroup::Done. It gets a second to reach its report.
 void YieldToReport() {
   const RaceHidden hidden;
-  if (const Nanos thrown = LatestFatalThrow(); thrown != 0) {
-    Note().SleepUntil(thrown + kSecond);
+  // No lock is taken, since this may be the child of a fork.
+  for (const Throw& entry : throws) {
+    if (entry.fatal_at != 0) Note().SleepUntil(entry.fatal_at + kSecond);
   }
   StopIfDying();
 }

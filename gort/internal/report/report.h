@@ -6,6 +6,7 @@
 #ifndef GORT_INTERNAL_REPORT_REPORT_H_
 #define GORT_INTERNAL_REPORT_REPORT_H_
 
+#include <csignal>
 #include <string_view>
 
 #include "gort/internal/base/clock.h"
@@ -16,8 +17,9 @@ namespace gort::internal {
 // overflow, and lets a stack walk recover from a fault.
 void CatchStackOverflows();
 // Lets walks recover from faults even if the program has since installed its
-// own handlers, which still get every other fault.
-void CatchFaultsInWalks();
+// own handlers, which still get every other fault. Unblocks the signals of
+// faults on the calling thread, and returns its previous mask.
+sigset_t CatchFaultsInWalks();
 
 // At start-up. Makes SIGQUIT a report, unless the program has set its action.
 void ReportOnQuitSignal();
@@ -46,19 +48,8 @@ void PublishLayout();
 
 // For sysmon. With GODEBUG=schedtrace=N, prints the scheduler's state to
 // standard error every N milliseconds; with scheddetail=1, a line for each P, M
-// and G as well.
-class SchedTrace {
- public:
-  SchedTrace();
-
-  void PrintIfDue(Nanos now);
-  Nanos next() const { return next_; }
-
- private:
-  const Nanos period_;
-  const Nanos began_ = RealNow();
-  Nanos next_;
-};
+// and G as well. Returns when it is next due.
+Nanos PrintSchedTraceIfDue(Nanos now);
 
 }  // namespace gort::internal
 

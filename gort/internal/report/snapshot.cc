@@ -20,6 +20,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/signals.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/report.h"
@@ -54,26 +55,15 @@ struct Target {
   Machine* machine = nullptr;  // Where it was running, if that is known.
 };
 
-// While one lives, a fault in a walk on this thread is recovered from. Before
-// the runtime has started gort may install no handler, and a dying thread has
-// installed its own.
-class [[nodiscard]] FaultsCaught {
- public:
-  FaultsCaught() {
-    const RaceHidden hidden;
-    sigset_t faults;
-    sigemptyset(&faults);
-    if (goroutine_slabs != nullptr && !CallerIsDying()) {
-      CatchFaultsInWalks();
-      for (const int signal : {SIGSEGV, SIGBUS}) sigaddset(&faults, signal);
-    }
-    pthread_sigmask(SIG_UNBLOCK, &faults, &mask_);
-  }
-  ~FaultsCaught() { pthread_sigmask(SIG_SETMASK, &mask_, nullptr); }
-
- private:
-  sigset_t mask_;
-};
+// While the result lives, a fault in a walk on this thread is recovered from.
+// Before the runtime has started gort may install no handler, and a dying
+// thread has installed its own.
+[[nodiscard]] auto CatchFaults() {
+  const RaceHidden hidden;
+  const bool needed = goroutine_slabs != nullptr && !CallerIsDying();
+  const sigset_t mask = needed ? CatchFaultsInWalks() : UnblockSignals({});
+  return absl::Cleanup([=] { pthread_sigmask(SIG_SETMASK, &mask, nullptr); });
+}
 
 // The loader's lock is recursive, and keeps libraries from being unloaded. To
 // visit any segment is the only way to take it.
@@ -267,7 +257,7 @@ void Follow(const Target& target, Snapshot& snapshot) {
 // behind one barrier.
 void VisitTargets(std::span<Target> targets, std::span<Snapshot> batch,
                   SnapshotVisitor visit) {
-  const FaultsCaught caught;
+  const auto caught = CatchFaults();
   std::ranges::sort(targets, {}, &Target::id);
   // With thousands of goroutines in system calls, a search of the Ms for each
   // would take quadratic time.
@@ -302,14 +292,9 @@ void ForEachOther(bool with_system, absl::FunctionRef<void(Target)> visit) {
 
 }  // namespace
 
-ShortName::ShortName(std::string_view name)
-    : size_(static_cast<uint8_t>(name.copy(text_.data(), text_.size()))) {
-  if (name.size() > size_) std::ranges::fill(std::span(text_).last(3), '.');
-}
-
 Snapshot SnapshotOfCaller() {
   const RaceHidden hidden;
-  const FaultsCaught caught;
+  const auto caught = CatchFaults();
   const Goroutine* self = ThisThread().goroutine;
   Snapshot snapshot;
   if (self != nullptr) CopyState(*self, snapshot);
@@ -336,7 +321,7 @@ void VisitSnapshots(SnapshotVisitor visit) {
 }
 
 void VisitThreadSnapshots(SnapshotVisitor visit) {
-  const FaultsCaught caught;
+  const auto caught = CatchFaults();
   for (size_t slot = 0; slot < kBlockedThreadSlots; ++slot) {
     if (const RaceHidden hidden; !HoldsBlockedThread(slot)) continue;
     Snapshot snapshot;

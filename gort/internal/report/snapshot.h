@@ -6,23 +6,14 @@
 
 #include <optional>
 
+#include "gort/internal/base/printer.h"
 #include "gort/internal/report/traceback.h"
 #include "gort/internal/sched/goroutine.h"
 
 namespace gort::internal {
 
 // A copy of a goroutine's name, or of its beginning and then "...".
-class ShortName {
- public:
-  ShortName() = default;
-  explicit ShortName(std::string_view name);
-
-  std::string_view view() const { return {text_.data(), size_}; }
-
- private:
-  std::array<char, 127> text_ = {};
-  uint8_t size_ = 0;
-};
+using ShortName = BoundedText<127>;
 
 // A goroutine, or a plain thread, at one moment.
 struct Snapshot {

@@ -9,6 +9,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,10 +18,13 @@
 #include <utility>
 
 #include "absl/debugging/symbolize.h"
+#include "absl/hash/hash.h"
 #include "gort/internal/base/os.h"
+#include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/report/report.h"
 #include "gort/internal/report/traceback.h"
+#include "gort/internal/sched/stack/stack.h"
 
 #ifndef GORT_NO_LIBBACKTRACE
 #include <backtrace.h>
@@ -31,19 +35,7 @@ struct backtrace_state;
 namespace gort::internal {
 namespace {
 
-// A string that needs no heap. It is cut off where there is no more room.
-class Text {
- public:
-  Text& operator<<(std::string_view part) {
-    size_ += part.copy(text_.data() + size_, text_.size() - size_);
-    return *this;
-  }
-  std::string_view view() const { return {text_.data(), size_}; }
-
- private:
-  std::array<char, 512> text_;
-  size_t size_ = 0;
-};
+using Text = BoundedText<512>;
 
 bool Has(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;
@@ -192,6 +184,13 @@ bool CanOpenFiles() {
   return !spent || FreeDescriptorsIfDying();
 }
 
+// Whether there is address space for an index of lines. Where there is little,
+// Abseil must have it, since Abseil aborts if it gets none.
+bool HasRoomForLines() {
+  const std::span probe = ReserveAddressSpace(4 << 20);
+  return !probe.empty() && munmap(probe.data(), probe.size()) == 0;
+}
+
 #ifdef GORT_NO_LIBBACKTRACE
 void VisitCalls(backtrace_state*, uintptr_t, FrameVisitor) {}
 backtrace_state* ReadLoadedObjects() { return nullptr; }
@@ -238,11 +237,9 @@ struct KnownCode {
 // result is an entry that has no lines.
 KnownCode& Remember(const LoadedSegment& segment) {
   static constinit std::array<KnownCode, 4096> table = {};
-  const size_t fingerprint = (std::hash<std::string_view>()(segment.object) +
-                              segment.size * 0x9e37'79b9'7f4a'7c15 +
-                              reinterpret_cast<uintptr_t>(segment.begin)) *
-                                 2 +
-                             1;
+  const std::string_view path = segment.object;
+  const void* const begin = segment.begin;
+  const size_t fingerprint = absl::HashOf(path, begin, segment.size) | 1;
   for (KnownCode& known : std::span(table).subspan(1)) {
     if (known.fingerprint == 0) known.fingerprint = fingerprint;
     if (known.fingerprint == fingerprint) return known;
@@ -265,7 +262,7 @@ KnownCode PrepareCodeAt(uintptr_t pc) {
     if ((segment.flags & PF_X) == 0) return;
     KnownCode& known = Remember(segment);
     known.named = known.named || CanOpenFiles();
-    if (known.named && !known.read) {
+    if (known.named && !known.read && HasRoomForLines()) {
       backtrace_state* lines = nullptr;
       ReadLines([&] { lines = ReadLoadedObjects(); });
       ForEachSegment([&](const LoadedSegment& each) {
@@ -295,7 +292,7 @@ void ExpandFrame(
     ReadLines([&] {
       VisitCalls(code.lines, pc, [&](const Frame& call) {
         function = Outline(call.function);
-        file = Text() << Shorten(call.file);
+        file = Text(Shorten(call.file));
         host = {pc, call.function.empty() ? "?" : function.view(), file.view(),
                 call.line};
         ++inlined;
@@ -306,7 +303,7 @@ void ExpandFrame(
     if (code.named && absl::Symbolize(reinterpret_cast<const void*>(pc),
                                       buffer.data(), buffer.size())) {
       const std::string_view symbol = buffer.data();
-      function = symbol.starts_with("_Z") ? Outline(symbol) : Text() << symbol;
+      function = symbol.starts_with("_Z") ? Outline(symbol) : Text(symbol);
       host.function = function.view();
     }
   }
@@ -389,7 +386,7 @@ void NameInlinedLambda(const Frame& host, uintptr_t created_by,
     return visit({host.pc, "{lambda}"});
   }
   NameFrame(created_by, [&](const Frame& creator) {
-    visit({host.pc, (Text() << creator.function << "::{lambda}").view()});
+    visit({host.pc, (Text(creator.function) << "::{lambda}").view()});
   });
 }
 

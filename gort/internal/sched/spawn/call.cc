@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/goroutine.h"
@@ -25,82 +25,15 @@ namespace {
 constexpr Nanos kLongCall = 30 * kMicrosecond;
 constexpr uint8_t kLongCallsToHandOff = 2;
 
-// Stands in for the G of a plain thread that is inside WithStack.
-struct PlainThreadStack {
-  Stack* stack = nullptr;
-  Context context;  // Never suspended.
-};
-constinit thread_local PlainThreadStack plain_thread;
-
-// One call that a goroutine, or a plain thread, makes on another stack. During
-// the call that stack is the goroutine's `stack`, so it is the one that keeps a
-// guard, and that an overflow is measured against.
-class CallOnStack {
- public:
-  CallOnStack(StackClass size_class, absl::FunctionRef<void()> fn) : fn_(fn) {
-    const RaceHidden hidden;
-    stack_ = &TakeStack(size_class);
-    StartUsing(*stack_, context_);
-  }
-  CallOnStack(const CallOnStack&) = delete;
-  CallOnStack& operator=(const CallOnStack&) = delete;
-
-  ~CallOnStack() {
-    const RaceHidden hidden;
-    context_.fiber.Moved(outer_bytes_);
-    current_ = outer_;
-    // The outer stack may have lost its guard while the goroutine was parked.
-    if (outer_ != nullptr) StartUsing(*outer_, context_);
-    ScrubStack(stack_->bytes(), stack_->start - kEntryFrames);
-    FreeStack(*stack_);
-  }
-
-  void Run() { gort_call_on_stack(stack_->start, &Enter, this); }
-
- private:
-  // More than Enter's own frame. An exception leaves ASan's marks only there.
-  static constexpr size_t kEntryFrames = 4096;
-
-  static void Enter(void* argument) {
-    CallOnStack& self = *static_cast<CallOnStack*>(argument);
-    if (const RaceHidden hidden; true) {
-      self.outer_bytes_ = self.context_.fiber.Moved(self.stack_->bytes());
-      self.outer_ = std::exchange(self.current_, self.stack_);
-    }
-    self.fn_();
-  }
-
-  const absl::FunctionRef<void()> fn_;
-  Goroutine* const goroutine_ = ThisThread().goroutine;
-  Context& context_ =
-      goroutine_ == nullptr ? plain_thread.context : goroutine_->context;
-  Stack*& current_ =
-      goroutine_ == nullptr ? plain_thread.stack : goroutine_->stack;
-  Stack* stack_ = nullptr;
-  Stack* outer_ = nullptr;
-  std::span<const std::byte> outer_bytes_;
-};
+// These stand in for the G of a plain thread that is inside WithStack.
+constinit thread_local Stack* plain_stack = nullptr;
+constinit thread_local Context plain_context;  // Never suspended.
 
 // Null if the caller is on a plain thread's own stack.
 const Stack* CurrentStack() {
   const RaceHidden hidden;
   const Goroutine* self = ThisThread().goroutine;
-  return self == nullptr ? plain_thread.stack : self->stack;
-}
-
-// The answer is kept, since for the main thread libc reads /proc/self/maps.
-std::span<std::byte> ThreadStackBounds() {
-  static constinit thread_local std::span<std::byte> bounds;
-  if (!bounds.empty()) return bounds;
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
-    ThrowPanic("gort: StackBounds: libc cannot find this thread's stack");
-  }
-  void* base = nullptr;
-  size_t size = 0;
-  pthread_attr_getstack(&attributes, &base, &size);
-  pthread_attr_destroy(&attributes);
-  return bounds = {static_cast<std::byte*>(base), size};
+  return self == nullptr ? plain_stack : self->stack;
 }
 
 }  // namespace
@@ -122,13 +55,54 @@ BlockingScope::~BlockingScope() {
   SetInBlockingCall(nested_);
 }
 
+// During the call the new stack is the goroutine's `stack`, so it is the one
+// that keeps a guard, and that an overflow is measured against.
 void RunOnStack(int64_t bytes, absl::FunctionRef<void()> fn) {
-  CallOnStack(StackClassFor(bytes), fn).Run();
+  // More than the frame of `enter`. An exception leaves ASan's marks only
+  // there.
+  constexpr size_t kEntryFrames = 4096;
+  const StackClass size_class = StackClassFor(bytes);
+  RaceHide();
+  Goroutine* const self = ThisThread().goroutine;
+  Context& context = self == nullptr ? plain_context : self->context;
+  Stack*& current = self == nullptr ? plain_stack : self->stack;
+  Stack* const outer = current;
+  Stack& stack = TakeStack(size_class);
+  StartUsing(stack, context);
+  std::span<const std::byte> outer_bytes;
+  auto enter = [&] {
+    outer_bytes = context.fiber.Moved(stack.bytes());
+    current = &stack;
+    RaceShow();
+    fn();
+  };
+  const absl::Cleanup leave = [&] {
+    const RaceHidden hidden;
+    context.fiber.Moved(outer_bytes);
+    current = outer;
+    // The outer stack may have lost its guard while the goroutine was parked.
+    if (outer != nullptr) StartUsing(*outer, context);
+    ScrubStack(stack.bytes(), stack.start - kEntryFrames);
+    FreeStack(stack);
+  };
+  const auto call = [](void* f) { (*static_cast<decltype(enter)*>(f))(); };
+  gort_call_on_stack(stack.start, call, &enter);
 }
 
 std::span<std::byte> CurrentStackBounds() {
-  const Stack* stack = CurrentStack();
-  return stack != nullptr ? stack->bytes() : ThreadStackBounds();
+  if (const Stack* stack = CurrentStack()) return stack->bytes();
+  // The answer is kept, since for the main thread libc reads /proc/self/maps.
+  static constinit thread_local std::span<std::byte> bounds;
+  if (!bounds.empty()) return bounds;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) {
+    ThrowPanic("gort: StackBounds: libc cannot find this thread's stack");
+  }
+  void* base = nullptr;
+  size_t size = 0;
+  pthread_attr_getstack(&attributes, &base, &size);
+  pthread_attr_destroy(&attributes);
+  return bounds = {static_cast<std::byte*>(base), size};
 }
 
 // The kernel grows the main thread's stack on demand, and may put other

@@ -39,8 +39,7 @@ constinit std::atomic<std::terminate_handler> outer_terminate = nullptr;
   std::abort();
 }
 
-// Calls `use` with the P's cache of Gs, or with the shared one if there is no
-// P.
+// Calls `use` with the P's cache of Gs, or without a P with the shared one.
 template <typename Use>
 [[gnu::always_inline]] inline decltype(auto) WithCache(Processor* processor,
                                                        Use use) {
@@ -237,9 +236,9 @@ void ThrowGoexit() {
   const bool repeated = goroutine->in_goexit;
   if (const RaceHidden hidden; true) {
     goroutine->in_goexit = true;
-    if (std::get_terminate() != &OnTerminate) {
-      const std::terminate_handler outer = std::set_terminate(&OnTerminate);
-      if (outer != &OnTerminate) outer_terminate = outer;
+    if (const auto outer = std::get_terminate(); outer != &OnTerminate) {
+      outer_terminate = outer;
+      std::set_terminate(&OnTerminate);
     }
   }
   throw GoexitSignal(repeated);

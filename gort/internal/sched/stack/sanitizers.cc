@@ -1,7 +1,6 @@
 // What TSan, ASan and Valgrind are told of stacks and switches. To TSan each
 // goroutine is a thread of its own, and a switch orders nothing.
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -15,6 +14,7 @@
 
 #include "gort/internal/base/race.h"
 #include "gort/internal/base/thread_state.h"
+#include "gort/internal/sched/spawn/call.h"
 #include "gort/internal/sched/stack/context.h"
 
 #if defined(GORT_INTERNAL_TSAN)
@@ -93,14 +93,7 @@ void IgnoreRacesOnThreadLocals() {
 
 #elif defined(GORT_INTERNAL_ASAN)
 
-void Fiber::AdoptThread() {
-  pthread_attr_t attributes;
-  void* base = nullptr;
-  pthread_getattr_np(pthread_self(), &attributes);
-  pthread_attr_getstack(&attributes, &base, &size_);
-  pthread_attr_destroy(&attributes);
-  base_ = base;
-}
+void Fiber::AdoptThread() { Create(CurrentStackBounds()); }
 
 void Fiber::Create(std::span<const std::byte> stack) {
   handle_ = nullptr;

@@ -179,9 +179,8 @@ class MappedGuards {
       ResumptionBarrier::CheckGuards();
       Warn(
           "%u goroutines have used up the mappings for stack guards, so "
-          "switches "
-          "will be much slower: raise vm.max_map_count (now %zu) to 3 for each "
-          "goroutine, or use Linux 6.13 or later",
+          "switches will be much slower: raise vm.max_map_count (now %zu) to 3 "
+          "for each goroutine, or use Linux 6.13 or later",
           count_, limit_);
     }
     random_ = random_ * 1664525 + 1013904223;
@@ -495,7 +494,8 @@ Stack& TakeStack(StackClass size_class) {
 }
 
 void FreeStack(Stack& stack) {
-  PoolOf(stack.size_class).warm.PutOne(StopUsing(stack));
+  StopUsing(stack).next = nullptr;
+  PoolOf(stack.size_class).warm.Put({.head = &stack, .size = 1});
 }
 
 void EnsureGuard(Stack& stack) {
