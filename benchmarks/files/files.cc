@@ -1,4 +1,5 @@
-// Times one row of work on files. go/main.go is the same program in Go.
+// Times one row of work on files or child processes. go/main.go is the same
+// program in Go.
 //
 //   files ROW DIRECTORY BLOCKS
 //
@@ -22,6 +23,7 @@
 #include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/io/io.h"
+#include "gort/os/exec.h"
 #include "gort/os/os.h"
 #include "gort/sync/wait_group.h"
 #include "gort/time/time.h"
@@ -106,6 +108,11 @@ double Piped() {
   });
 }
 
+double Children(int goroutines) {
+  return Time(goroutines, blocks / 32,
+              [](int64_t) { Must(exec::Command("true").Run()); });
+}
+
 int Run(const std::string& row) {
   const std::map<std::string, double (*)()> rows = {
       {"uncached_256", [] { return Uncached(256); }},
@@ -117,6 +124,8 @@ int Run(const std::string& row) {
       {"sync_1", [] { return Append(1, blocks / 32, true); }},
       {"read_file", WholeFiles},
       {"pipe", Piped},
+      {"exec_64", [] { return Children(64); }},
+      {"exec_1", [] { return Children(1); }},
   };
   const double nanoseconds = rows.at(row)();
   const auto threads =

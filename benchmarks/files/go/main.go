@@ -1,5 +1,5 @@
-// Times one row of work on files. ../files.cc is the same program on gort, and
-// describes the arguments.
+// Times one row of work on files or child processes. ../files.cc is the same
+// program on gort, and describes the arguments.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/exec"
 	"strconv"
 	"sync"
 	"syscall"
@@ -99,6 +100,10 @@ func piped() float64 {
 	})
 }
 
+func children(goroutines int64) float64 {
+	return measure(goroutines, blocks/32, func(int64, []byte) { check(exec.Command("true").Run()) })
+}
+
 func main() {
 	if len(os.Args) != 4 {
 		log.Fatal("usage: files ROW DIRECTORY BLOCKS")
@@ -114,6 +119,8 @@ func main() {
 		"sync_1":       func() float64 { return appendRecords(1, blocks/32, true) },
 		"read_file":    wholeFiles,
 		"pipe":         piped,
+		"exec_64":      func() float64 { return children(64) },
+		"exec_1":       func() float64 { return children(1) },
 	}[os.Args[1]]()
 	fmt.Printf("%.0f %d\n", nanoseconds, len(must(os.ReadDir("/proc/self/task"))))
 }
