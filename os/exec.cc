@@ -102,6 +102,8 @@ absl::Status CheckExecutable(const std::string& path) {
 absl::Status SearchPath(const std::string& name, std::string& path) {
   const char* const directories = std::getenv("PATH");
   if (directories == nullptr || *directories == '\0') return exec::ErrNotFound;
+  // Joined to an entry of $PATH, these would name that entry or its parent.
+  if (name.empty() || name == "." || name == "..") return exec::ErrNotFound;
   for (const auto directory : absl::StrSplit(directories, ':')) {
     const std::string candidate =
         Clean(std::filesystem::path(std::string(directory)) / name);

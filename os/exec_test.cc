@@ -353,6 +353,15 @@ TEST_F(ExecTest, LookPathOnlyChecksANameWithASlash) {
             R"(exec: "d/x": stat d/x: no such file or directory)");
 }
 
+TEST_F(ExecTest, LookPathNeverGivesAnEntryOfPathItself) {
+  MakeFile("tool", "", 0755);
+  const std::string tool = fs::absolute("tool");
+  const WithVariable path("PATH", tool + ":" + tool + "/below");
+  for (const char* name : {"", ".", ".."}) {
+    EXPECT_TRUE(errors::Is(LookPath(name).status(), ErrNotFound)) << name;
+  }
+}
+
 TEST_F(ExecTest, RelativeEntryOfPathGivesErrDot) {
   MakeFile("tool", "#!/bin/sh\necho ran\n", 0755);
   for (const char* entries : {".", ":", "/absent:", "./"}) {
