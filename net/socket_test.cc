@@ -24,6 +24,7 @@
 #include "gort/gort.h"
 #include "gort/io/io.h"
 #include "gort/net/internal/descriptor.h"
+#include "gort/net/internal/socket.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/panic.h"
@@ -102,6 +103,24 @@ TEST(ShortRead, DoesNotHideDataBehindAnUrgentByte) {
   char buffer[8];
   ASSERT_EQ(server.Read(buffer).n, 1u);
   EXPECT_EQ(ReadExactly(server, 1), "b");
+}
+
+// A program that has closed its standard input gets that number for a socket.
+// The poller watches such a one only once a call on it has been refused.
+TEST(ShortRead, DoesNotHideDataFromASocketWithAStandardStreamsNumber) {
+  const auto [client, accepted] = MakePair();
+  const internal::OwnedFd saved = internal::Duplicate(STDIN_FILENO);
+  const Conn server = Must(internal::Socket::Watch(
+      internal::OwnedFd(dup2(NumberOf(accepted), STDIN_FILENO)),
+      {.network = {internal::Protocol::kTcp}, .type = SOCK_STREAM}));
+  FlushEvents();
+  for (const std::string text : {"a", "b", "c"}) {
+    Must(client.Write(text).err);
+    char buffer[8];
+    EXPECT_EQ(std::string(buffer, server.Read(buffer).n), text);
+  }
+  Must(server.Close());
+  dup2(saved.get(), STDIN_FILENO);
 }
 
 TEST(ShortRead, DoesNotHideTheNextDatagram) {

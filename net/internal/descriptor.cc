@@ -246,7 +246,8 @@ absl::Status Descriptor::Perform(Direction direction,
     if (last != Attempt::kBlocked) break;
     if (absl::Status err = WatchWhileInUse(copy); !err.ok()) return err;
   }
-  lane.last = last;
+  // No event would come for a descriptor that the poller does not keep.
+  if (watched_.load(std::memory_order_relaxed)) lane.last = last;
   return absl::OkStatus();
 }
 
