@@ -588,13 +588,18 @@ TEST(Ring, IsLeftAloneUnlessAnotherGoroutineWouldBeHeldUp) {
   const File file = Must(Open("."));
   Await([] { return !RingThreadLives(); });
   OnGoroutine([&] {
-    const auto done = MakeChan<Unit>();
     Must(file.Sync());
     EXPECT_FALSE(RingThreadLives());
-    Go([done] { done.Close(); });
+    // It stays runnable, even if it gets a turn before the Sync.
+    std::atomic<bool> synced = false;
+    sync::WaitGroup rival;
+    rival.Go([&] {
+      while (!synced) Gosched();
+    });
     Must(file.Sync());
+    synced = true;
     EXPECT_TRUE(RingThreadLives());
-    done.Recv();
+    rival.Wait();
   });
 }
 

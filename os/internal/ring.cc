@@ -6,8 +6,7 @@
 // threads that run a program's code:
 //
 // - A completion interrupts that thread, so the program's epoll_wait, say,
-// would
-//   fail with EINTR.
+//   would fail with EINTR.
 // - If the thread ends, its requests are cancelled.
 // - The kernel gives each such thread workers of its own, for fsync, and the
 //   last of them never ends. The runtime declares a deadlock only when it can
