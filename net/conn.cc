@@ -60,7 +60,9 @@ bool Is(const absl::Status& err, gort::internal::StatusConstant target) {
 
 absl::Status RawConn::Control(absl::FunctionRef<void(int fd)> use) const {
   const auto file = file_;
-  return file ? file->RawControl(use) : NoSocket("raw-control");
+  if (file == nullptr) return NoSocket("raw-control");
+  file->exposed = true;
+  return file->AnnotateLocal("raw-control", file->descriptor.Control(use));
 }
 
 absl::Status RawConn::Read(absl::FunctionRef<bool(int fd)> attempt) const {

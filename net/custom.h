@@ -105,7 +105,8 @@ class CustomListener {
 //
 // `dial` returns one end of a new Pipe at once, and Accept gives the other.
 // Once the listener is closed or dropped, the ends that it has not accepted are
-// closed, and `dial` fails with ECONNREFUSED.
+// closed, and `dial` fails with ECONNREFUSED. Like a pipe, a listener that is
+// made in a synctest bubble belongs to it.
 [[nodiscard]] std::pair<Listener, std::function<absl::StatusOr<Conn>()>>
 PipeListener();
 

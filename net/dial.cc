@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -46,7 +47,7 @@ absl::Status AwaitPeer(const context::Context& ctx,
   int error = 0;
   const absl::Status waited =
       socket->descriptor.Perform(Direction::kWrite, [&](int fd) {
-        socket->remote = RemoteEndpoint(fd, socket->network.protocol);
+        socket->remote = EndOf(fd, socket->network.protocol, ::getpeername);
         if (socket->remote.protocol != Protocol::kNone) return Attempt::kDone;
         socklen_t size = sizeof error;
         if (::getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) != 0) {
@@ -62,53 +63,36 @@ absl::Status AwaitPeer(const context::Context& ctx,
   return error == 0 ? waited : errors::FromErrno(error, "connect");
 }
 
-// What comes between making a socket and connecting it.
-absl::Status Prepare(const DialPlan& plan, const Endpoint& remote, int fd,
-                     int family) {
-  if (plan.control) {
-    if (absl::Status s = plan.control(remote, fd); !s.ok()) return s;
-  }
-  if (plan.local.protocol == Protocol::kNone) return absl::OkStatus();
-  return Bind(fd, family, plan.local);
-}
-
 SocketOrError ConnectOnce(const context::Context& ctx, const DialPlan& plan,
                           const Endpoint& remote) {
   if (absl::Status s = ContextError(ctx); !s.ok()) return s;
-  // An address without a host takes the IP version of the local one.
-  const Endpoint& versioned =
-      remote.version == IpVersion::kAny ? plan.local : remote;
-  Identity identity = {.network = plan.network,
-                       .family = FamilyOf(plan.network, versioned)};
-  auto address = SocketAddress::From(remote, identity.family);
-  if (!address.ok()) return address.status();
-  absl::StatusOr<OwnedFd> owned = NewSocket(identity);
+  Identity identity = {
+      .network = plan.network, .local = plan.local, .remote = remote};
+  absl::StatusOr<OwnedFd> owned = NewSocket(identity, plan.control);
   if (!owned.ok()) return owned.status();
   const int fd = owned->get();
-  if (plan.network.protocol == Protocol::kTcp) SetTcpDefaults(fd);
-  if (absl::Status s = Prepare(plan, remote, fd, identity.family); !s.ok()) {
-    return s;
-  }
+  const auto address = SocketAddress::From(remote, identity.family);
+  if (!address.ok()) return address.status();
 
   // An interrupted connect goes on in the background, like one in progress.
-  const bool pending = ::connect(fd, address->get(), address->size) != 0;
+  const bool pending = ::connect(fd, &address->any, address->size) != 0;
   if (pending && errno != EINPROGRESS && errno != EINTR) {
     return errors::FromErrno(errno, "connect");
   }
   SocketOrError connection =
-      Socket::Watch(*std::move(owned), std::move(identity));
+      Socket::Watch(*std::move(owned), std::move(identity),
+                    /*exposed=*/plan.control != nullptr);
   if (!connection.ok()) return connection;
   Socket& socket = **connection;
   if (!pending) {
-    socket.remote = RemoteEndpoint(fd, plan.network.protocol);
+    socket.remote = EndOf(fd, plan.network.protocol, ::getpeername);
     // UDP connects to port 0, and then denies having a peer.
     if (socket.remote.protocol == Protocol::kNone) socket.remote = remote;
   } else if (absl::Status s = AwaitPeer(ctx, *connection); !s.ok()) {
     socket.Close().IgnoreError();
     return s;
   }
-  socket.local = LocalEndpoint(fd, plan.network.protocol);
-  socket.exposed = static_cast<bool>(plan.control);
+  socket.local = EndOf(fd, plan.network.protocol, ::getsockname);
   return connection;
 }
 
@@ -273,16 +257,10 @@ absl::StatusOr<Conn> Dialer::DialContext(const context::Context& ctx,
   const auto parsed = internal::Network::Parse(network);
   if (!parsed.ok()) return refuse(parsed.status());
   internal::DialPlan plan = {.network = *parsed, .local = LocalAddr.endpoint_};
-  if (Control) {
-    plan.control = [this](const internal::Endpoint& remote, int fd) {
-      return Control(Addr(remote), fd);
-    };
-  }
+  if (Control) plan.control = std::cref(Control);  // A copy has its own state.
   auto remotes = internal::Candidates(ctx, plan, address);
   if (!remotes.ok()) return refuse(remotes.status());
-  auto socket = internal::ConnectToAny(ctx, plan, *remotes);
-  if (!socket.ok()) return socket.status();
-  return Conn(*std::move(socket));
+  return internal::ConnectToAny(ctx, plan, *remotes);
 }
 
 }  // namespace gort::net

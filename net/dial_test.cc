@@ -46,6 +46,12 @@ using internal::Protocol;
 
 constexpr internal::Network kTcp = {Protocol::kTcp};
 
+absl::Status Bind(int fd, int family, const Endpoint& endpoint) {
+  const auto address = Must(internal::SocketAddress::From(endpoint, family));
+  const bool bound = bind(fd, &address.any, address.size) == 0;
+  return errors::FromErrno(bound ? 0 : errno, "bind");
+}
+
 Endpoint Ip(const char* text) {
   return *Endpoint::ParseIp(Protocol::kTcp, text);
 }
@@ -54,7 +60,8 @@ Endpoint Ip(const char* text) {
 class Port {
  public:
   explicit Port(const char* host = "127.0.0.1") {
-    const int family = FamilyOf(kTcp, Ip(host));
+    const int family =
+        Ip(host).version == internal::IpVersion::k6 ? AF_INET6 : AF_INET;
     fd_ = internal::OwnedFd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     Must(Bind(fd(), family, Ip(host)));
   }
@@ -71,7 +78,7 @@ class Port {
   }
 
   int fd() const { return fd_.get(); }
-  Endpoint endpoint() const { return LocalEndpoint(fd(), Protocol::kTcp); }
+  Endpoint endpoint() const { return EndOf(fd(), Protocol::kTcp, getsockname); }
   std::string address() const { return endpoint().ToString(); }
 
  private:
@@ -290,7 +297,7 @@ TEST(Dial, Ip6WildcardFallsBackToIp4) {
 TEST(Dial, ControlThatThrowsEndsBothIpVersions) {
   if (!HasIp6()) GTEST_SKIP() << "no IPv6 loopback";
   const Port six("::1"), four;
-  const auto control = [](const Endpoint&, int) -> absl::Status {
+  const auto control = [](const Addr&, int) -> absl::Status {
     throw Panic("no");
   };
   EXPECT_EQ(PanicOf([&] {

@@ -3,7 +3,6 @@
 
 #include "gort/net/listen.h"
 
-#include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,7 +15,6 @@
 
 #include "gort/errors/errors.h"
 #include "gort/net/custom.h"
-#include "gort/net/errors.h"
 #include "gort/net/file.h"
 #include "gort/net/internal/resolver.h"
 #include "gort/net/internal/socket.h"
@@ -26,7 +24,6 @@ namespace {
 
 using internal::Endpoint;
 using internal::Identity;
-using internal::IpVersion;
 using internal::OwnedFd;
 using internal::Protocol;
 using internal::Socket;
@@ -37,38 +34,10 @@ bool HasFile(const Endpoint& local) {
   return !local.path.empty() && local.path[0] != '@';
 }
 
-// Also sets `identity.family`. A wildcard address takes both IP versions, by
-// way of an IPv6 socket, unless the network names one or the kernel lacks IPv6.
-absl::StatusOr<OwnedFd> NewServerSocket(Identity& identity) {
-  const Endpoint& local = identity.local;
-  const IpVersion asked = identity.network.version;
-  if (local.IsWildcard() && asked == IpVersion::kAny) {
-    identity.family = AF_INET6;
-    absl::StatusOr<OwnedFd> fd = NewSocket(identity);
-    if (Errno(fd.status()) != EAFNOSUPPORT) return fd;
-  }
-  identity.family = FamilyOf(identity.network, local);
-  return NewSocket(identity);
-}
-
-// Sets the options of a new socket, and binds it.
-absl::Status Prepare(const ListenConfig& config, const Identity& identity,
-                     int fd) {
-  absl::Status status;
-  if (identity.network.protocol == Protocol::kTcp) {
-    status = internal::SetOption(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  }
-  if (status.ok() && config.Control) {
-    status = config.Control(Addr(identity.local), fd);
-  }
-  return status.ok() ? Bind(fd, identity.family, identity.local) : status;
-}
-
 SocketOrError OpenAt(const ListenConfig& config, Identity identity) {
-  absl::StatusOr<OwnedFd> fd = NewServerSocket(identity);
+  absl::StatusOr<OwnedFd> fd = NewSocket(identity, config.Control);
   if (!fd.ok()) return fd.status();
-  if (absl::Status s = Prepare(config, identity, fd->get()); !s.ok()) return s;
-  identity.local = LocalEndpoint(fd->get(), identity.network.protocol);
+  identity.local = EndOf(fd->get(), identity.network.protocol, ::getsockname);
 
   const bool listens = identity.type != SOCK_DGRAM;
   SocketOrError socket;
@@ -76,11 +45,11 @@ SocketOrError OpenAt(const ListenConfig& config, Identity identity) {
   if (listens && ::listen(fd->get(), INT_MAX) != 0) {
     socket = errors::FromErrno(errno, "listen");
   } else {
-    socket = Socket::Watch(*std::move(fd), identity);
+    socket = Socket::Watch(*std::move(fd), identity,
+                           /*exposed=*/config.Control != nullptr);
   }
   if (socket.ok()) {
     (*socket)->owns_path = listens && HasFile(identity.local);
-    (*socket)->exposed = static_cast<bool>(config.Control);
   } else if (HasFile(identity.local)) {
     ::unlink(identity.local.path.c_str());
   }
@@ -110,33 +79,27 @@ SocketOrError Open(const ListenConfig& config, const context::Context& ctx,
 }
 
 SocketOrError AcceptOn(Socket& listener) {
-  OwnedFd fd(-1);
   internal::SocketAddress peer;
-  absl::Status error;
-  error.Update(listener.descriptor.Perform(
-      internal::Direction::kRead, [&](int listening) {
-        do {
-          peer = {};
-          fd = OwnedFd(::accept4(listening, peer.get(), &peer.size,
-                                 SOCK_NONBLOCK | SOCK_CLOEXEC));
-          if (fd.valid()) return internal::Attempt::kDone;
-        } while (errno == EINTR || errno == ECONNABORTED);
-        return internal::Failed("accept4", error);
-      }));
-  if (!error.ok()) return error;
+  const auto [number, err] = listener.ReadOnce("accept4", [&](int listening) {
+    const int fd = ::accept4(listening, &peer.any, &peer.size,
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+    // A client that has given up only means that the call must be made again.
+    if (fd < 0 && errno == ECONNABORTED) errno = EINTR;
+    return fd;
+  });
+  if (!err.ok()) return err;
+  OwnedFd fd(static_cast<int>(number));
 
   Identity identity = listener;
   const Protocol protocol = identity.network.protocol;
   identity.remote = peer.ToEndpoint(protocol);
   if (identity.local.IsWildcard()) {
-    identity.local = LocalEndpoint(fd.get(), protocol);
+    identity.local = EndOf(fd.get(), protocol, ::getsockname);
   }
   // Not every kernel passes on a listener's options, so these are set here.
   if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd.get());
-  SocketOrError socket = Socket::Watch(std::move(fd), std::move(identity));
   // It may inherit whatever options the listener was given.
-  if (socket.ok() && listener.exposed) (*socket)->exposed = true;
-  return socket;
+  return Socket::Watch(std::move(fd), std::move(identity), listener.exposed);
 }
 
 class SocketListener final : public CustomListener {
@@ -181,13 +144,17 @@ Protocol ProtocolOf(int fd) {
   return Protocol::kNone;
 }
 
+absl::Status Refusal(int fd, const absl::Status& cause) {
+  return errors::Wrap(cause, "file " + std::to_string(fd));
+}
+
 // Adopts a copy of `fd`, if that is `suitable` for the caller. The copy is
 // opened again where possible, so that it can be non-blocking without the
 // original.
 SocketOrError WatchCopy(int fd, bool suitable) {
   OwnedFd copy = internal::Duplicate(fd);
-  if (!copy.valid()) return errors::FromErrno(errno, "fcntl");
-  if (!suitable) return errors::FromErrno(EINVAL);
+  if (!copy.valid()) return Refusal(fd, errors::FromErrno(errno, "fcntl"));
+  if (!suitable) return Refusal(fd, errors::FromErrno(EINVAL));
   OwnedFd reopened = internal::Reopen(fd);
   const bool shares_flags = !reopened.valid();
   const Protocol protocol = ProtocolOf(fd);
@@ -195,17 +162,13 @@ SocketOrError WatchCopy(int fd, bool suitable) {
                               {.network = {protocol},
                                .family = SocketOption(fd, SO_DOMAIN),
                                .type = SocketOption(fd, SO_TYPE),
-                               .local = LocalEndpoint(fd, protocol),
-                               .remote = RemoteEndpoint(fd, protocol)});
-  if (!socket.ok()) return socket.status();
-  (*socket)->exposed = true;
+                               .local = EndOf(fd, protocol, ::getsockname),
+                               .remote = EndOf(fd, protocol, ::getpeername)},
+                              /*exposed=*/true);
+  if (!socket.ok()) return Refusal(fd, socket.status());
   if (shares_flags) (*socket)->no_wait.MayBlock(fd);
   if (protocol == Protocol::kTcp) internal::SetTcpDefaults(fd);
   return socket;
-}
-
-absl::Status Refusal(int fd, const absl::Status& cause) {
-  return errors::Wrap(cause, "file " + std::to_string(fd));
 }
 
 }  // namespace
@@ -238,20 +201,14 @@ absl::StatusOr<Listener> ListenConfig::Listen(const context::Context& ctx,
 
 absl::StatusOr<PacketConn> ListenConfig::ListenPacket(
     const context::Context& ctx, AnyText network, AnyText address) const {
-  SocketOrError socket = Open(*this, ctx, network, address, /*packets=*/true);
-  if (!socket.ok()) return socket.status();
-  return PacketConn(*std::move(socket));
+  return Open(*this, ctx, network, address, /*packets=*/true);
 }
 
-absl::StatusOr<Conn> FileConn(int fd) {
-  SocketOrError socket = WatchCopy(fd, true);
-  if (!socket.ok()) return Refusal(fd, socket.status());
-  return Conn(*std::move(socket));
-}
+absl::StatusOr<Conn> FileConn(int fd) { return WatchCopy(fd, true); }
 
 absl::StatusOr<Listener> FileListener(int fd) {
   SocketOrError socket = WatchCopy(fd, SocketOption(fd, SO_ACCEPTCONN) != 0);
-  if (!socket.ok()) return Refusal(fd, socket.status());
+  if (!socket.ok()) return socket.status();
   // There is no other way to keep accept from waiting.
   if (int on = 1; ::ioctl(fd, FIONBIO, &on) != 0) {
     return Refusal(fd, errors::FromErrno(errno, "ioctl"));
@@ -260,9 +217,7 @@ absl::StatusOr<Listener> FileListener(int fd) {
 }
 
 absl::StatusOr<PacketConn> FilePacketConn(int fd) {
-  SocketOrError socket = WatchCopy(fd, IsDatagram(ProtocolOf(fd)));
-  if (!socket.ok()) return Refusal(fd, socket.status());
-  return PacketConn(*std::move(socket));
+  return WatchCopy(fd, IsDatagram(ProtocolOf(fd)));
 }
 
 }  // namespace gort::net

@@ -19,7 +19,6 @@
 #include <string_view>
 #include <utility>
 
-#include "gort/chan/chan.h"
 #include "gort/errors/errors.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
@@ -87,6 +86,7 @@ class Link {
     Nanos deadline_ = kNever;
     bool expired_ = false;
     bool closed_ = false;
+    size_t offers_ = 0;  // How many Reads may end without a Write.
   };
 
   struct End {
@@ -141,7 +141,19 @@ class Link {
     return true;
   }
 
-  void Close(End& end, bool only_writes) {
+  // Lets one Read end with no data, now or later. Returns false if its end is
+  // closed.
+  bool Offer(Side& reads) {
+    bool open = false;
+    Change([&] {
+      open = !reads.closed_;
+      reads.offers_ += open;
+    });
+    return open;
+  }
+
+  // Returns false if either end was closed already.
+  bool Close(End& end, bool only_writes) {
     gort::internal::SchedulePoint(Op::kNetClose, this);
     gort::internal::RaceRelease(this);
     const SpinLockHolder hold(timer_lock_);
@@ -149,12 +161,12 @@ class Link {
       end.writes.closed_ = true;
       end.reads.closed_ |= !only_writes;
     });
-    if (only_writes) return;
-    any_closed_ = true;
+    if (only_writes) return !any_closed_;
     for (End& each : ends_) {
       each.reads.Stop();
       each.writes.Stop();
     }
+    return !std::exchange(any_closed_, true);
   }
 
  private:
@@ -188,6 +200,9 @@ class Link {
     if (reads.expired_) end_all(reads, Ending::kTimedOut);
     if (writes.expired_) end_all(writes, Ending::kTimedOut);
 
+    for (; !reads.calls_.empty() && reads.offers_ > 0; --reads.offers_) {
+      end_first(reads, Ending::kMoved);
+    }
     while (!reads.calls_.empty() && !writes.calls_.empty()) {
       Call& read = *reads.calls_.front();
       Call& write = *writes.calls_.front();
@@ -280,77 +295,56 @@ class PipeEnd final : public CustomConn {
   Link::End& end_;
 };
 
-// The pipes that have been dialled and not yet accepted.
+// The pipes that have been dialled and not yet accepted. An Accept waits as a
+// Read of a link that carries no bytes, and has one offer for each pipe.
 class Backlog final : public CustomListener {
  public:
+  ~Backlog() override { link_.Close(end_, /*only_writes=*/false); }
+
   // Returns false if the listener is closed.
   bool Add(const Conn& conn) {
-    return Change([&] { queue_.push_back(conn); });
+    gort::internal::SchedulePoint(Op::kNetWrite, &link_);
+    const std::lock_guard hold(mutex_);
+    if (!link_.Offer(end_.reads)) return false;
+    queue_.push_back(conn);
+    return true;
   }
 
   absl::StatusOr<Conn> Accept() override {
-    for (;;) {
-      gort::internal::SchedulePoint(Op::kNetRead, this);
-      const auto next_change = MakeChan<Unit>();
-      const time::Time now = time::Now();
-      std::unique_lock hold(mutex_);
-      if (closed_) return errors::Wrap(ErrClosed, "accept pipe");
-      const time::Time deadline = deadline_;
-      if (!deadline.IsZero() && deadline <= now) {
-        return TimedOut("accept pipe");
-      }
-      if (!queue_.empty()) {
-        Conn conn = std::move(queue_.front());
-        queue_.pop_front();
-        return conn;
-      }
-      if (changed_ == nullptr) changed_ = next_change;
-      const Chan<Unit> changed = changed_;
-      hold.unlock();
-      RecvChan<time::Time> expired;
-      if (!deadline.IsZero()) expired = time::After(deadline - now);
-      Select(Recv(changed), Recv(expired));
+    Call call;
+    link_.Perform(end_.reads, call, Op::kNetRead);
+    if (call.ending == Ending::kTimedOut) return TimedOut("accept pipe");
+    const std::lock_guard hold(mutex_);
+    // Close may have emptied the queue since the offer was taken.
+    if (call.ending != Ending::kMoved || queue_.empty()) {
+      return errors::Wrap(ErrClosed, "accept pipe");
     }
+    Conn conn = std::move(queue_.front());
+    queue_.pop_front();
+    return conn;
   }
 
   absl::Status Close() override {
+    const bool was_open = link_.Close(end_, /*only_writes=*/false);
     std::deque<Conn> unaccepted;  // Dropping them closes them, after the lock.
-    const bool was_open = Change([&] {
-      closed_ = true;
-      unaccepted.swap(queue_);
-    });
+    const std::lock_guard hold(mutex_);
+    unaccepted.swap(queue_);
     return was_open ? absl::OkStatus() : errors::Wrap(ErrClosed, "close pipe");
   }
 
   net::Addr Addr() const override { return PipeAddr(); }
 
   absl::Status SetDeadline(time::Time deadline) override {
-    if (Change([&] { deadline_ = deadline; })) return absl::OkStatus();
+    if (link_.SetDeadline(end_.reads, deadline)) return absl::OkStatus();
     return errors::Wrap(ErrClosed, "set pipe");
   }
 
  private:
-  // Calls `change` and has every waiting Accept look again, unless the listener
-  // is closed. Returns whether it did.
-  template <typename Fn>
-  bool Change(Fn change) {
-    gort::internal::SchedulePoint(Op::kNetControl, this);
-    std::unique_lock hold(mutex_);
-    if (closed_) return false;
-    change();
-    const Chan<Unit> changed = std::exchange(changed_, nullptr);
-    hold.unlock();
-    if (changed != nullptr) changed.Close();
-    return true;
-  }
-
-  // Guards the rest. A sync::Mutex could move Close to another thread.
+  Link link_;
+  Link::End& end_ = link_.end(0);
+  // Guards `queue_`. A sync::Mutex could move Close to another thread.
   std::mutex mutex_;
   std::deque<Conn> queue_;
-  time::Time deadline_;
-  bool closed_ = false;
-  Chan<Unit>
-      changed_;  // What Accepts wait on. Null if none has since a change.
 };
 
 }  // namespace

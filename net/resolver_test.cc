@@ -3,12 +3,12 @@
 #include "gort/net/internal/resolver.h"
 
 #include <gtest/gtest.h>
+#include <netdb.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <cstdint>
 #include <future>
 #include <string>
 #include <utility>
@@ -77,26 +77,17 @@ TEST(Addr, ResolvesLiteralsAndLocalhost) {
   EXPECT_EQ(std::ranges::count(Must(LookupHost("localhost")), "127.0.0.1"), 1);
 }
 
-internal::NameService FakeNames() {
-  return {
-      .host = [](const std::string& name) -> absl::StatusOr<Endpoints> {
-        if (name == "both") return Endpoints{Ip("::1"), Ip("127.0.0.1")};
-        EXPECT_EQ(name, "absent");
-        return absl::Status(ErrNoSuchHost);
-      },
-      .port = [](Protocol,
-                 const std::string& name) -> absl::StatusOr<uint16_t> {
-        if (name == "web") return 80;
-        return internal::UnknownPort();
-      },
-  };
+absl::StatusOr<Endpoints> FakeNames(const std::string& name) {
+  if (name == "both") return Endpoints{Ip("::1"), Ip("127.0.0.1")};
+  EXPECT_EQ(name, "absent");
+  return absl::Status(ErrNoSuchHost);
 }
 
 // The endpoints, or the error.
 std::string Resolved(const char* network, const std::string& address) {
   const auto found =
       Resolve(context::Background(), Must(internal::Network::Parse(network)),
-              address, FakeNames());
+              address, FakeNames);
   std::string text = Message(found.status());
   for (const Endpoint& each : found.value_or(Endpoints{})) {
     text += each.ToString() + ";";
@@ -105,7 +96,7 @@ std::string Resolved(const char* network, const std::string& address) {
 }
 
 TEST(Resolver, FiltersByNetworkAndNamesWhatIsWrong) {
-  EXPECT_EQ(Resolved("tcp", "both:web"), "[::1]:80;127.0.0.1:80;");
+  EXPECT_EQ(Resolved("tcp", "both:http"), "[::1]:80;127.0.0.1:80;");
   EXPECT_EQ(Resolved("udp4", "both:1"), "127.0.0.1:1;");
   EXPECT_EQ(Resolved("tcp6", "both:1"), "[::1]:1;");
   EXPECT_EQ(Resolved("tcp4", "[::1]:1"),
@@ -128,11 +119,15 @@ TEST(Resolver, DoesNotAskAboutWhatCannotBeAName) {
 
 TEST(Resolver, KnowsCommonServicesInAnyCase) {
   EXPECT_EQ(Resolved("tcp", ":HTTP"), ":80;");
-  EXPECT_EQ(Resolved("tcp", ":Web"), ":80;");
   EXPECT_EQ(Resolved("udp4", ":domain"), ":53;");
   EXPECT_EQ(Resolved("udp4", ":http"), "lookup udp/http: unknown port");
   EXPECT_EQ(Message(ResolveAddr("tcp6", ":No-Such").status()),
             "lookup tcp/No-Such: unknown port");
+}
+
+TEST(Resolver, AsksTheSystemAboutOtherServices) {
+  if (getservbyname("ntp", "udp") == nullptr) GTEST_SKIP() << "no such service";
+  EXPECT_EQ(Resolved("udp", ":Ntp"), ":123;");
 }
 
 TEST(Resolver, ReturnsALiteralAsItIs) {
@@ -157,12 +152,12 @@ TEST(Resolver, SaysWhenNoDescriptorIsFree) {
 class SlowResolver : public testing::Test {
  protected:
   SlowResolver() {
-    names_.host =
-        [this, wait = answer_.get_future().share()](const std::string& name) {
-          ++asked_;
-          if (name != "quick") wait.wait();
-          return Endpoints{Ip("127.0.0.1")};
-        };
+    names_ = [this,
+              wait = answer_.get_future().share()](const std::string& name) {
+      ++asked_;
+      if (name != "quick") wait.wait();
+      return Endpoints{Ip("127.0.0.1")};
+    };
   }
 
   // The workers must end.

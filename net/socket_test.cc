@@ -1,5 +1,7 @@
 // What only sockets do. conn_suite.cc has what every Conn does.
 
+#include "gort/net/internal/socket.h"
+
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -24,7 +26,6 @@
 #include "gort/gort.h"
 #include "gort/io/io.h"
 #include "gort/net/internal/descriptor.h"
-#include "gort/net/internal/socket.h"
 #include "gort/net/net.h"
 #include "gort/net/test_support.h"
 #include "gort/panic.h"
@@ -112,7 +113,8 @@ TEST(ShortRead, DoesNotHideDataFromASocketWithAStandardStreamsNumber) {
   const internal::OwnedFd saved = internal::Duplicate(STDIN_FILENO);
   const Conn server = Must(internal::Socket::Watch(
       internal::OwnedFd(dup2(NumberOf(accepted), STDIN_FILENO)),
-      {.network = {internal::Protocol::kTcp}, .type = SOCK_STREAM}));
+      {.network = {internal::Protocol::kTcp}, .type = SOCK_STREAM},
+      /*exposed=*/false));
   FlushEvents();
   for (const std::string text : {"a", "b", "c"}) {
     Must(client.Write(text).err);
@@ -137,21 +139,19 @@ TEST(ShortRead, DoesNotHideTheNextDatagram) {
 // Nothing is watched here, so only the deadline can end a wait.
 TEST(ShortRead, SkippedCallIsStillMadeBeforeATimeOut) {
   using internal::Attempt;
-  using internal::Verdict;
   constexpr auto kRead = internal::Direction::kRead;
   internal::PollDescriptor& poll = internal::PollDescriptor::New();
-  Verdict verdict = Verdict::kTimedOut;
+  bool proceeds = false;
   // A deadline that has passed on entry is a plain time-out, so outlast any
   // load.
-  for (time::Duration d = 1ms; verdict != Verdict::kProceed && d < 20s;
-       d *= 4) {
+  for (time::Duration d = 1ms; !proceeds && d < 20s; d *= 4) {
     const time::Time deadline = time::Now() + d;
     poll.SetDeadline(kRead, deadline.time_since_epoch().count());
-    verdict = poll.Await(kRead, Attempt::kDrained);
+    proceeds = poll.Await(kRead, Attempt::kDrained);
     EXPECT_GE(time::Now(), deadline);
   }
-  EXPECT_EQ(verdict, Verdict::kProceed);
-  EXPECT_EQ(poll.Await(kRead, Attempt::kBlocked), Verdict::kTimedOut);
+  EXPECT_TRUE(proceeds);
+  EXPECT_FALSE(poll.Await(kRead, Attempt::kBlocked));
   poll.Recycle();
 }
 

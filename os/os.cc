@@ -128,8 +128,8 @@ class FileState final : public net::internal::OpenFile {
       return on_disk_ ? ReadDisk(fd, buffer, kPosition)
                       : no_wait.Read(fd, buffer);
     });
-    if (result.n == 0 && result.err.ok()) result.err = io::Eof;
-    return result;
+    if (result.n == 0 && result.err.ok()) return {0, io::Eof};
+    return Annotated("read", std::move(result));
   }
 
   // Takes no turn, so that any number can wait for the disk together.
@@ -150,13 +150,12 @@ class FileState final : public net::internal::OpenFile {
   }
 
   io::Result Write(std::string_view data) {
-    io::Result result = WriteAll("", data.size(), [&](int fd, size_t done) {
+    const auto write = [&](int fd, size_t done) {
       const std::string_view rest = data.substr(done);
       if (!on_disk_) return no_wait.Write(fd, rest);
       return Blocking([&] { return ::write(fd, rest.data(), rest.size()); });
-    });
-    if (!result.err.ok()) result.err = Annotate("write", result.err);
-    return result;
+    };
+    return Annotated("write", WriteAll("", data.size(), write));
   }
 
   io::Result WriteAt(std::string_view data, int64_t offset) {
@@ -178,8 +177,7 @@ class FileState final : public net::internal::OpenFile {
         result.err = errors::FromErrno(EAGAIN);
       }
     }));
-    if (!result.err.ok()) result.err = Annotate("write", result.err);
-    return result;
+    return Annotated("write", std::move(result));
   }
 
   // The kernel reports a lost write only once, so a failure in the ring is

@@ -45,7 +45,7 @@ PollDescriptor& PollDescriptor::New() {
   PollDescriptor& poll = Take();
   const SpinLockHolder hold(poll.lock_);
   poll.read_ = poll.write_ = Side{};
-  poll.evicted_ = poll.irregular_ = false;
+  poll.irregular_ = false;
   return poll;
 }
 
@@ -53,39 +53,28 @@ int PollDescriptor::Watch(int fd) {
   return PollerAdd(fd, kReadable | kWritable, *this);
 }
 
-Verdict PollDescriptor::Await(Direction direction, Attempt last) {
+bool PollDescriptor::Await(Direction direction, Attempt last) {
   Side& side = SideOf(direction);
+  const auto has_time = [&] {
+    return side.deadline == kNever || side.deadline > gort::internal::RealNow();
+  };
   lock_.Lock();
-  std::optional<Verdict> verdict = Judge(side, last);
-  while (!verdict) {
+  bool proceeds = has_time();
+  while (proceeds && !side.ready && last != Attempt::kDone &&
+         !(last == Attempt::kDrained && irregular_)) {
     const bool expired = !ParkAndUnlock(side);
     lock_.Lock();
+    // A read that skipped its system call makes it before it times out: the
+    // data may have been there all along, while the scheduler was too busy to
+    // poll.
+    if (expired && last == Attempt::kDrained) break;
     // An event wins over a deadline that passed while this goroutine waited for
-    // a P. And a read that skipped its system call, after kDrained, makes it
-    // before it times out: the data may have been there all along, while the
-    // scheduler was too busy to poll.
-    if (!evicted_ && (side.ready || (expired && last == Attempt::kDrained))) {
-      side.ready = false;
-      verdict = Verdict::kProceed;
-    } else {
-      verdict = Judge(side, last);
-    }
+    // a P.
+    proceeds = side.ready || has_time();
   }
+  if (proceeds) side.ready = false;
   lock_.Unlock();
-  return *verdict;
-}
-
-// Called with the lock held. Returns nothing if the caller must wait.
-std::optional<Verdict> PollDescriptor::Judge(Side& side, Attempt last) {
-  if (evicted_) return Verdict::kClosed;
-  if (side.deadline != kNever && side.deadline <= gort::internal::RealNow()) {
-    return Verdict::kTimedOut;
-  }
-  if (std::exchange(side.ready, false) || last == Attempt::kDone ||
-      (last == Attempt::kDrained && irregular_)) {
-    return Verdict::kProceed;
-  }
-  return std::nullopt;
+  return proceeds;
 }
 
 // Returns false if the deadline ended the wait. The timer lives on the parked
@@ -110,21 +99,11 @@ void PollDescriptor::SetDeadline(Direction direction, Nanos deadline) {
   Side& side = SideOf(direction);
   lock_.Lock();
   const bool changed = std::exchange(side.deadline, deadline) != deadline;
-  // The waiter judges again, and parks with a new timer.
+  // The waiter looks again, and parks with a new timer.
   Waiter* const waiter =
       changed ? std::exchange(side.waiter, nullptr) : nullptr;
   lock_.Unlock();
   Wake(waiter);
-}
-
-void PollDescriptor::Evict() {
-  lock_.Lock();
-  evicted_ = true;
-  Waiter* const reader = std::exchange(read_.waiter, nullptr);
-  Waiter* const writer = std::exchange(write_.waiter, nullptr);
-  lock_.Unlock();
-  Wake(reader);
-  Wake(writer);
 }
 
 void PollDescriptor::OnEvents(uint32_t events) noexcept {
@@ -145,36 +124,23 @@ void PollDescriptor::OnEvents(uint32_t events) noexcept {
   Wake(writer);
 }
 
-class [[nodiscard]] Descriptor::Use {
- public:
-  explicit Use(Descriptor& descriptor)
-      : descriptor_(descriptor), admitted_(descriptor.Enter()) {}
-  Use(const Use&) = delete;
-  Use& operator=(const Use&) = delete;
-  ~Use() {
-    if (admitted_) descriptor_.Leave();
-  }
-
-  // False if Close has begun, and the number must not be used.
-  bool admitted() const { return admitted_; }
-
- private:
-  Descriptor& descriptor_;
-  const bool admitted_;
-};
-
 Descriptor::~Descriptor() {
   if ((state_.load() & kClosing) == 0) Dispose().IgnoreError();
   poll_.Recycle();
 }
 
-bool Descriptor::Enter() {
-  const gort::internal::RaceHidden hidden;
-  uint32_t state = state_.load();
-  while ((state & kClosing) == 0) {
-    if (state_.compare_exchange_weak(state, state + 1)) return true;
+template <typename Use>
+bool Descriptor::WhileOpen(Use use) {
+  {
+    const gort::internal::RaceHidden hidden;
+    uint32_t state = state_.load();
+    do {
+      if ((state & kClosing) != 0) return false;
+    } while (!state_.compare_exchange_weak(state, state + 1));
   }
-  return false;
+  const absl::Cleanup leave = [this] { Leave(); };
+  use();
+  return true;
 }
 
 void Descriptor::Leave() {
@@ -202,27 +168,23 @@ class Descriptor::WatchedCopy {
 // dup2, or give the stream a second Descriptor. So each wait for one of those
 // three watches a `copy` of its own.
 absl::Status Descriptor::WatchWhileInUse(std::optional<WatchedCopy>& copy) {
-  if (fd_ <= STDERR_FILENO) {
-    const int fd = copy.emplace(fd_).get();
-    const int error = fd < 0 ? errno : poll_.Watch(fd);
-    return error == 0 ? absl::OkStatus()
-                      : errors::FromErrno(error, fd < 0 ? "dup" : "epoll_ctl");
-  }
   if (watched_.load(std::memory_order_relaxed)) return absl::OkStatus();
-  const int error = poll_.Watch(fd_);
+  const int fd = fd_ <= STDERR_FILENO ? copy.emplace(fd_).get() : fd_;
+  if (fd < 0) return errors::FromErrno(errno, "dup");
+  const int error = poll_.Watch(fd);
   // EEXIST here means that the other direction has just done the same.
   if (error != 0 && error != EEXIST) {
     return errors::FromErrno(error, "epoll_ctl");
   }
   // Relaxed: a stale value costs a system call, and `state_` orders Dispose.
-  watched_.store(true, std::memory_order_relaxed);
+  watched_.store(fd == fd_, std::memory_order_relaxed);
   return absl::OkStatus();
 }
 
 absl::Status Descriptor::Watch() {
-  const Use use(*this);
   std::optional<WatchedCopy> copy;
-  return use.admitted() ? WatchWhileInUse(copy) : ErrClosed;
+  absl::Status err;
+  return WhileOpen([&] { err = WatchWhileInUse(copy); }) ? err : ErrClosed;
 }
 
 absl::Status Descriptor::Perform(Direction direction,
@@ -236,16 +198,20 @@ absl::Status Descriptor::Perform(Direction direction,
   // and only a completed operation records it again.
   Attempt last = std::exchange(lane.last, Attempt::kDone);
   if (eager) last = Attempt::kDone;
-  for (std::optional<WatchedCopy> copy;;) {
-    const Verdict verdict = poll_.Await(direction, last);
-    if (verdict == Verdict::kTimedOut) return ErrDeadlineExceeded;
+  std::optional<WatchedCopy> copy;
+  absl::Status err;
+  do {
+    const bool in_time = poll_.Await(direction, last);
     gort::internal::ChaosPoint();
-    const Use use(*this);
-    if (!use.admitted()) return ErrClosed;  // Also the case after kClosed.
-    last = attempt(fd_);
-    if (last != Attempt::kBlocked) break;
-    if (absl::Status err = WatchWhileInUse(copy); !err.ok()) return err;
-  }
+    const bool open = WhileOpen([&] {
+      if (!in_time) return;
+      last = attempt(fd_);
+      if (last == Attempt::kBlocked) err = WatchWhileInUse(copy);
+    });
+    if (!open) return ErrClosed;
+    if (!in_time) return ErrDeadlineExceeded;
+  } while (last == Attempt::kBlocked && err.ok());
+  if (!err.ok()) return err;
   // No event would come for a descriptor that the poller does not keep.
   if (watched_.load(std::memory_order_relaxed)) lane.last = last;
   return absl::OkStatus();
@@ -253,10 +219,7 @@ absl::Status Descriptor::Perform(Direction direction,
 
 absl::Status Descriptor::Control(absl::FunctionRef<void(int fd)> use) {
   gort::internal::SchedulePoint(Op::kNetControl, this);
-  const Use held(*this);
-  if (!held.admitted()) return ErrClosed;
-  use(fd_);
-  return absl::OkStatus();
+  return WhileOpen([&] { use(fd_); }) ? absl::OkStatus() : ErrClosed;
 }
 
 absl::Status Descriptor::SetDeadline(Direction direction, time::Time deadline) {
@@ -268,7 +231,9 @@ absl::Status Descriptor::Close() {
   gort::internal::SchedulePoint(Op::kNetClose, this);
   const uint32_t before = state_.fetch_or(kClosing);
   if ((before & kClosing) != 0) return ErrClosed;
-  poll_.Evict();
+  // To whoever waits, or is about to, this is a hang-up. Its next attempt then
+  // finds kClosing.
+  poll_.OnEvents(kBroken);
   if (before > 1) {
     // Others are in the middle of a system call or a callback. The last of them
     // owes this goroutine a wake-up, so there is nothing to withdraw from.

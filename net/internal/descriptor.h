@@ -2,7 +2,7 @@
 // them may close.
 //
 // Two classes divide the work. A PollDescriptor is where a reader and a writer
-// wait for epoll's events, a deadline or a Close. A Descriptor owns the number,
+// wait for epoll's events or a deadline. A Descriptor owns the number,
 // and makes sure that no system call uses it after it has been closed, when it
 // may already belong to another file.
 
@@ -103,9 +103,6 @@ enum class Attempt : uint8_t {
   kBlocked,  // It failed with EAGAIN.
 };
 
-// Whether to make the next system call, or why not.
-enum class Verdict : uint8_t { kProceed, kClosed, kTimedOut };
-
 // Events are edge-triggered: epoll reports a change once. So each direction has
 // a flag, `ready`, which says that an event has come since its last system call
 // began. `Await` clears the flag just before each call, and parks only while it
@@ -122,15 +119,12 @@ class PollDescriptor final : public gort::internal::Pollable,
   // Has the poller deliver the events of `fd`. Returns 0 or an errno.
   int Watch(int fd);
 
-  // Returns once a system call is worth making, given how the last one went, or
-  // must not be made. Each direction has one caller at a time.
-  Verdict Await(Direction direction, Attempt last);
+  // Returns true once a system call is worth making, given how the last one
+  // went, or false at the deadline. Each direction has one caller at a time.
+  bool Await(Direction direction, Attempt last);
 
   // On the real clock. Applies to a wait in progress too. kNever means none.
   void SetDeadline(Direction direction, Nanos deadline);
-
-  // Ends all waits, present and future, with kClosed.
-  void Evict();
 
   void OnEvents(uint32_t events) noexcept override;
 
@@ -149,13 +143,11 @@ class PollDescriptor final : public gort::internal::Pollable,
   Side& SideOf(Direction direction) {
     return direction == Direction::kRead ? read_ : write_;
   }
-  std::optional<Verdict> Judge(Side& side, Attempt last);
   bool ParkAndUnlock(Side& side);
 
   gort::internal::SpinLock lock_;  // Guards all the rest.
   Side read_;
   Side write_;
-  bool evicted_ = false;
   // Whether a hang-up, an error or urgent data has been seen. A read stops
   // short of each of those, and no later event announces what lies behind it,
   // so kDrained can no longer be trusted.
@@ -197,8 +189,6 @@ class Descriptor {
   absl::Status Close();
 
  private:
-  class Use;
-
   struct Lane {
     sync::Mutex turn;
     Attempt last = Attempt::kDone;  // Guarded by `turn`. Never kBlocked.
@@ -206,9 +196,12 @@ class Descriptor {
 
   static constexpr uint32_t kClosing = uint32_t{1} << 31;
 
-  bool Enter();
-  void Leave();
   class WatchedCopy;
+
+  // Calls `use` as a user. Returns false instead if Close has begun.
+  template <typename Use>
+  bool WhileOpen(Use use);
+  void Leave();
   absl::Status WatchWhileInUse(std::optional<WatchedCopy>& copy);
   absl::Status Dispose();
 

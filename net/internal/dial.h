@@ -4,9 +4,6 @@
 #ifndef GORT_NET_INTERNAL_DIAL_H_
 #define GORT_NET_INTERNAL_DIAL_H_
 
-#include <functional>
-
-#include "absl/status/status.h"
 #include "gort/context/context.h"
 #include "gort/net/internal/endpoint.h"
 #include "gort/net/internal/resolver.h"
@@ -17,8 +14,7 @@ namespace gort::net::internal {
 struct DialPlan {
   Network network;
   Endpoint local = {};  // Left empty, the kernel chooses.
-  // If set, called on each socket before it is bound.
-  std::function<absl::Status(const Endpoint& remote, int fd)> control = {};
+  Control control = {};
 };
 
 // Tries the addresses of the first one's IP version in turn. For TCP, those of

@@ -188,11 +188,6 @@ absl::Status OpenFile::Invoke(std::string_view operation, std::string_view call,
   return Annotate(operation, error);
 }
 
-absl::Status OpenFile::RawControl(absl::FunctionRef<void(int fd)> use) {
-  exposed = true;
-  return AnnotateLocal("raw-control", descriptor.Control(use));
-}
-
 absl::Status OpenFile::RawPerform(Direction direction,
                                   absl::FunctionRef<bool(int fd)> attempt) {
   exposed = true;

@@ -96,24 +96,29 @@ class OpenFile {
   virtual absl::Status AnnotateLocal(std::string_view operation,
                                      const absl::Status& cause) const = 0;
 
+  // Annotate for the result of a read or a write.
+  io::Result Annotated(std::string_view operation, io::Result result) const {
+    if (!result.err.ok()) result.err = Annotate(operation, result.err);
+    return result;
+  }
+
   // Calls `read(fd)`, a system call named `call`, until it is not blocked, and
-  // returns its count. `drains(count)` says whether it has taken everything.
-  template <typename Read, typename Drains>
-  io::Result ReadOnce(std::string_view call, Read read, Drains drains) {
+  // returns its count. A count between zero and `full` shows that it has taken
+  // everything, unless the file is `exposed`. The error is not annotated yet.
+  template <typename Read>
+  io::Result ReadOnce(std::string_view call, Read read, size_t full = 0) {
     io::Result result;
-    result.err.Update(descriptor.Perform(Direction::kRead, [&](int fd) {
+    const auto attempt = [&](int fd) {
       const ssize_t n = Uninterrupted([&] { return read(fd); });
       if (n < 0) return Failed(call, result.err);
       gort::internal::RaceAcquire(&kAllIo);
       result.n = n;
-      return drains(result.n) ? Attempt::kDrained : Attempt::kDone;
-    }));
-    if (!result.err.ok()) result.err = Annotate("read", result.err);
+      return n > 0 && result.n < full ? Attempt::kDrained : Attempt::kDone;
+    };
+    // Relaxed: whoever sets an option must order that with the read anyway.
+    const bool eager = exposed.load(std::memory_order_relaxed);
+    result.err.Update(descriptor.Perform(Direction::kRead, attempt, eager));
     return result;
-  }
-  template <typename Read>
-  io::Result ReadOnce(std::string_view call, Read read) {
-    return ReadOnce(call, read, [](size_t) { return false; });
   }
 
   // Calls `write(fd, done)`, which writes on from byte `done`, until `size`
@@ -146,8 +151,7 @@ class OpenFile {
   absl::Status Invoke(std::string_view operation, std::string_view call,
                       absl::FunctionRef<int64_t(int fd)> invoke);
 
-  // RawConn's methods.
-  absl::Status RawControl(absl::FunctionRef<void(int fd)> use);
+  // RawConn's Read and Write.
   absl::Status RawPerform(Direction direction,
                           absl::FunctionRef<bool(int fd)> attempt);
 

@@ -38,6 +38,8 @@ namespace {
 
 using gort::internal::RewordError;
 
+absl::Status UnknownPort() { return absl::NotFoundError("unknown port"); }
+
 // Why getaddrinfo has just returned `error`. When it can open neither a file
 // nor a socket, glibc says that the name is unknown, and may not keep errno. So
 // this tries for itself whether a descriptor is free.
@@ -68,7 +70,7 @@ absl::StatusOr<Endpoints> GetAddrInfo(const char* host, const char* service,
 
   Endpoints endpoints;
   for (const addrinfo* info = list; info != nullptr; info = info->ai_next) {
-    SocketAddress address = {.size = info->ai_addrlen};
+    SocketAddress address;
     std::memcpy(&address.storage, info->ai_addr, info->ai_addrlen);
     Endpoint endpoint = address.ToEndpoint(protocol);
     if (std::ranges::count(endpoints, endpoint) == 0) {
@@ -124,22 +126,16 @@ class Table {
 
  private:
   void Work() {
-    while (const std::shared_ptr<Lookup> lookup = NextOrRetire()) {
-      lookup->answer =
-          Blocking([&] { return lookup->names.host(lookup->name); });
-      {
-        const std::lock_guard hold(mutex_);
-        lookups_.erase(lookup->name);
-      }
+    std::unique_lock hold(mutex_);
+    while (const Lookup* const next = queue_.PopFront()) {
+      const std::shared_ptr<Lookup> lookup = lookups_.at(next->name);
+      hold.unlock();
+      lookup->answer = Blocking([&] { return lookup->names(lookup->name); });
+      hold.lock();
+      lookups_.erase(lookup->name);
       lookup->done.Close();
     }
-  }
-
-  std::shared_ptr<Lookup> NextOrRetire() {
-    const std::lock_guard hold(mutex_);
-    if (const Lookup* next = queue_.PopFront()) return lookups_.at(next->name);
     --workers_;
-    return nullptr;
   }
 
   // Guards the rest. It is not a sync::Mutex, because a test's bubble may
@@ -150,11 +146,6 @@ class Table {
   gort::internal::List<Lookup> queue_;
   int workers_ = 0;
 };
-
-Table& TheTable() {
-  static Table& table = *new Table;  // Workers may outlive static destructors.
-  return table;
-}
 
 // The longest name that DNS can carry, with its final dot.
 constexpr size_t kMaxNameSize = 254;
@@ -188,19 +179,21 @@ bool IsName(std::string_view text) {
 
 // `name` is in lower case.
 absl::StatusOr<uint16_t> LookupService(Protocol protocol,
-                                       const std::string& name,
-                                       const NameService& names) {
+                                       const std::string& name) {
   for (const Service& service : kCommonServices) {
     if (service.protocol == protocol && service.name == name) {
       return service.port;
     }
   }
   if (!IsName(name)) return UnknownPort();
-  return Blocking([&] { return names.port(protocol, name); });
+  const absl::StatusOr<Endpoints> found =
+      Blocking([&] { return GetAddrInfo(nullptr, name.c_str(), protocol); });
+  if (!found.ok()) return found.status();
+  return found->front().port;
 }
 
-absl::StatusOr<uint16_t> LookupPort(Protocol protocol, const std::string& port,
-                                    const NameService& names) {
+absl::StatusOr<uint16_t> LookupPort(Protocol protocol,
+                                    const std::string& port) {
   const bool has_sign = port.starts_with('+') || port.starts_with('-');
   const std::string_view digits = std::string_view(port).substr(has_sign);
   if (digits.empty()) return uint16_t{0};
@@ -211,7 +204,7 @@ absl::StatusOr<uint16_t> LookupPort(Protocol protocol, const std::string& port,
     }
     return AddressError(port, "invalid port");
   }
-  auto number = LookupService(protocol, absl::AsciiStrToLower(port), names);
+  auto number = LookupService(protocol, absl::AsciiStrToLower(port));
   if (number.ok()) return number;
   return errors::Wrap(
       number.status(),
@@ -238,8 +231,6 @@ absl::Status DialTimeoutError() {
   return RewordError(context::DeadlineExceeded, ErrDeadlineExceeded.message);
 }
 
-absl::Status UnknownPort() { return absl::NotFoundError("unknown port"); }
-
 absl::Status ContextError(const context::Context& ctx) {
   const absl::Status error = ctx.Err();
   if (absl::IsDeadlineExceeded(error)) return DialTimeoutError();
@@ -250,19 +241,8 @@ absl::Status ContextError(const context::Context& ctx) {
   return deadline && *deadline <= time::Now() ? DialTimeoutError() : error;
 }
 
-NameService NameService::System() {
-  return {
-      .host =
-          [](const std::string& name) {
-            return GetAddrInfo(name.c_str(), nullptr, Protocol::kTcp);
-          },
-      .port = [](Protocol protocol,
-                 const std::string& name) -> absl::StatusOr<uint16_t> {
-        const auto found = GetAddrInfo(nullptr, name.c_str(), protocol);
-        if (!found.ok()) return found.status();
-        return found->front().port;
-      },
-  };
+absl::StatusOr<Endpoints> AskSystem(const std::string& name) {
+  return GetAddrInfo(name.c_str(), nullptr, Protocol::kTcp);
 }
 
 absl::StatusOr<Endpoints> LookupHost(const context::Context& ctx,
@@ -277,8 +257,9 @@ absl::StatusOr<Endpoints> LookupHost(const context::Context& ctx,
   };
   if (!IsName(name)) return fail(ErrNoSuchHost);
   if (absl::Status err = ContextError(ctx); !err.ok()) return fail(err);
-  const std::shared_ptr<Lookup> lookup = TheTable().Join(name, names);
-  const absl::Cleanup leave = [&] { TheTable().Leave(*lookup); };
+  static Table& table = *new Table;  // Workers may outlive static destructors.
+  const std::shared_ptr<Lookup> lookup = table.Join(name, names);
+  const absl::Cleanup leave = [&] { table.Leave(*lookup); };
   if (Select(Recv(lookup->done), Recv(ctx.Done())) != 0) {
     return fail(ContextError(ctx));
   }
@@ -296,7 +277,7 @@ absl::StatusOr<Endpoints> Resolve(const context::Context& ctx, Network network,
   const auto parts = SplitHostPort(address.empty() ? ":" : address);
   if (!parts.ok()) return parts.status();
   const auto& [host, service] = *parts;
-  const absl::StatusOr<uint16_t> port = LookupPort(protocol, service, names);
+  const absl::StatusOr<uint16_t> port = LookupPort(protocol, service);
   if (!port.ok()) return port.status();
   if (host.empty()) return Endpoints{{.protocol = protocol, .port = *port}};
 
@@ -333,9 +314,7 @@ absl::StatusOr<std::vector<std::string>> LookupHost(AnyText host) {
 
 absl::StatusOr<std::vector<std::string>> LookupHost(const context::Context& ctx,
                                                     AnyText host) {
-  if (internal::IsLiteral(host)) {
-    return std::vector{std::string(host)};
-  }
+  if (internal::IsLiteral(host)) return std::vector{std::string(host)};
   const auto found = internal::LookupHost(ctx, host);
   if (!found.ok()) return found.status();
   std::vector<std::string> hosts;

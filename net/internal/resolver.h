@@ -3,7 +3,6 @@
 #ifndef GORT_NET_INTERNAL_RESOLVER_H_
 #define GORT_NET_INTERNAL_RESOLVER_H_
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -21,32 +20,26 @@ using Endpoints = std::vector<Endpoint>;
 // How many look-ups may run at once, as in Go. Each holds a thread.
 inline constexpr int kMaxLookups = 500;
 
-// Who is asked about a host or a port that is not a number. Both calls may
-// block their thread. Tests stand in for the system's.
-struct NameService {
-  static NameService System();
+// Asks getaddrinfo about a host's name, which blocks the thread.
+absl::StatusOr<Endpoints> AskSystem(const std::string& name);
 
-  std::function<absl::StatusOr<Endpoints>(const std::string& name)> host;
-  std::function<absl::StatusOr<uint16_t>(Protocol, const std::string& name)>
-      port;
-};
+// AskSystem, or a test's stand-in for it.
+using NameService = std::function<decltype(AskSystem)>;
 
 // The addresses of a name or a literal, best first, without ports. The list is
 // never empty, and nothing is cached.
-absl::StatusOr<Endpoints> LookupHost(
-    const context::Context& ctx, std::string_view host,
-    const NameService& names = NameService::System());
+absl::StatusOr<Endpoints> LookupHost(const context::Context& ctx,
+                                     std::string_view host,
+                                     const NameService& names = AskSystem);
 
 // The endpoints of `address` that suit `network`, best first. The list is never
 // empty.
-absl::StatusOr<Endpoints> Resolve(
-    const context::Context& ctx, Network network, std::string_view address,
-    const NameService& names = NameService::System());
+absl::StatusOr<Endpoints> Resolve(const context::Context& ctx, Network network,
+                                  std::string_view address,
+                                  const NameService& names = AskSystem);
 
 // The endpoint to use where only one can be tried: IPv4 if there is any.
 const Endpoint& Preferred(const Endpoints& endpoints);
-
-absl::Status UnknownPort();
 
 // context::DeadlineExceeded, in the words of net::ErrDeadlineExceeded.
 absl::Status DialTimeoutError();

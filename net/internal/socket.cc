@@ -33,74 +33,46 @@ constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
 
 constexpr size_t kPathOffset = offsetof(sockaddr_un, sun_path);
 
-template <typename Typed>
-SocketAddress Pack(const Typed& typed, size_t size = sizeof(Typed)) {
-  SocketAddress address = {.size = static_cast<socklen_t>(size)};
-  std::memcpy(&address.storage, &typed, sizeof typed);
-  return address;
-}
-
-template <typename Typed>
-Typed Unpack(const SocketAddress& address) {
-  Typed typed;
-  std::memcpy(&typed, &address.storage, sizeof typed);
-  return typed;
-}
-
-SocketAddress FromIp4(const Endpoint& endpoint) {
-  sockaddr_in in = {};
-  in.sin_family = AF_INET;
-  in.sin_port = htons(endpoint.port);
-  std::memcpy(&in.sin_addr, endpoint.ip.data(), sizeof in.sin_addr);
-  return Pack(in);
-}
-
-SocketAddress FromIp6(const Endpoint& endpoint) {
-  sockaddr_in6 in = {};
-  in.sin6_family = AF_INET6;
-  in.sin6_port = htons(endpoint.port);
-  in.sin6_scope_id = endpoint.zone;
-  uint8_t* const bytes = in.sin6_addr.s6_addr;
-  if (endpoint.version == IpVersion::k4 && !endpoint.IsWildcard()) {
-    std::copy_n(endpoint.ip.begin(), sizeof(in_addr),
-                std::ranges::copy(kMappedPrefix, bytes).out);
-  } else {
-    std::ranges::copy(endpoint.ip, bytes);
-  }
-  return Pack(in);
-}
-
 // An abstract name starts with a zero byte, and the address's size gives its
 // length. A path ends with a zero byte, so one that contains such a byte would
-// name another file: it is refused, like one that is too long.
-SocketAddress FromPath(const std::string& path) {
-  sockaddr_un un = {};
-  un.sun_family = AF_UNIX;
+// name another file: it is refused, like one that is too long. Returns the
+// size.
+socklen_t StorePath(const std::string& path, sockaddr_un& address) {
   const bool abstract = path.empty() || path[0] == '@' || path[0] == '\0';
   const size_t size = path.size() + (abstract ? 0 : 1);
-  if (size > sizeof un.sun_path ||
+  if (size > sizeof address.sun_path ||
       (!abstract && path.find('\0') != std::string::npos)) {
-    return Pack(un, sizeof un + 1);
+    return sizeof address + 1;
   }
-  path.copy(un.sun_path, path.size());
-  if (abstract) un.sun_path[0] = '\0';
-  return Pack(un, kPathOffset + size);
+  path.copy(address.sun_path, path.size());
+  if (abstract) address.sun_path[0] = '\0';
+  return kPathOffset + size;
 }
 
 // An unnamed socket reads as "@", as in Go.
 std::string PathOf(const SocketAddress& address) {
-  const auto un = Unpack<sockaddr_un>(address);
-  const size_t size = std::min(address.size - kPathOffset, sizeof un.sun_path);
+  const auto& path = address.file.sun_path;
+  const size_t size = std::min(address.size - kPathOffset, sizeof path);
   if (size == 0) return "@";
-  if (un.sun_path[0] == '\0') {
-    return '@' + std::string(un.sun_path + 1, size - 1);
-  }
-  return std::string(un.sun_path, ::strnlen(un.sun_path, size));
+  if (path[0] == '\0') return '@' + std::string(path + 1, size - 1);
+  return std::string(path, ::strnlen(path, size));
 }
 
 int TypeOf(Protocol protocol) {
   if (IsDatagram(protocol)) return SOCK_DGRAM;
   return protocol == Protocol::kUnixpacket ? SOCK_SEQPACKET : SOCK_STREAM;
+}
+
+// An address to dial that has no host takes the IP version of the local one.
+int FamilyOf(const Identity& identity) {
+  if (!IsIp(identity.network.protocol)) return AF_UNIX;
+  for (const IpVersion version :
+       {identity.network.version, identity.remote.version,
+        identity.local.version}) {
+    if (version == IpVersion::k4) break;
+    if (version == IpVersion::k6) return AF_INET6;
+  }
+  return AF_INET;
 }
 
 // The pipe that splice needs between two sockets. Only a few exist at a time,
@@ -154,28 +126,43 @@ class SplicePipe {
 
 absl::StatusOr<SocketAddress> SocketAddress::From(const Endpoint& endpoint,
                                                   int family) {
-  if (family == AF_UNIX) return FromPath(endpoint.path);
-  if (family == AF_INET6) return FromIp6(endpoint);
-  if (endpoint.version == IpVersion::k6 && !endpoint.IsWildcard()) {
+  SocketAddress address;
+  address.any.sa_family = static_cast<sa_family_t>(family);
+  // A wildcard is all zeros, and so suits either IP version.
+  const IpVersion version =
+      endpoint.IsWildcard() ? IpVersion::kAny : endpoint.version;
+  if (family == AF_UNIX) {
+    address.size = StorePath(endpoint.path, address.file);
+  } else if (family == AF_INET6) {
+    address.size = sizeof address.ip6;
+    address.ip6.sin6_port = htons(endpoint.port);
+    address.ip6.sin6_scope_id = endpoint.zone;
+    const size_t prefix = version == IpVersion::k4 ? kMappedPrefix.size() : 0;
+    std::copy(endpoint.ip.begin(), endpoint.ip.end() - prefix,
+              std::copy_n(kMappedPrefix.begin(), prefix,
+                          address.ip6.sin6_addr.s6_addr));
+  } else if (version == IpVersion::k6) {
     return AddressError(endpoint.Host(), "non-IPv4 address");
+  } else {
+    address.size = sizeof address.ip4;
+    address.ip4.sin_port = htons(endpoint.port);
+    std::memcpy(&address.ip4.sin_addr, endpoint.ip.data(), sizeof(in_addr));
   }
-  return FromIp4(endpoint);
+  return address;
 }
 
 Endpoint SocketAddress::ToEndpoint(Protocol protocol) const {
   if (protocol == Protocol::kNone || size < sizeof(sa_family_t)) return {};
   Endpoint endpoint = {.protocol = protocol};
-  if (storage.ss_family == AF_INET) {
-    const auto in = Unpack<sockaddr_in>(*this);
+  if (any.sa_family == AF_INET) {
     endpoint.version = IpVersion::k4;
-    std::memcpy(endpoint.ip.data(), &in.sin_addr, sizeof in.sin_addr);
-    endpoint.port = ntohs(in.sin_port);
-  } else if (storage.ss_family == AF_INET6) {
-    const auto in = Unpack<sockaddr_in6>(*this);
-    endpoint.SetIp6(std::bit_cast<std::array<uint8_t, 16>>(in.sin6_addr));
-    endpoint.port = ntohs(in.sin6_port);
-    endpoint.zone = in.sin6_scope_id;
-  } else if (storage.ss_family == AF_UNIX) {
+    std::memcpy(endpoint.ip.data(), &ip4.sin_addr, sizeof(in_addr));
+    endpoint.port = ntohs(ip4.sin_port);
+  } else if (any.sa_family == AF_INET6) {
+    endpoint.SetIp6(std::bit_cast<std::array<uint8_t, 16>>(ip6.sin6_addr));
+    endpoint.port = ntohs(ip6.sin6_port);
+    endpoint.zone = ip6.sin6_scope_id;
+  } else if (any.sa_family == AF_UNIX) {
     endpoint.path = PathOf(*this);
   } else {
     return {};
@@ -183,47 +170,48 @@ Endpoint SocketAddress::ToEndpoint(Protocol protocol) const {
   return endpoint;
 }
 
-Endpoint LocalEndpoint(int fd, Protocol protocol) {
+Endpoint EndOf(int fd, Protocol protocol, decltype(::getsockname)& ask) {
   SocketAddress address;
-  if (::getsockname(fd, address.get(), &address.size) != 0) return {};
+  if (ask(fd, &address.any, &address.size) != 0) return {};
   return address.ToEndpoint(protocol);
 }
 
-Endpoint RemoteEndpoint(int fd, Protocol protocol) {
-  SocketAddress address;
-  if (::getpeername(fd, address.get(), &address.size) != 0) return {};
-  return address.ToEndpoint(protocol);
-}
-
-int FamilyOf(Network network, const Endpoint& endpoint) {
-  if (!IsIp(network.protocol)) return AF_UNIX;
-  const IpVersion version =
-      network.version == IpVersion::kAny ? endpoint.version : network.version;
-  return version == IpVersion::k6 ? AF_INET6 : AF_INET;
-}
-
-absl::StatusOr<OwnedFd> NewSocket(Identity& identity) {
+absl::StatusOr<OwnedFd> NewSocket(Identity& identity, const Control& control) {
   const auto [protocol, version] = identity.network;
+  const Endpoint& local = identity.local;
+  const bool dials = identity.remote.protocol != Protocol::kNone;
   identity.type = TypeOf(protocol);
-  OwnedFd fd(::socket(identity.family,
-                      identity.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd.valid()) return errors::FromErrno(errno, "socket");
-  absl::Status status;
+  const auto open = [&](int family) {
+    identity.family = family;
+    return ::socket(family, identity.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  };
+  // A listener's wildcard takes both IP versions, by way of an IPv6 socket,
+  // unless the network names one or the kernel lacks IPv6.
+  const bool both = !dials && local.IsWildcard() && version == IpVersion::kAny;
+  int fd = open(both ? AF_INET6 : FamilyOf(identity));
+  if (fd < 0 && both && errno == EAFNOSUPPORT) fd = open(FamilyOf(identity));
+  if (fd < 0) return errors::FromErrno(errno, "socket");
+  OwnedFd owned(fd);
+
+  absl::Status err;
   if (identity.family == AF_INET6) {
-    status = SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY,
-                       version == IpVersion::k6);
+    err = SetOption(fd, IPPROTO_IPV6, IPV6_V6ONLY, version == IpVersion::k6);
   }
   if (protocol == Protocol::kUdp) {
-    status.Update(SetOption(fd.get(), SOL_SOCKET, SO_BROADCAST, 1));
+    err.Update(SetOption(fd, SOL_SOCKET, SO_BROADCAST, 1));
+  } else if (protocol == Protocol::kTcp && dials) {
+    SetTcpDefaults(fd);
+  } else if (protocol == Protocol::kTcp) {
+    err.Update(SetOption(fd, SOL_SOCKET, SO_REUSEADDR, 1));
   }
-  if (!status.ok()) return status;
-  return fd;
-}
+  if (err.ok() && control)
+    err = control(Addr(dials ? identity.remote : local), fd);
+  if (!err.ok()) return err;
 
-absl::Status Bind(int fd, int family, const Endpoint& endpoint) {
-  absl::StatusOr<SocketAddress> address = SocketAddress::From(endpoint, family);
+  if (local.protocol == Protocol::kNone) return owned;
+  const auto address = SocketAddress::From(local, identity.family);
   if (!address.ok()) return address.status();
-  if (::bind(fd, address->get(), address->size) == 0) return absl::OkStatus();
+  if (::bind(fd, &address->any, address->size) == 0) return owned;
   return errors::FromErrno(errno, "bind");
 }
 
@@ -236,10 +224,8 @@ void SetTcpDefaults(int fd) {
 }
 
 absl::Status SetOption(int fd, int level, int name, int value) {
-  if (::setsockopt(fd, level, name, &value, sizeof value) == 0) {
-    return absl::OkStatus();
-  }
-  return errors::FromErrno(errno, "setsockopt");
+  const bool set = ::setsockopt(fd, level, name, &value, sizeof value) == 0;
+  return set ? absl::OkStatus() : errors::FromErrno(errno, "setsockopt");
 }
 
 absl::Status OperationError(std::string_view operation,
@@ -255,16 +241,12 @@ absl::Status OperationError(std::string_view operation,
   return errors::Wrap(cause, context);
 }
 
-SocketOrError Socket::Watch(OwnedFd fd, Identity identity) {
+SocketOrError Socket::Watch(OwnedFd fd, Identity identity, bool exposed) {
   auto socket = std::make_shared<Socket>(std::move(fd), std::move(identity));
+  socket->exposed.store(exposed, std::memory_order_relaxed);  // Not shared yet.
   if (absl::Status err = socket->descriptor.Watch(); !err.ok()) return err;
   return socket;
 }
-
-Socket::Socket(OwnedFd fd, Identity identity)
-    : Identity(std::move(identity)), OpenFile(std::move(fd)) {}
-
-Socket::~Socket() { RemovePath(); }
 
 IoResult Socket::Read(std::span<char> buffer) {
   if (buffer.empty()) {
@@ -279,27 +261,22 @@ IoResult Socket::Read(std::span<char> buffer) {
   // A read of TCP that leaves room in its buffer has taken everything, so the
   // next one can wait for an event without first being told EAGAIN. Other kinds
   // stop at boundaries, as TCP does under some options, such as kernel TLS.
-  // Relaxed: whoever sets an option must order that with the read anyway.
-  const auto drains = [&](size_t n) {
-    return n > 0 && n < buffer.size() && network.protocol == Protocol::kTcp &&
-           !exposed.load(std::memory_order_relaxed);
-  };
-  IoResult result = ReadOnce("read", read, drains);
+  const size_t full = network.protocol == Protocol::kTcp ? buffer.size() : 0;
+  IoResult result = ReadOnce("read", read, full);
   if (result.n == 0 && result.err.ok() && type != SOCK_DGRAM &&
       type != SOCK_RAW) {
-    result.err = io::Eof;
+    return {0, io::Eof};
   }
-  return result;
+  return Annotated("read", std::move(result));
 }
 
 IoResult Socket::Write(std::string_view data) {
-  IoResult result = WriteAll("write", data.size(), [&](int fd, size_t done) {
+  const auto write = [&](int fd, size_t done) {
     const std::string_view rest = data.substr(done);
     return type == 0 ? no_wait.Write(fd, rest)
                      : ::send(fd, rest.data(), rest.size(), kSendFlags);
-  });
-  if (!result.err.ok()) result.err = Annotate("write", result.err);
-  return result;
+  };
+  return Annotated("write", WriteAll("write", data.size(), write));
 }
 
 // splice has no flag that keeps it from waiting on a blocking socket.
@@ -325,7 +302,8 @@ IoResult Socket::CopyTo(Socket& sink) {
       return ::recv(fd, buffer.data(), buffer.size(), MSG_DONTWAIT);
     };
     const IoResult read =
-        pipe.is_open() ? ReadOnce("read", splice_or_receive) : Read(buffer);
+        pipe.is_open() ? Annotated("read", ReadOnce("read", splice_or_receive))
+                       : Read(buffer);
     if (read.n == 0) {
       return {total, read.err == io::Eof ? absl::OkStatus() : read.err};
     }
@@ -345,9 +323,9 @@ ReadFromResult Socket::ReadFrom(std::span<char> buffer) {
   SocketAddress sender;
   const auto [n, err] = ReadOnce("recvfrom", [&](int fd) {
     return ::recvfrom(fd, buffer.data(), buffer.size(), MSG_DONTWAIT,
-                      sender.get(), &sender.size);
+                      &sender.any, &sender.size);
   });
-  if (!err.ok()) return {.err = err};
+  if (!err.ok()) return {.err = Annotate("read", err)};
   return {n, Addr(sender.ToEndpoint(network.protocol))};
 }
 
@@ -360,7 +338,7 @@ IoResult Socket::WriteTo(std::string_view data, const Endpoint& peer) {
   const auto [n, err] =
       WriteAll("sendto", data.size(), [&](int fd, size_t done) {
         return ::sendto(fd, data.data() + done, data.size() - done, kSendFlags,
-                        to->get(), to->size);
+                        &to->any, to->size);
       });
   return {n, AnnotateWith(peer, "write", err)};
 }

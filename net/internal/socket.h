@@ -4,12 +4,16 @@
 #ifndef GORT_NET_INTERNAL_SOCKET_H_
 #define GORT_NET_INTERNAL_SOCKET_H_
 
+#include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -31,15 +35,20 @@ struct SocketAddress {
   // An endpoint of kNone if there is no address, or one of another family.
   Endpoint ToEndpoint(Protocol protocol) const;
 
-  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
-
-  sockaddr_storage storage = {};
+  // The family in `any` says which of the others is in use.
+  union {
+    sockaddr_storage storage = {};
+    sockaddr any;
+    sockaddr_in ip4;
+    sockaddr_in6 ip6;
+    sockaddr_un file;
+  };
   socklen_t size = sizeof storage;
 };
 
-// The ends of a socket; of kNone where it has none.
-Endpoint LocalEndpoint(int fd, Protocol protocol);
-Endpoint RemoteEndpoint(int fd, Protocol protocol);
+// The end of a socket that `ask`, which is getsockname or getpeername, gives.
+// It is of kNone if the socket has no such end.
+Endpoint EndOf(int fd, Protocol protocol, decltype(::getsockname)& ask);
 
 // What a socket is. It is fixed before the first handle to the socket exists.
 struct Identity {
@@ -59,10 +68,11 @@ struct Socket final : Identity,
                       std::enable_shared_from_this<Socket> {
   // Hands `fd` to the poller. epoll reports a hang-up for a socket that is
   // neither listening, connecting nor connected, so this comes after that call.
-  static SocketOrError Watch(OwnedFd fd, Identity identity);
+  static SocketOrError Watch(OwnedFd fd, Identity identity, bool exposed);
 
-  Socket(OwnedFd fd, Identity identity);
-  ~Socket() override;
+  Socket(OwnedFd fd, Identity identity)
+      : Identity(std::move(identity)), OpenFile(std::move(fd)) {}
+  ~Socket() override { RemovePath(); }
 
   // conn.h describes these.
   IoResult Read(std::span<char> buffer) override;
@@ -102,14 +112,14 @@ absl::Status OperationError(std::string_view operation,
                             std::string_view network, std::string_view source,
                             std::string_view target, const absl::Status& cause);
 
-// AF_UNIX, AF_INET or AF_INET6.
-int FamilyOf(Network network, const Endpoint& endpoint);
+// The `Control` of a Dialer or a ListenConfig. It may be null.
+using Control = std::function<absl::Status(const Addr& addr, int fd)>;
 
-// A non-blocking, close-on-exec socket with Go's defaults, except for those of
-// SetTcpDefaults. Sets `identity.type`.
-absl::StatusOr<OwnedFd> NewSocket(Identity& identity);
-
-absl::Status Bind(int fd, int family, const Endpoint& endpoint);
+// Makes a non-blocking, close-on-exec socket with Go's defaults, shows it to
+// `control`, and binds it to `identity.local` if there is one. It is for
+// dialling if there is an `identity.remote`, and else for listening. Sets
+// `identity.family` and `identity.type`.
+absl::StatusOr<OwnedFd> NewSocket(Identity& identity, const Control& control);
 
 // Turns Nagle's algorithm off and keep-alive on, as Go does. Failure is
 // harmless, so it is not reported.
