@@ -46,9 +46,6 @@ template <typename T>
 // element was not sent, or is the next to be received. That does not cover
 // the last move, into a loop's variable or a handler's parameter; where a move
 // may throw, declare those as `T&&`.
-//
-// Len() and Cap() return the number of buffered elements, and the room for
-// them.
 template <typename T>
 class Chan : public internal::SendingHandle<T> {
  public:
@@ -94,6 +91,11 @@ class Chan : public internal::SendingHandle<T> {
   // Panics with "close of closed channel" or "close of nil channel".
   void Close() const { internal::Channel::Close(this->channel()); }
 
+  // How many elements are in the buffer, and how many it has room for. Both are
+  // 0 for a nil channel, and for a timer's.
+  int64_t Len() const { return internal::Channel::Len(this->channel()); }
+  int64_t Cap() const { return internal::Channel::Cap(this->channel()); }
+
   // `for (T value : c)` receives until the channel is closed and drained.
   internal::ChannelIterator<T> begin() const { return this->Begin(); }
   internal::ChannelEnd end() const { return {}; }
@@ -122,6 +124,8 @@ class SendChan : public internal::SendingHandle<T> {
   bool TrySend(const T& value) const { return this->TrySendCopy(value); }
   bool TrySend(T&& value) const { return this->TrySendMoved(value); }
   void Close() const { internal::Channel::Close(this->channel()); }
+  int64_t Len() const { return internal::Channel::Len(this->channel()); }
+  int64_t Cap() const { return internal::Channel::Cap(this->channel()); }
 };
 
 // Go's `<-chan T`. A Chan<T> converts to it.
@@ -151,6 +155,8 @@ class RecvChan : public internal::Handle<T> {
   bool TryRecv(std::optional<T>* value) const {
     return this->TryReceive(internal::IntoOptional<T>{value});
   }
+  int64_t Len() const { return internal::Channel::Len(this->channel()); }
+  int64_t Cap() const { return internal::Channel::Cap(this->channel()); }
 
   internal::ChannelIterator<T> begin() const { return this->Begin(); }
   internal::ChannelEnd end() const { return {}; }

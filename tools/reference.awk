@@ -23,12 +23,16 @@ FNR == 1 {
   print "/// \\file"
 }
 
+# Doxygen shows gort::internal, for the two classes that tools/reference adds to
+# it. What a public header declares there is left out.
+/^namespace gort::internal \{$/, /^\}  \/\/ namespace gort::internal$/ { next }
+
 # Doxygen cannot place a specialization of a variable template, which is no
 # part of the API in any case. The line `template <>` gets a class instead.
 /^inline constexpr bool (gort::)?internal::/ { hidden = 1 }
 hidden {
   hidden = !/;$/
-  if (!hidden) print "namespace gort::internal { class Hidden; }"
+  if (!hidden) print "namespace std { class Hidden; }"
   next
 }
 

@@ -1,11 +1,10 @@
-// What Chan, SendChan and RecvChan have in common. chan.h documents it.
+// What Chan, SendChan and RecvChan have in common. handles.h documents it.
 
 #ifndef GORT_CHAN_INTERNAL_HANDLE_H_
 #define GORT_CHAN_INTERNAL_HANDLE_H_
 
 #include <compare>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -67,9 +66,6 @@ template <typename T>
 class Handle {
  public:
   using value_type = T;
-
-  int64_t Len() const { return Channel::Len(channel()); }
-  int64_t Cap() const { return Channel::Cap(channel()); }
 
   friend bool operator==(const Handle& a, std::nullptr_t) {
     return a.channel() == nullptr;

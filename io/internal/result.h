@@ -10,7 +10,8 @@
 
 namespace gort::internal {
 
-// Go's `(n int, err error)`. A call that fails may have moved some bytes.
+// Behind io::Result and net::IoResult: Go's `(n int, err error)`. A call that
+// fails may have moved some bytes.
 struct [[nodiscard]] IoResult {
   size_t n = 0;
   absl::Status err = {};

@@ -300,6 +300,9 @@ bool MayBeSameStream(const StreamHandle<kA>& a, const StreamHandle<kB>& b) {
          Sameness::kDifferent;
 }
 
+// Behind io::Reader, io::Writer and the other handles of io.h, which says how
+// to make one and what each method promises. Of the methods from Read to
+// ReadFrom, a handle has only those that its name says. `kMethods` is that set.
 template <int kMethods>
 class StreamHandle {
  public:
@@ -377,6 +380,7 @@ class StreamHandle {
     return Retain(stream_)->ReadFrom(from);
   }
 
+  // The object that it holds, if that has exactly the type `T`, or else null.
   template <typename T>
   T* As() const {
     if (stream_ == nullptr || *stream_->type != typeid(T*)) return nullptr;
