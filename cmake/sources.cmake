@@ -80,7 +80,6 @@ set(GORT_core_SOURCES
   sync/internal/lock_word.cc
   sync/internal/map_core.cc
   sync/internal/pool_core.cc
-  sync/internal/sweepable.cc
   sync/mutex.cc
   sync/once.cc
   sync/rwmutex.cc
@@ -212,7 +211,6 @@ set(GORT_core_HEADERS
   sync/internal/lock_word.h
   sync/internal/map_core.h
   sync/internal/pool_core.h
-  sync/internal/sweepable.h
   sync/locker.h
   sync/map.h
   sync/mutex.h

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <iterator>
@@ -432,6 +433,31 @@ TEST(PoolTest, DestroysWhatLiesUnused) {
       [&] { pool.Put(std::make_unique<std::shared_ptr<void>>(token())); });
   alive.Wait();
   EXPECT_EQ(pool.Get(), nullptr);
+}
+
+TEST(PoolTest, DestructorWaitsForASweepUnlessTheSweepCallsIt) {
+  using Object = std::shared_ptr<void>;
+  WaitGroup swept;
+  swept.Add(2);
+  auto* const owned = new Pool<Object>;
+  owned->Put(std::make_unique<Object>(nullptr, [&](void*) {
+    delete owned;
+    swept.Done();
+  }));
+  std::atomic<bool> ended = false;
+  WaitGroup destroyed;
+  destroyed.Add(1);
+  {
+    Pool<Object> pool;
+    pool.Put(std::make_unique<Object>(nullptr, [&](void*) {
+      swept.Done();
+      EXPECT_FALSE(destroyed.WaitFor(std::chrono::milliseconds(20)));
+      ended = true;
+    }));
+    swept.Wait();
+  }
+  destroyed.Done();
+  EXPECT_TRUE(ended);
 }
 
 }  // namespace

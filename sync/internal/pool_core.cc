@@ -7,18 +7,36 @@
 #include <vector>
 
 #include "gort/internal/base/chaos.h"
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/fence.h"
 #include "gort/internal/base/process_state.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/spawn/spawn.h"
+#include "gort/internal/sched/wait/park.h"
 #include "gort/internal/sched/wait/schedule_point.h"
+#include "gort/internal/sched/wait/sema.h"
+#include "gort/internal/sched/wait/timer.h"
 #include "gort/sync/internal/lock_word.h"
 
 namespace gort::internal {
 namespace {
 
 using Objects = std::vector<void*>;
+
+// After Main has returned, a sweep that was under way never ends.
+constexpr Nanos kPatienceAtExit = 100 * kMillisecond;
+
+// The pools that have asked for a sweep. It is guarded by the SemaQueue of its
+// own address, in which the destructor of a pool waits for a sweep to end.
+struct Sweeps {
+  List<PoolCore> lists[2];
+  int open = 0;  // The list that takes requests; a pass empties the other.
+  const Goroutine* sweeper = nullptr;  // Set during a pass.
+  const PoolCore* in_sweep = nullptr;
+};
+constinit Sweeps sweeps;
 
 void* PopOrNull(Objects& objects) {
   if (objects.empty()) return nullptr;
@@ -142,6 +160,7 @@ bool PoolCore::DrainIdleCaches(Objects& unused) {
   return any_active;
 }
 
+// The objects are destroyed last, since one of them may own the pool.
 void PoolCore::Sweep() {
   const Deleter deleter = deleter_;
   Objects unused;
@@ -162,6 +181,72 @@ void PoolCore::Destroy(const Objects& objects, Deleter deleter) {
   for (void* const object : objects) {
     RaceAcquire(object);
     deleter(object);
+  }
+}
+
+// The caller holds `lock_`. The pool must be sure to be destroyed, which one on
+// the stack of a goroutine in a bubble is not.
+void PoolCore::RequestSweep() {
+  if (sweep_requested_) return;
+  RaceRelease(&links);  // Its construction precedes the sweep.
+  const SemaQueue lock(&sweeps);
+  sweep_requested_ = ever_requested_ = true;
+  list_ = sweeps.open;
+  sweeps.lists[list_].PushBack(*this);
+  background_task = &SweepAll;
+}
+
+// Afterwards no sweep of this pool is running, unless that is the caller.
+void PoolCore::CancelSweep() {
+  RaceHidden hidden;
+  if (!ever_requested_) return;
+  for (bool patient = true;;) {
+    const Nanos deadline =
+        ProcessIsExiting() ? DeadlineAfter(kPatienceAtExit) : kNever;
+    SemaWaiter node;
+    {
+      SemaQueue queue(&sweeps);
+      sweeps.lists[list_].Remove(*this);
+      if (!patient || sweeps.in_sweep != this ||
+          sweeps.sweeper == ThisThread().goroutine) {
+        break;
+      }
+      queue.PushBack(node);
+      node.waiter = &PrepareToPark(WaitReason::kSemacquire, this);
+    }
+    patient = SemaPark(node, deadline);
+  }
+  RaceAcquire(&list_);
+}
+
+// Ends the last sweep and begins the next, or ends the pass.
+PoolCore* PoolCore::NextToSweep() {
+  WakeList destructors;
+  SemaQueue queue(&sweeps);
+  queue.WakeAll(destructors);
+  PoolCore* const next = sweeps.lists[1 - sweeps.open].PopFront();
+  sweeps.in_sweep = next;
+  if (next == nullptr) {
+    sweeps.sweeper = nullptr;
+  } else {
+    next->sweep_requested_ = false;
+  }
+  return next;
+}
+
+// One pass. If the last is still running, this one is put off.
+void PoolCore::SweepAll() {
+  {
+    const SemaQueue lock(&sweeps);
+    if (sweeps.sweeper != nullptr) return background_task.store(&SweepAll);
+    sweeps.sweeper = ThisThread().goroutine;
+    sweeps.open = 1 - sweeps.open;
+  }
+  while (PoolCore* const next = NextToSweep()) {
+    const void* const edge = &next->list_;  // The pool may not survive.
+    RaceAcquire(&next->links);
+    next->Sweep();
+    RaceRelease(edge);
   }
 }
 

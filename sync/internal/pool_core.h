@@ -2,7 +2,11 @@
 //
 // Each P has a small cache, which it uses pinned and without atomic operations.
 // It trades half a cache at a time with a shared depot, which callers without a
-// P use directly. A sweep destroys whatever lay unused since the last one.
+// P use directly.
+//
+// In place of Go's collector, a pool that holds objects asks for a *sweep*,
+// which destroys whatever lay unused since the last one. About once a second, a
+// system goroutine makes a *pass* over all the pools that have asked.
 
 #ifndef GORT_SYNC_INTERNAL_POOL_CORE_H_
 #define GORT_SYNC_INTERNAL_POOL_CORE_H_
@@ -15,15 +19,14 @@
 
 #include "gort/internal/base/arch.h"
 #include "gort/internal/base/fence.h"
-#include "gort/internal/base/race.h"
+#include "gort/internal/base/list.h"
 #include "gort/internal/sched/pin.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/sync/internal/lock_word.h"
-#include "gort/sync/internal/sweepable.h"
 
 namespace gort::internal {
 
-class PoolCore final : Sweepable {
+class PoolCore {
  public:
   using Deleter = void (*)(void* object);
 
@@ -43,13 +46,15 @@ class PoolCore final : Sweepable {
   void Put(void* object) {
     if (!InBubble()) [[likely]] {
       const Visit cache(*this);
-      if (cache && cache->size < kCacheSize && SweepRequested()) {
+      if (cache && cache->size < kCacheSize && sweep_requested_.load()) {
         cache->objects[cache->size++] = object;
         return;
       }
     }
     PutSlow(object);
   }
+
+  ListLinks<PoolCore> links;  // Among the pools that have asked for a sweep.
 
  private:
   static constexpr uint32_t kCacheSize = 30;
@@ -109,7 +114,16 @@ class PoolCore final : Sweepable {
   void ForEachCache(Fn fn);
   bool DrainIdleCaches(std::vector<void*>& unused);
   static void Destroy(const std::vector<void*>& objects, Deleter deleter);
-  void Sweep() override;
+  void Sweep();
+  void RequestSweep();
+  void CancelSweep();
+  static PoolCore* NextToSweep();
+  static void SweepAll();
+
+  // Written under the lock of the lists of pools; see pool_core.cc.
+  std::atomic<bool> sweep_requested_ = false;  // Cleared just before the sweep.
+  std::atomic<bool> ever_requested_ = false;
+  int list_ = 0;  // Which of the two lists it joined last.
 
   const Deleter deleter_;
   std::atomic<bool> draining_ = false;
