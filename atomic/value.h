@@ -42,36 +42,32 @@ class SharedPointer {
   }
 
   void Store(std::shared_ptr<T> value) {
-    internal::SchedulePoint(internal::Op::kAtomicStore, this);
-    internal::SpinLockHolder hold(lock_);
-    internal::RaceAcquire(this);  // The caller may destroy the old value.
-    Exchange(value);
+    Exchange(internal::Op::kAtomicStore, value);
   }
 
   // Returns the old value.
   std::shared_ptr<T> Swap(std::shared_ptr<T> value) {
-    internal::SchedulePoint(internal::Op::kAtomicSwap, this);
-    internal::SpinLockHolder hold(lock_);
-    internal::RaceAcquire(this);
-    Exchange(value);
+    Exchange(internal::Op::kAtomicSwap, value);
     return value;
   }
 
   // Stores `value` if it points to the same object as `old`.
   bool CompareAndSwap(const std::shared_ptr<T>& old, std::shared_ptr<T> value) {
-    internal::SchedulePoint(internal::Op::kAtomicCompareAndSwap, this);
-    internal::SpinLockHolder hold(lock_);
-    internal::RaceAcquire(this);
-    if (value_ != old) return false;
-    Exchange(value);
-    return true;
+    return Exchange(internal::Op::kAtomicCompareAndSwap, value, &old);
   }
 
  private:
-  // The old value leaves in the caller's parameter, which outlives the hold.
-  void Exchange(std::shared_ptr<T>& value) {
+  // The old value leaves in `value`, so that it is destroyed without the lock.
+  [[gnu::always_inline]] bool Exchange(
+      internal::Op operation, std::shared_ptr<T>& value,
+      const std::shared_ptr<T>* expected = nullptr) {
+    internal::SchedulePoint(operation, this);
+    internal::SpinLockHolder hold(lock_);
+    internal::RaceAcquire(this);  // Even a Store may destroy the old value.
+    if (expected != nullptr && value_ != *expected) return false;
     internal::RaceRelease(this);
     value_.swap(value);
+    return true;
   }
 
   mutable internal::SpinLock lock_;

@@ -101,7 +101,6 @@ set(GORT_core_HEADERS
   atomic/word.h
   chan/chan.h
   chan/handles.h
-  chan/internal/box.h
   chan/internal/cases.h
   chan/internal/channel.h
   chan/internal/element.h
@@ -109,7 +108,6 @@ set(GORT_core_HEADERS
   chan/internal/inbox.h
   chan/internal/loans.h
   chan/internal/selection.h
-  chan/internal/sinks.h
   chan/internal/transfer.h
   chan/internal/wait_queue.h
   chan/select.h
@@ -234,6 +232,7 @@ set(GORT_core_HEADERS
 )
 
 set(GORT_core_ABSEIL
+  any_invocable
   cleanup
   config
   cord

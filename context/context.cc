@@ -81,67 +81,58 @@ class DeadlineNode final : public CancelNode, private Timer {
  public:
   // With the counts of a context and a cancel function.
   DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
-               absl::Status cause);
+               absl::Status cause)
+      : CancelNode(std::move(parent), /*references=*/2, /*triggers=*/2),
+        deadline_(deadline),
+        cause_(std::move(cause)) {
+    BecomeDeadlineSource();
+  }
 
   // Once, after the node is attached. If `now` is too late it cancels instead.
-  void Arm(time::Time now);
+  void Arm(time::Time now) {
+    // So short a time may have run out since `now` was read.
+    if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
+      if (InBubble()) NoteObject(ObjectEvent::kTimedOut, this);
+      return Expire();
+    }
+    RaceRelease(&deadline_);
+    SpinLockHolder hold(lock_);
+    if (!canceled()) Start(deadline_.time_since_epoch().count());
+  }
 
   std::optional<time::Time> Deadline() override { return deadline_; }
 
  private:
   void StopTimer() override { Stop(); }
-  std::string Describe() const override;
-  Nanos Fire(Nanos now) noexcept override;
-  void Dropped() noexcept override;
 
-  void Expire();
+  std::string Describe() const override {
+    const absl::Duration left = absl::FromChrono(time::Until(deadline_));
+    return ".WithDeadline([" + absl::FormatDuration(left) + "])";
+  }
+
+  // Cancellation may free values and run a custom context's code, so it takes a
+  // goroutine.
+  Nanos Fire(Nanos /*now*/) noexcept override {
+    Spawn([self = RefPtr<DeadlineNode>::Share(this)] {
+      RaceAcquire(&self->deadline_);
+      self->Expire();
+    });
+    return kNever;
+  }
+
+  // The timer will never fire, so it is no longer a trigger.
+  void Dropped() noexcept override {
+    Ref();
+    static_cast<void>(Trigger::Adopt(*this));
+  }
+
+  void Expire() {
+    Cancel({.kind = CancelReason::Kind::kDeadlineExceeded, .cause = cause_});
+  }
 
   const time::Time deadline_;
   const absl::Status cause_;
 };
-
-DeadlineNode::DeadlineNode(RefPtr<ContextNode> parent, time::Time deadline,
-                           absl::Status cause)
-    : CancelNode(std::move(parent), /*references=*/2, /*triggers=*/2),
-      deadline_(deadline),
-      cause_(std::move(cause)) {
-  BecomeDeadlineSource();
-}
-
-void DeadlineNode::Arm(time::Time now) {
-  // So short a time may have run out since `now` was read.
-  if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
-    if (InBubble()) NoteObject(ObjectEvent::kTimedOut, this);
-    return Expire();
-  }
-  RaceRelease(&deadline_);
-  SpinLockHolder hold(lock_);
-  if (!canceled()) Start(deadline_.time_since_epoch().count());
-}
-
-// Cancellation may free values and run a custom context's code, so it takes a
-// goroutine.
-Nanos DeadlineNode::Fire(Nanos /*now*/) noexcept {
-  Spawn([self = RefPtr<DeadlineNode>::Share(this)] {
-    RaceAcquire(&self->deadline_);
-    self->Expire();
-  });
-  return kNever;
-}
-
-void DeadlineNode::Dropped() noexcept {
-  Ref();
-  static_cast<void>(Trigger::Adopt(*this));
-}
-
-void DeadlineNode::Expire() {
-  Cancel({.kind = CancelReason::Kind::kDeadlineExceeded, .cause = cause_});
-}
-
-std::string DeadlineNode::Describe() const {
-  return ".WithDeadline([" +
-         absl::FormatDuration(absl::FromChrono(time::Until(deadline_))) + "])";
-}
 
 // The node of a context that a user implements.
 class CustomNode final : public ContextNode {

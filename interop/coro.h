@@ -48,7 +48,7 @@ template <typename Post, typename... Cases>
                   "AsyncSelect takes cases, such as Recv(c, &value)");
   } else {
     select = std::make_shared<internal::AwaitedSelect>(
-        std::make_unique<internal::ExecutorOf<Fn>>(std::forward<Post>(post)),
+        std::forward<Post>(post),
         internal::BackgroundSelect(std::in_place,
                                    std::forward<Cases>(cases)...));
   }

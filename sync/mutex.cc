@@ -38,12 +38,8 @@ bool Mutex::LockBefore(internal::Nanos deadline) {
 }
 
 void Mutex::PrepareToUnlock() {
-  bool held;
-  {
-    internal::RaceHidden hidden;
-    held = word_.locked();
-  }
-  if (!held) internal::Fatal("sync: unlock of unlocked mutex");
+  internal::RaceHidden hidden;
+  if (!word_.locked()) internal::Fatal("sync: unlock of unlocked mutex");
   internal::NoteHeld(this, -1);
   internal::RaceRelease(this);
 }

@@ -12,15 +12,13 @@ namespace gort::sync {
 
 bool Once::Begin() {
   internal::SchedulePoint(internal::Op::kOnceDo, this);
+  internal::RaceHidden hidden;
   uint64_t state = 0;
-  {
-    internal::RaceHidden hidden;
-    if (!state_.compare_exchange_strong(
-            state, kRunning | internal::CallerAsHolder())) {
-      if (state != kDone) AwaitFinish();
-      internal::RaceAcquire(this);
-      return false;
-    }
+  if (!state_.compare_exchange_strong(state,
+                                      kRunning | internal::CallerAsHolder())) {
+    if (state != kDone) AwaitFinish();
+    internal::RaceAcquire(this);
+    return false;
   }
   internal::NoteHeld(this, 1);
   return true;

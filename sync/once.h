@@ -11,6 +11,7 @@
 #include <functional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 
@@ -38,7 +39,7 @@ class Once {
       return;
     }
     if (!Begin()) return;
-    const Finisher finisher{*this};
+    const absl::Cleanup finish = [this] { Finish(); };
     static_cast<void>(std::invoke(std::forward<Fn>(fn)));
   }
 
@@ -48,11 +49,6 @@ class Once {
   static constexpr uint64_t kRunning = uint64_t{1} << 32;
   static constexpr uint64_t kAwaited = kRunning << 1;
   static constexpr uint64_t kDone = 1;
-
-  struct Finisher {
-    ~Finisher() { once.Finish(); }
-    Once& once;
-  };
 
   bool IsDone() const {
     internal::RaceHidden hidden;

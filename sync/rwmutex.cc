@@ -98,18 +98,15 @@ bool RWMutex::TryLock() {
   return true;
 }
 
-// Not while the writer still waits for readers.
-bool RWMutex::IsWriteLocked() const {
-  internal::RaceHidden hidden;
-  return (word_.bits.load() & (kWriter | kDraining)) == kWriter;
-}
-
 void RWMutex::Unlock() {
   internal::SchedulePoint(internal::Op::kRWMutexUnlock, this);
-  if (!IsWriteLocked()) internal::Fatal("sync: Unlock of unlocked RWMutex");
+  internal::RaceHidden hidden;
+  // A writer that still waits for readers does not have the lock.
+  if ((word_.bits.load() & (kWriter | kDraining)) != kWriter) {
+    internal::Fatal("sync: Unlock of unlocked RWMutex");
+  }
   internal::NoteHeld(this, -1);
   internal::RaceRelease(writer_edge());
-  internal::RaceHidden hidden;
   // They sleep until the word is released, since any of them may free it.
   WakeList admitted;
   do {
@@ -161,14 +158,12 @@ void RWMutex::AwaitWriter(uint64_t before) {
 
 bool RWMutex::TryRLock() {
   internal::SchedulePoint(internal::Op::kRWMutexTryRLock, this);
-  {
-    internal::RaceHidden hidden;
-    uint64_t state = word_.bits.load();
-    do {
-      if ((state & kWriter) != 0) return false;
-      CheckRoomForReader(state);
-    } while (!word_.bits.compare_exchange_weak(state, state + kReader));
-  }
+  internal::RaceHidden hidden;
+  uint64_t state = word_.bits.load();
+  do {
+    if ((state & kWriter) != 0) return false;
+    CheckRoomForReader(state);
+  } while (!word_.bits.compare_exchange_weak(state, state + kReader));
   internal::RaceAcquire(writer_edge());
   internal::NoteHeld(this, 1);
   return true;
@@ -183,7 +178,7 @@ void RWMutex::RUnlockSlow() {
 void RWMutex::FinishLeaving(uint64_t before) {
   if (before >= kReader) return WakeWriterIfLast(before);
   // A bubble survives the error, and so may the lock.
-  if (const internal::RaceHidden hidden; true) word_.bits.fetch_add(kReader);
+  word_.bits.fetch_add(kReader);
   internal::Fatal("sync: RUnlock of unlocked RWMutex");
 }
 

@@ -111,12 +111,9 @@ class ABSL_LOCKABLE RWMutex {
   }
 
   [[gnu::always_inline]] void LeaveCount() {
-    uint64_t before;
-    {
-      internal::RaceHidden hidden;
-      internal::RaceRelease(reader_edge());
-      before = word_.bits.fetch_sub(kReader);
-    }
+    internal::RaceHidden hidden;
+    internal::RaceRelease(reader_edge());
+    const uint64_t before = word_.bits.fetch_sub(kReader);
     if (before < kReader || (before & kDraining) != 0) [[unlikely]] {
       FinishLeaving(before);
     }
@@ -127,7 +124,6 @@ class ABSL_LOCKABLE RWMutex {
   void RUnlockSlow();
   void AwaitReaders();
   void NoteWriter();
-  bool IsWriteLocked() const;
   void AwaitWriter(uint64_t before);
   void FinishLeaving(uint64_t before);
   void WakeWriterIfLast(uint64_t before);

@@ -65,9 +65,7 @@ class WaitGroup {
   template <typename Fn, typename... Args>
     requires(sizeof...(Args) > 0)
   [[gnu::always_inline]] void Go(Fn&& fn, Args&&... args) {
-    using Callable = std::decay_t<Fn>;
-    using Call = typename internal::Bind<
-        Callable, decltype(internal::ParametersOf<Callable>()), Args...>::Type;
+    using Call = internal::CallWith<Fn, Args...>;
     static_assert(Call::kValid,
                   "WaitGroup::Go: the function cannot be called with copies of "
                   "these arguments (for a reference parameter, pass std::ref)");

@@ -5,7 +5,6 @@
 
 #include "absl/time/time.h"
 #include "gort/chan/chan.h"
-#include "gort/internal/base/clock.h"
 #include "gort/internal/base/ref_ptr.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/sched/wait/park.h"
@@ -17,16 +16,10 @@ namespace gort::time {
 namespace {
 
 using ::gort::internal::Alarm;
-using ::gort::internal::Nanos;
+using ::gort::internal::MakeFedChannel;
 using ::gort::internal::RefPtr;
 using ::gort::internal::SchedulePoint;
 using ::gort::internal::ThrowPanic;
-
-// Makes `channel`, and returns the alarm that it owns.
-Alarm* MakeFedChannel(RecvChan<Time>& channel, Nanos delay, Nanos period) {
-  channel = MakeChan<Time>(1);
-  return internal::FeedChannel(*internal::ChannelOf(channel), delay, period);
-}
 
 }  // namespace
 

@@ -32,39 +32,6 @@ struct TokenLoan {
   int64_t tokens;  // 0 once it is canceled. Guarded by the bucket's lock.
 };
 
-// The arithmetic of a Limiter. If a call is given no time, it reads the clock
-// under the lock. A reading from before the lock could precede `updated_`, and
-// the span between the two would refill the bucket twice.
-class TokenBucket {
- public:
-  using When = std::optional<time::Time>;
-
-  TokenBucket(double limit, int64_t burst);
-
-  // Nothing if `n` exceeds the burst, or would be due after `latest`, by
-  // default now.
-  std::optional<TokenLoan> Borrow(When when, int64_t n, When latest);
-  void Cancel(When when, TokenLoan& loan);
-
-  void SetLimit(When when, double limit);
-  void SetBurst(When when, int64_t burst);
-
-  double limit();
-  int64_t burst();
-  double Level(When when);
-
- private:
-  double LevelAt(time::Time now) const;
-  void Refill(time::Time now);
-
-  BriefLock mu_;  // Guards what follows.
-  double limit_;
-  int64_t burst_;
-  double level_;  // As of `updated_`. Negative while loans are not yet due.
-  time::Time updated_;
-  time::Time last_due_;  // Of the latest loan.
-};
-
 namespace {
 
 double Checked(double limit) {
@@ -76,7 +43,7 @@ bool IsUnlimited(double limit) {
   return limit == std::numeric_limits<double>::max();
 }
 
-time::Time Resolve(TokenBucket::When when) {
+time::Time Resolve(std::optional<time::Time> when) {
   return when ? *when : time::Now();
 }
 
@@ -94,76 +61,95 @@ time::Duration TimeFor(double tokens, double limit) {
 
 }  // namespace
 
-TokenBucket::TokenBucket(double limit, int64_t burst)
-    : limit_(Checked(limit)),
-      burst_(burst),
-      level_(static_cast<double>(burst)) {}
+// The arithmetic of a Limiter. If a call is given no time, it reads the clock
+// under the lock. A reading from before the lock could precede `updated_`, and
+// the span between the two would refill the bucket twice.
+class TokenBucket {
+ public:
+  using When = std::optional<time::Time>;
 
-std::optional<TokenLoan> TokenBucket::Borrow(When when, int64_t n,
-                                             When latest) {
-  const std::lock_guard hold(mu_);
-  const time::Time now = Resolve(when);
-  if (IsUnlimited(limit_)) return TokenLoan{now, limit_, false, 0};
-  const double level = LevelAt(now) - static_cast<double>(n);
-  const time::Time due = now + TimeFor(-level, limit_);
-  if (n > burst_ || due.After(latest.value_or(now))) return std::nullopt;
-  level_ = level;
-  updated_ = now;
-  last_due_ = due;
-  return TokenLoan{due, limit_, due.After(now), n};
-}
+  TokenBucket(double limit, int64_t burst)
+      : limit_(Checked(limit)),
+        burst_(burst),
+        level_(static_cast<double>(burst)) {}
 
-void TokenBucket::Cancel(When when, TokenLoan& loan) {
-  const std::lock_guard hold(mu_);
-  const time::Time now = Resolve(when);
-  const auto tokens = static_cast<double>(std::exchange(loan.tokens, 0));
-  if (tokens == 0 || IsUnlimited(limit_) || loan.due.Before(now)) return;
-  // Later loans keep their times, which already spend this much of it.
-  const double refund = tokens - TokensIn(last_due_ - loan.due, loan.limit);
-  if (refund <= 0) return;
-  Refill(now);
-  level_ = std::min(level_ + refund, static_cast<double>(burst_));
-  const time::Time previous = loan.due - TimeFor(tokens, loan.limit);
-  if (loan.due == last_due_ && !previous.Before(now)) last_due_ = previous;
-}
+  // Nothing if `n` exceeds the burst, or would be due after `latest`, by
+  // default now.
+  std::optional<TokenLoan> Borrow(When when, int64_t n, When latest) {
+    const std::lock_guard hold(mu_);
+    const time::Time now = Resolve(when);
+    if (IsUnlimited(limit_)) return TokenLoan{now, limit_, false, 0};
+    const double level = LevelAt(now) - static_cast<double>(n);
+    const time::Time due = now + TimeFor(-level, limit_);
+    if (n > burst_ || due.After(latest.value_or(now))) return std::nullopt;
+    level_ = level;
+    updated_ = now;
+    last_due_ = due;
+    return TokenLoan{due, limit_, due.After(now), n};
+  }
 
-void TokenBucket::SetLimit(When when, double limit) {
-  limit = Checked(limit);
-  const std::lock_guard hold(mu_);
-  Refill(Resolve(when));
-  limit_ = limit;
-}
+  void Cancel(When when, TokenLoan& loan) {
+    const std::lock_guard hold(mu_);
+    const time::Time now = Resolve(when);
+    const auto tokens = static_cast<double>(std::exchange(loan.tokens, 0));
+    if (tokens == 0 || IsUnlimited(limit_) || loan.due.Before(now)) return;
+    // Later loans keep their times, which already spend this much of it.
+    const double refund = tokens - TokensIn(last_due_ - loan.due, loan.limit);
+    if (refund <= 0) return;
+    Refill(now);
+    level_ = std::min(level_ + refund, static_cast<double>(burst_));
+    const time::Time previous = loan.due - TimeFor(tokens, loan.limit);
+    if (loan.due == last_due_ && !previous.Before(now)) last_due_ = previous;
+  }
 
-void TokenBucket::SetBurst(When when, int64_t burst) {
-  const std::lock_guard hold(mu_);
-  Refill(Resolve(when));
-  burst_ = burst;
-}
+  void SetLimit(When when, double limit) {
+    limit = Checked(limit);
+    const std::lock_guard hold(mu_);
+    Refill(Resolve(when));
+    limit_ = limit;
+  }
 
-double TokenBucket::limit() {
-  const std::lock_guard hold(mu_);
-  return limit_;
-}
+  void SetBurst(When when, int64_t burst) {
+    const std::lock_guard hold(mu_);
+    Refill(Resolve(when));
+    burst_ = burst;
+  }
 
-int64_t TokenBucket::burst() {
-  const std::lock_guard hold(mu_);
-  return burst_;
-}
+  double limit() {
+    const std::lock_guard hold(mu_);
+    return limit_;
+  }
 
-double TokenBucket::Level(When when) {
-  const std::lock_guard hold(mu_);
-  return LevelAt(Resolve(when));
-}
+  int64_t burst() {
+    const std::lock_guard hold(mu_);
+    return burst_;
+  }
 
-double TokenBucket::LevelAt(time::Time now) const {
-  const time::Duration idle = std::max(now - updated_, time::Duration::zero());
-  return std::min(level_ + TokensIn(idle, limit_), static_cast<double>(burst_));
-}
+  double Level(When when) {
+    const std::lock_guard hold(mu_);
+    return LevelAt(Resolve(when));
+  }
 
-void TokenBucket::Refill(time::Time now) {
-  level_ = LevelAt(now);
-  updated_ = now;
-}
+ private:
+  double LevelAt(time::Time now) const {
+    const time::Duration idle =
+        std::max(now - updated_, time::Duration::zero());
+    return std::min(level_ + TokensIn(idle, limit_),
+                    static_cast<double>(burst_));
+  }
+
+  void Refill(time::Time now) {
+    level_ = LevelAt(now);
+    updated_ = now;
+  }
+
+  BriefLock mu_;  // Guards what follows.
+  double limit_;
+  int64_t burst_;
+  double level_;  // As of `updated_`. Negative while loans are not yet due.
+  time::Time updated_;
+  time::Time last_due_;  // Of the latest loan.
+};
 
 }  // namespace gort::internal
 

@@ -129,8 +129,8 @@ class Limiter {
 struct Sometimes {
   int64_t First = 0;  // Allows the first so many calls.
   int64_t Every = 0;  // Allows one call in so many, starting with the first.
-  DurationField Interval =
-      {};  // Allows a call so long after the last run ended.
+  // Allows a call so long after the last run ended.
+  DurationField Interval = {};
 
   // Calls take turns, so `fn` must not call Do of the same Sometimes.
   void Do(absl::FunctionRef<void()> fn);

@@ -27,12 +27,14 @@
 #include "gort/sync/sync.h"
 
 namespace gort {
-
 class Scope;
+}  // namespace gort
 
-namespace internal {
+namespace gort::internal {
 void RunScope(context::Context parent, absl::FunctionRef<void(Scope&)> body);
-}  // namespace internal
+}  // namespace gort::internal
+
+namespace gort {
 
 // Calls `body(scope)`, waits until every goroutine that `scope` started has
 // ended, and returns what `body` did.
@@ -62,15 +64,14 @@ class Scope {
   // As gort::Go. `fn` and the arguments are destroyed before Scoped returns.
   template <typename Fn, typename... Args>
   [[gnu::always_inline]] void Go(Fn&& fn, Args&&... args) {
-    using Callable = std::decay_t<Fn>;
-    using Call = typename internal::Bind<
-        Callable, decltype(internal::ParametersOf<Callable>()), Args...>::Type;
+    using Call = internal::CallWith<Fn, Args...>;
     static_assert(Call::kValid,
                   "Scope::Go: the function cannot be called with copies of "
                   "these arguments (for a reference parameter, pass std::ref)");
-    static_assert(!std::is_invocable_r_v<absl::Status, Callable, Args...>,
-                  "Scope::Go would drop this function's error: store it in a "
-                  "local, or use an errgroup");
+    static_assert(
+        !std::is_invocable_r_v<absl::Status, std::decay_t<Fn>, Args...>,
+        "Scope::Go would drop this function's error: store it in a "
+        "local, or use an errgroup");
     if constexpr (Call::kValid) {
       running_.Go([this, call = Call(std::in_place, std::forward<Fn>(fn),
                                      std::forward<Args>(args)...)]() mutable {

@@ -13,7 +13,6 @@
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/inbox.h"
 #include "gort/chan/internal/loans.h"
-#include "gort/chan/internal/sinks.h"
 #include "gort/chan/internal/wait_queue.h"
 
 namespace gort::internal {

@@ -215,12 +215,10 @@ void Channel::Close(Channel* channel) {
   SchedulePoint(Op::kChanClose, channel);
   if (channel == nullptr) ThrowPanic("close of nil channel");
   channel->CheckBubble("close of synctest channel from outside bubble");
-  if (!channel->CloseIfOpen()) ThrowPanic("close of closed channel");
+  if (!channel->CloseOpen()) ThrowPanic("close of closed channel");
 }
 
-void Channel::CloseOpen() { CloseIfOpen(); }
-
-bool Channel::CloseIfOpen() {
+bool Channel::CloseOpen() {
   lock_.Lock();
   Locked locked(*this);
   if (std::exchange(closed_, true)) return false;

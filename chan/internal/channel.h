@@ -17,7 +17,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "gort/chan/internal/box.h"
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/wait_queue.h"
 #include "gort/internal/base/list.h"
@@ -101,10 +100,11 @@ class Channel {
 
   // For channels of trivial elements. None blocks, switches or allocates, so a
   // timer callback may call them. Offer returns whether the value was taken,
-  // and Discard whether a buffered one was dropped.
+  // Discard whether a buffered one was dropped, and CloseOpen whether the
+  // channel was open.
   bool Offer(void* from, EmplaceFn emplace);
   bool Discard();
-  void CloseOpen();
+  bool CloseOpen();
 
   // Whether anyone but the holder of one reference could notice a close.
   bool Watched();
@@ -161,7 +161,6 @@ class Channel {
   Outcome TrySend(Operation& send, Locked& locked);
   Outcome TryReceive(Operation& receive, Locked& locked);
   Operation* TakeFromSender(void* to, Locked& locked);
-  bool CloseIfOpen();
   void OrderThroughSlot(Operation& operation, size_t index);
   WaitQueue& QueueOf(const Operation& operation) {
     return operation.is_send() ? senders_ : receivers_;

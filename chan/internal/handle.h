@@ -13,7 +13,6 @@
 #include "gort/chan/internal/element.h"
 #include "gort/chan/internal/inbox.h"
 #include "gort/chan/internal/selection.h"
-#include "gort/chan/internal/sinks.h"
 
 namespace gort {
 struct Unit;

@@ -13,8 +13,6 @@
 
 namespace gort::internal {
 
-inline constexpr char kSendOnClosed[] = "send on closed channel";
-
 // Under TSan, this many RaceEdges follow the Channel: one for each slot.
 constexpr size_t EdgeCount(size_t capacity) {
   return kRaceDetector ? std::min<size_t>(capacity, size_t{1} << 22) : 0;
@@ -161,7 +159,7 @@ inline void Channel::OrderThroughSlot(Operation& operation, size_t index) {
   if (outcome == Outcome::kFailed) {
     std::rethrow_exception(operation.call->failure);
   }
-  if (operation.is_send()) ThrowPanic(kSendOnClosed);
+  if (operation.is_send()) ThrowPanic("send on closed channel");
   return false;
 }
 

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <exception>
 
-#include "gort/chan/internal/box.h"
 #include "gort/chan/internal/element.h"
 #include "gort/internal/base/list.h"
 #include "gort/internal/base/race.h"

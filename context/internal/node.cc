@@ -142,8 +142,9 @@ void CancelNode::AttachTo(CancelNode& upstream) {
   {
     SpinLockHolder hold(upstream.lock_);
     if (!upstream.canceled()) {
-      // Whoever drops its last trigger takes the lock next, and finds this
-      // node.
+      // An upstream that can never be canceled takes no children. If it loses
+      // its last trigger after this test, whoever drops that takes the lock
+      // next, and finds this node.
       if (upstream.triggers_ == 0) return;
       upstream_ = &upstream;
       // Relaxed: others reach the node through this lock, or a later handle.

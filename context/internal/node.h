@@ -12,15 +12,13 @@
 //    still take a reference, because `Retire` removes both before the last
 //    reference is dropped.
 //  - A "trigger" is something that may yet cancel a node: a cancel function,
-//  its
-//    timer, or an upstream that has triggers. A node that loses its last
-//    trigger can never be canceled. It lets its children go, and each of them
-//    thereby loses one trigger.
-//  - A node may lose all its handles while it has a trigger and its
-//  cancellation
-//    could still be noticed, through its Done channel or a pending AfterFunc.
-//    It then keeps its last reference, until it is canceled or one of those two
-//    conditions ends.
+//    the node's timer, or an upstream that has triggers. A node that loses its
+//    last trigger can never be canceled. It lets its children go, and each of
+//    them thereby loses one trigger.
+//  - A node may lose all its handles while it has a trigger, and while its
+//    cancellation could still be noticed, through its Done channel or a pending
+//    AfterFunc. It then keeps its last reference, until it is canceled or one
+//    of those two conditions ends.
 //  - A child stays in the list until everything below it is canceled. So every
 //    canceler, not just the first, returns only when the whole subtree is.
 //  - No two nodes' locks are ever held together.
@@ -264,8 +262,7 @@ class CancelNode : public ContextNode, private ChannelKeeper {
   bool KeepLastReference();
   bool TakeBackLastReference();
 
-  // Returns whether that was the last. A canceled node has no use for the
-  // count.
+  // Returns whether that was the last. A canceled node no longer counts them.
   bool LoseTrigger() {
     const RaceHidden hidden;
     return !canceled() && triggers_.fetch_sub(1) == 1;

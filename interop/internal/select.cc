@@ -45,10 +45,6 @@ void BackgroundSelect::Undo() {
   if (choice_ && choice_->ok) selector_.entry(choice_->index).Undo(rank_);
 }
 
-AwaitedSelect::AwaitedSelect(std::unique_ptr<Executor> executor,
-                             BackgroundSelect select)
-    : select_(std::move(select)), executor_(std::move(executor)) {}
-
 void AwaitedSelect::Start(const std::shared_ptr<AwaitedSelect>& self,
                           std::coroutine_handle<> coroutine) {
   if (self == nullptr) {
@@ -68,9 +64,9 @@ void AwaitedSelect::Run(const std::shared_ptr<AwaitedSelect>& self) {
     self->panic_ = std::current_exception();
   }
   if (chosen && !self->claimed_) {
-    self->executor_->Post([self] { self->Resume(); });
+    self->post_([self] { self->Resume(); });
   }
-  self->executor_ = nullptr;
+  self->post_ = nullptr;
   self->finished_.Close();
 }
 

@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "absl/functional/any_invocable.h"
 #include "gort/chan/chan.h"
 
 namespace gort::internal {
@@ -78,12 +79,10 @@ class BackgroundSelect {
 class AwaitedSelect {
  public:
   // The caller's `post`.
-  struct Executor {
-    virtual ~Executor() = default;
-    virtual void Post(std::function<void()> fn) = 0;
-  };
+  using Post = absl::AnyInvocable<void(std::function<void()>)>;
 
-  AwaitedSelect(std::unique_ptr<Executor> executor, BackgroundSelect select);
+  AwaitedSelect(Post post, BackgroundSelect select)
+      : select_(std::move(select)), post_(std::move(post)) {}
 
   // The coroutine may be resumed, and end, before this returns.
   static void Start(const std::shared_ptr<AwaitedSelect>& self,
@@ -108,7 +107,7 @@ class AwaitedSelect {
   BackgroundSelect select_;
   std::exception_ptr panic_;
   // Likewise, until it closes `finished_`.
-  std::unique_ptr<Executor> executor_;
+  Post post_;
   const Chan<Unit> finished_ = MakeChan<Unit>();
 };
 
@@ -129,19 +128,6 @@ class SelectAwaiter {
 
  private:
   std::shared_ptr<AwaitedSelect> select_;
-};
-
-template <typename Fn>
-class ExecutorOf final : public AwaitedSelect::Executor {
- public:
-  explicit ExecutorOf(Fn post) : post_(std::move(post)) {}
-
- private:
-  void Post(std::function<void()> fn) override {
-    static_cast<void>(std::invoke(post_, std::move(fn)));
-  }
-
-  Fn post_;
 };
 
 // GCC 12 copies the bytes of a lambda or an aggregate that is written inside a

@@ -59,23 +59,91 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
  public:
   ChannelAlarm(Channel& channel, Nanos when, Nanos period)
       : channel_(channel), when_(when), period_(period) {}
-  ~ChannelAlarm() override;
+
+  ~ChannelAlarm() override {
+    // The Reschedule and Fire that woke the last receiver may not have
+    // returned.
+    SpinLockHolder hold(lock_);
+    Stop();
+  }
 
   void Ref() override { channel_.Ref(); }
   void Unref() override { channel_.Unref(); }
 
  private:
-  bool Reschedule(Nanos when, Nanos period) override;
-  void Refresh() override;
-  void BeginWait() override;
-  void EndWait() override;
-  void TakeBack(Box value) override;
-  Nanos Fire(Nanos now) noexcept override;
-
   // Acquire: pairs with the release in `Fire`.
   Nanos when() const { return when_.load(std::memory_order_acquire); }
-  void OfferValue(Nanos due);
-  void ArmIfAwaited();
+
+  bool Reschedule(Nanos when, Nanos period) override {
+    SpinLockHolder hold(lock_);
+    Stop();
+    ChaosPoint();
+    const bool unreceived = channel_.Discard();
+    const bool unsent = this->when() != kNever;
+    period_ = period;
+    last_offered_ = kNever;
+    // Relaxed: a receive that is ordered after this call sees it anyway.
+    when_.store(when, std::memory_order_relaxed);
+    ChaosPoint();
+    ArmIfAwaited();
+    return unreceived || unsent;
+  }
+
+  void Refresh() override {
+    const OnOwnClock clock(*this, kForeignReceive);
+    const RaceHidden hidden;
+    const Nanos due = when();
+    if (due == kNever) return;
+    const Nanos now = Now();
+    if (now < due) return;
+    ChaosPoint();
+    SpinLockHolder hold(lock_);
+    Stop();
+    if (when() <= now) Fire(now);
+    ArmIfAwaited();
+  }
+
+  void BeginWait() override {
+    const OnOwnClock clock(*this, kForeignReceive);
+    SpinLockHolder hold(lock_);
+    if (++receivers_ == 1) ArmIfAwaited();
+  }
+
+  void EndWait() override {
+    SpinLockHolder hold(lock_);
+    if (--receivers_ == 0) Stop();
+  }
+
+  // A later tick, a Stop or a Reset makes a value stale.
+  void TakeBack(Box value) override {
+    const OnOwnClock clock(*this, kForeignReceive);
+    const Nanos due = value.value<time::Time>().time_since_epoch().count();
+    SpinLockHolder hold(lock_);
+    Stop();
+    if (due == last_offered_) OfferValue(due);
+    ArmIfAwaited();
+  }
+
+  Nanos Fire(Nanos now) noexcept override {
+    const Nanos due = when();
+    OfferValue(due);
+    ChaosPoint();
+    const Nanos next = NextTick(due, period_, now);
+    // Release: a `Refresh` that finds nothing due will find the value.
+    when_.store(next, std::memory_order_release);
+    return next;
+  }
+
+  void OfferValue(Nanos due) {
+    time::Time value{time::Duration(due)};
+    last_offered_ = due;
+    // If the last tick is still in the buffer, this one is dropped.
+    channel_.Offer(&value, &Emplace<time::Time, time::Time&>);
+  }
+
+  void ArmIfAwaited() {
+    if (receivers_ > 0 && when() != kNever) Start(when());
+  }
 
   Channel& channel_;
   SpinLock lock_;
@@ -85,86 +153,11 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
   int receivers_ = 0;            // Guarded by `lock_`.
 };
 
-ChannelAlarm::~ChannelAlarm() {
-  // The Reschedule and Fire that woke the last receiver may not have returned.
-  SpinLockHolder hold(lock_);
-  Stop();
-}
-
-bool ChannelAlarm::Reschedule(Nanos when, Nanos period) {
-  SpinLockHolder hold(lock_);
-  Stop();
-  ChaosPoint();
-  const bool unreceived = channel_.Discard();
-  const bool unsent = this->when() != kNever;
-  period_ = period;
-  last_offered_ = kNever;
-  // Relaxed: a receive that is ordered after this call sees it anyway.
-  when_.store(when, std::memory_order_relaxed);
-  ChaosPoint();
-  ArmIfAwaited();
-  return unreceived || unsent;
-}
-
-void ChannelAlarm::Refresh() {
-  const OnOwnClock clock(*this, kForeignReceive);
-  const RaceHidden hidden;
-  const Nanos due = when();
-  if (due == kNever) return;
-  const Nanos now = Now();
-  if (now < due) return;
-  ChaosPoint();
-  SpinLockHolder hold(lock_);
-  Stop();
-  if (when() <= now) Fire(now);
-  ArmIfAwaited();
-}
-
-void ChannelAlarm::BeginWait() {
-  const OnOwnClock clock(*this, kForeignReceive);
-  SpinLockHolder hold(lock_);
-  if (++receivers_ == 1) ArmIfAwaited();
-}
-
-void ChannelAlarm::EndWait() {
-  SpinLockHolder hold(lock_);
-  if (--receivers_ == 0) Stop();
-}
-
-// A later tick, a Stop or a Reset makes a value stale.
-void ChannelAlarm::TakeBack(Box value) {
-  const OnOwnClock clock(*this, kForeignReceive);
-  const Nanos due = value.value<time::Time>().time_since_epoch().count();
-  SpinLockHolder hold(lock_);
-  Stop();
-  if (due == last_offered_) OfferValue(due);
-  ArmIfAwaited();
-}
-
-Nanos ChannelAlarm::Fire(Nanos now) noexcept {
-  const Nanos due = when();
-  OfferValue(due);
-  ChaosPoint();
-  const Nanos next = NextTick(due, period_, now);
-  // Release: a `Refresh` that finds nothing due will find the value.
-  when_.store(next, std::memory_order_release);
-  return next;
-}
-
-void ChannelAlarm::OfferValue(Nanos due) {
-  time::Time value{time::Duration(due)};
-  last_offered_ = due;
-  // If the last tick is still in the buffer, this one is dropped.
-  channel_.Offer(&value, &Emplace<time::Time, time::Time&>);
-}
-
-void ChannelAlarm::ArmIfAwaited() {
-  if (receivers_ > 0 && when() != kNever) Start(when());
-}
-
 }  // namespace
 
-Alarm* FeedChannel(Channel& channel, Nanos delay, Nanos period) {
+Alarm* MakeFedChannel(RecvChan<time::Time>& handle, Nanos delay, Nanos period) {
+  handle = MakeChan<time::Time>(1);
+  Channel& channel = *ChannelOf(handle);
   auto* alarm = new ChannelAlarm(channel, ExpiryAfter(delay), period);
   channel.AdoptSource(alarm);
   return alarm;

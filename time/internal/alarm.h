@@ -9,13 +9,14 @@
 #include <optional>
 #include <utility>
 
-#include "gort/chan/internal/channel.h"
+#include "gort/chan/handles.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/sched/bubble.h"
 #include "gort/internal/sched/spawn/spawn.h"
 #include "gort/internal/sched/wait/schedule_point.h"
 #include "gort/internal/sched/wait/timer.h"
+#include "gort/time/instant.h"
 
 namespace gort::internal {
 
@@ -59,9 +60,9 @@ class Alarm {
   const uint32_t bubble_ = InBubble() ? CurrentBubbleId() : 0;
 };
 
-// Makes the alarm behind a timer's or a ticker's channel. `channel` is new, has
-// room for one time::Time, and owns the result.
-Alarm* FeedChannel(Channel& channel, Nanos delay, Nanos period);
+// Makes a timer's or a ticker's channel in `handle`, and returns the alarm that
+// feeds it. The channel owns that alarm.
+Alarm* MakeFedChannel(RecvChan<time::Time>& handle, Nanos delay, Nanos period);
 
 // The alarm of AfterFunc, which starts a goroutine. While it is armed it holds
 // a reference to itself, which passes to that goroutine.

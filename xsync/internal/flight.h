@@ -48,8 +48,8 @@ class Flight {
   std::string key_;
   bool exited_ = false;
   CaughtException exception_;
-  Chan<Unit>
-      landed_;  // Made by the first follower, since most flights have none.
+  // Made by the first follower, since most flights have none.
+  Chan<Unit> landed_;
 };
 
 class FlightTable : public std::enable_shared_from_this<FlightTable> {
