@@ -437,6 +437,7 @@ TEST(PoolTest, DestroysWhatLiesUnused) {
 
 TEST(PoolTest, DestructorWaitsForASweepUnlessTheSweepCallsIt) {
   using Object = std::shared_ptr<void>;
+  OnGoroutine([] {});  // Only a runtime that has started sweeps.
   WaitGroup swept;
   swept.Add(2);
   auto* const owned = new Pool<Object>;

@@ -27,8 +27,9 @@ namespace gort::sync {
 //   buffers.Put(std::move(buffer));
 //
 // Get may miss an object that was Put. One that lies unused for a few seconds
-// is destroyed on a background goroutine, and the rest with the pool. A Put
-// happens before the Get that returns its object.
+// is destroyed on a background goroutine, and the rest with the pool. A pool
+// starts no thread, so until something else starts the runtime it keeps them
+// all. A Put happens before the Get that returns its object.
 template <typename T>
 class Pool {
  public:
