@@ -542,6 +542,27 @@ TEST_F(Files, TwoFilesOfOneStandardStreamAreBothWoken) {
   Must(second.Close());
 }
 
+TEST(StandardStreams, WaitWithNoFreeDescriptor) {
+  const auto [reader, writer] = Must(Pipe());
+  const auto in = Redirect(STDIN_FILENO, reader);
+  const auto out = Redirect(STDOUT_FILENO, writer);
+  const std::string data = Pattern(kFlood);
+  Must(Stdin.SetDeadline(time::Now() + 20ms));
+  std::string read(kFlood, '\0');
+  absl::Status late;
+  {
+    const net::NoFreeDescriptor full;
+    late = ReadError(Stdin);
+    sync::WaitGroup wg;
+    wg.Go([&] { Must(Stdout.Write(data).err); });
+    wg.Go([&] { Must(io::ReadFull(reader, read).err); });
+    wg.Wait();
+  }
+  Must(Stdin.SetDeadline({}));
+  EXPECT_TRUE(errors::Is(late, ErrDeadlineExceeded));
+  EXPECT_TRUE(read == data);
+}
+
 TEST(StandardStreamsDeathTest, BrokenOutputEndsTheProgram) {
   const auto write = [](decltype(SIG_DFL) handler) {
     std::signal(SIGPIPE, handler);

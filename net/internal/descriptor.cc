@@ -1,5 +1,6 @@
 #include "gort/net/internal/descriptor.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/errors/errors.h"
+#include "gort/gort.h"
 #include "gort/internal/base/chaos.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/wait/park.h"
@@ -27,6 +29,8 @@ constexpr uint32_t kBroken = EPOLLHUP | EPOLLERR;
 constexpr uint32_t kIrregular = kBroken | EPOLLRDHUP | EPOLLPRI;
 constexpr uint32_t kReadable = kIrregular | EPOLLIN;
 constexpr uint32_t kWritable = kBroken | EPOLLOUT;
+
+constexpr int kPollMilliseconds = 5;
 
 void Wake(Waiter* waiter) {
   if (waiter != nullptr) gort::internal::Ready(*waiter);
@@ -206,7 +210,16 @@ absl::Status Descriptor::Perform(Direction direction,
     const bool open = WhileOpen([&] {
       if (!in_time) return;
       last = attempt(fd_);
-      if (last == Attempt::kBlocked) err = WatchWhileInUse(copy);
+      if (last != Attempt::kBlocked) return;
+      err = WatchWhileInUse(copy);
+      if (!copy || copy->get() >= 0) return;
+      // A standard stream must work even when no descriptor is free for a copy.
+      // This thread waits for it then, briefly so as to notice a deadline.
+      const short event = reading ? POLLIN : POLLOUT;
+      pollfd probe = {.fd = fd_, .events = event, .revents = 0};
+      Blocking([&] { ::poll(&probe, 1, kPollMilliseconds); });
+      poll_.OnEvents(reading ? EPOLLIN : EPOLLOUT);
+      err = absl::OkStatus();
     });
     if (!open) return ErrClosed;
     if (!in_time) return ErrDeadlineExceeded;
