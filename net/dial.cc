@@ -12,7 +12,6 @@
 #include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "gort/chan/chan.h"

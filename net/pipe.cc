@@ -6,7 +6,6 @@
 // wakes with its result, and is never affected by what happens after that
 // moment.
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstddef>

@@ -12,7 +12,6 @@
 
 #include "gort/os/exec.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -93,8 +92,8 @@ absl::Status CheckExecutable(const std::string& path) {
     const int error = errno;
     return errors::FromErrno(error, "stat " + path);
   }
-  if (S_ISDIR(status.st_mode)) return errors::FromErrno(EISDIR, "");
-  if (::eaccess(path.c_str(), X_OK) != 0) return errors::FromErrno(errno, "");
+  if (S_ISDIR(status.st_mode)) return errors::FromErrno(EISDIR);
+  if (::eaccess(path.c_str(), X_OK) != 0) return errors::FromErrno(errno);
   return absl::OkStatus();
 }
 

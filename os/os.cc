@@ -28,6 +28,7 @@
 #include <span>
 #include <string_view>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
@@ -52,28 +53,19 @@ absl::Status PathError(std::string_view operation, const std::string& name,
   return errors::Wrap(cause, std::string(operation) + " " + name);
 }
 
-// One wait for the disk. The ring adds two wake-ups of threads to it, so a wait
-// that has the disk to itself, and holds up no goroutine, is a plain call.
-class DiskWait {
- public:
-  DiskWait() : others_(in_progress_.fetch_add(1, std::memory_order_relaxed)) {}
-  DiskWait(const DiskWait&) = delete;
-  DiskWait& operator=(const DiskWait&) = delete;
-  ~DiskWait() { in_progress_.fetch_sub(1, std::memory_order_relaxed); }
+// How many calls of AwaitDisk are in progress. It is only a hint.
+constinit std::atomic<int> disk_waits = 0;
 
-  bool WantsRing() const {
-    return others_ > 0 || !gort::internal::CanBlockInPlace();
-  }
-
- private:
-  static constinit inline std::atomic<int> in_progress_ = 0;  // Only a hint.
-  const int others_;
-};
-
-// Makes a system call that waits for the disk, `by_ring` or `plainly`.
+// Makes a system call that waits for the disk, `by_ring` or `plainly`. The ring
+// adds two wake-ups of threads to it, so a wait that has the disk to itself,
+// and holds up no goroutine, is a plain call.
 ssize_t AwaitDisk(const auto& by_ring, const auto& plainly) {
-  const DiskWait wait;
-  const std::optional<int> result = wait.WantsRing() ? by_ring() : std::nullopt;
+  const bool alone = disk_waits.fetch_add(1, std::memory_order_relaxed) == 0;
+  const absl::Cleanup uncount = [] {
+    disk_waits.fetch_sub(1, std::memory_order_relaxed);
+  };
+  const std::optional<int> result =
+      alone && gort::internal::CanBlockInPlace() ? std::nullopt : by_ring();
   if (!result.has_value()) return Blocking(plainly);
   if (*result >= 0) return *result;
   errno = -*result;
@@ -352,11 +344,6 @@ StateOrError OpenState(std::string name, int flags, mode_t permissions) {
   });
 }
 
-absl::StatusOr<File> AsFile(StateOrError state) {
-  if (!state.ok()) return state.status();
-  return File(*std::move(state));
-}
-
 }  // namespace
 
 // A reference of the call's own, so that one which waits outlives a
@@ -446,7 +433,8 @@ absl::Status File::SetWriteDeadline(time::Time deadline) const {
 }
 
 absl::StatusOr<File> OpenFile(PathName path, int flags, mode_t permissions) {
-  return AsFile(OpenState(std::move(path.text), flags, permissions));
+  return absl::StatusOr<File>(
+      OpenState(std::move(path.text), flags, permissions));
 }
 
 absl::StatusOr<File> Open(PathName path) {
@@ -476,10 +464,12 @@ absl::StatusOr<File> CreateTemp(PathName directory, PathName pattern) {
     stem.resize(star);
   }
   const std::string unfilled = absl::StrCat(name, stem, "XXXXXX", suffix);
-  return AsFile(OpenWith(unfilled, O_RDWR, [&](std::string& path) {
-    path = unfilled;
-    return ::mkostemps(path.data(), static_cast<int>(suffix.size()), O_CLOEXEC);
-  }));
+  return absl::StatusOr<File>(
+      OpenWith(unfilled, O_RDWR, [&](std::string& path) {
+        path = unfilled;
+        return ::mkostemps(path.data(), static_cast<int>(suffix.size()),
+                           O_CLOEXEC);
+      }));
 }
 
 File NewFile(int fd, PathName name) {

@@ -7,7 +7,6 @@
 #include <sys/types.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>

@@ -104,7 +104,7 @@ absl::StatusOr<pid_t> SpawnWithDescriptors(const ChildOptions& options,
                                            const std::vector<int>& sources) {
   if (HasNul(options.path) || HasNul(options.directory) ||
       std::ranges::any_of(options.args, HasNul)) {
-    return errors::FromErrno(EINVAL, "");
+    return errors::FromErrno(EINVAL);
   }
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
@@ -123,7 +123,7 @@ absl::StatusOr<pid_t> SpawnWithDescriptors(const ChildOptions& options,
     error = posix_spawn_file_actions_addchdir_np(&actions,
                                                  options.directory.c_str());
   }
-  if (error != 0) return errors::FromErrno(error, "");
+  if (error != 0) return errors::FromErrno(error);
 
   const std::vector<char*> args = NullTerminated(options.args);
   const std::vector<char*> environment = NullTerminated(options.environment);
@@ -132,7 +132,7 @@ absl::StatusOr<pid_t> SpawnWithDescriptors(const ChildOptions& options,
     return posix_spawn(&pid, options.path.c_str(), &actions, &attributes,
                        args.data(), environment.data());
   });
-  if (error != 0) return errors::FromErrno(error, "");
+  if (error != 0) return errors::FromErrno(error);
   return pid;
 }
 
@@ -191,19 +191,12 @@ absl::Status ChildProcess::Signal(int signal) {
   const std::lock_guard hold(reaping_);
   if (result_.has_value()) return os::ErrProcessDone;
   // A pidfd stays safe even if something else in the program reaps the child.
-  int error = ESRCH;
-  if (pidfd_) {
-    const auto send = [&](int fd) {
-      const bool sent =
-          ::syscall(SYS_pidfd_send_signal, fd, signal, nullptr, 0) == 0;
-      error = sent ? 0 : errno;
-    };
-    pidfd_.SyscallConn().Control(send).IgnoreError();
-  } else {
-    error = ::kill(pid_, signal) == 0 ? 0 : errno;
-  }
-  if (error == ESRCH) return os::ErrProcessDone;
-  return error == 0 ? absl::OkStatus() : errors::FromErrno(error, "");
+  // It is still open, since Wait closes it only once `result_` is set.
+  const auto sent =
+      pidfd_ ? ::syscall(SYS_pidfd_send_signal, pidfd_.Fd(), signal, nullptr, 0)
+             : ::kill(pid_, signal);
+  if (sent == 0) return absl::OkStatus();
+  return errno == ESRCH ? os::ErrProcessDone : errors::FromErrno(errno);
 }
 
 // Returns whether `result_` is now set.
