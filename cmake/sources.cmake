@@ -9,10 +9,8 @@ set(GORT_core_SOURCES
   context/internal/node.cc
   debug/debug.cc
   debug/internal/contention.cc
-  debug/internal/gzip.cc
   debug/internal/profile.cc
-  debug/internal/recorder.cc
-  debug/internal/trace_json.cc
+  debug/internal/trace.cc
   errors/errors.cc
   gort/defers.cc
   gort/gort.cc
@@ -118,10 +116,6 @@ set(GORT_core_HEADERS
   context/key.h
   debug/debug.h
   debug/internal/contention.h
-  debug/internal/gzip.h
-  debug/internal/profile.h
-  debug/internal/recorder.h
-  debug/internal/trace_json.h
   errors/any_text.h
   errors/errors.h
   errors/internal/identity.h

@@ -1,18 +1,13 @@
+// Dumps, and the settings of crash reports. The profiles are in
+// internal/profile.cc, and traces in internal/trace.cc.
+
 #include "gort/debug/debug.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
-#include <ostream>
 
-#include "absl/cleanup/cleanup.h"
-#include "gort/debug/internal/contention.h"
-#include "gort/debug/internal/gzip.h"
-#include "gort/debug/internal/profile.h"
-#include "gort/debug/internal/recorder.h"
-#include "gort/debug/internal/trace_json.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/report.h"
@@ -20,30 +15,9 @@
 #include "gort/panic.h"
 
 namespace gort::debug {
-namespace {
-
 using gort::internal::Printer;
 using gort::internal::PrintToString;
 using gort::internal::Snapshot;
-
-// Whoever sets `tracing` owns the recorder, and passes it on through
-// `trace_stream` to whoever takes that.
-constinit std::atomic<bool> tracing = false;
-constinit std::atomic<std::ostream*> trace_stream = nullptr;
-
-absl::Status FinishWriting(std::ostream& out, const std::string& what) {
-  if (out.flush()) return absl::OkStatus();
-  return absl::DataLossError("cannot write the " + what);
-}
-
-absl::Status WriteProfile(std::ostream& out, const std::string& kind,
-                          const std::string& profile) {
-  const std::string file = internal::Gzip(profile);
-  out.write(file.data(), std::ssize(file));
-  return FinishWriting(out, kind + " profile");
-}
-
-}  // namespace
 
 std::string Stack() { return Describe(gort::internal::SnapshotOfCaller()); }
 
@@ -78,26 +52,6 @@ absl::Status SetCrashOutput(int fd) {
   return absl::OkStatus();
 }
 
-absl::Status WriteGoroutineProfile(std::ostream& out) {
-  return WriteProfile(out, "goroutine", internal::GoroutineProfile());
-}
-
-void SetBlockProfileRate(int64_t rate) { internal::SetBlockRate(rate); }
-
-int SetMutexProfileFraction(int rate) {
-  return internal::SetMutexFraction(rate);
-}
-
-absl::Status WriteBlockProfile(std::ostream& out) {
-  return WriteProfile(out, "block",
-                      internal::ContentionProfile(internal::BlockSamples()));
-}
-
-absl::Status WriteMutexProfile(std::ostream& out) {
-  return WriteProfile(out, "mutex",
-                      internal::ContentionProfile(internal::MutexSamples()));
-}
-
 SchedulerStats ReadSchedulerStats() {
   gort::internal::EnsureStarted();
   const auto counts = gort::internal::ReadSchedulerCounts();
@@ -114,32 +68,6 @@ SchedulerStats ReadSchedulerStats() {
           .steals = counts.steals,
           .handoffs = counts.handoffs,
           .preemptions = counts.preemptions};
-}
-
-absl::Status StartTrace(std::ostream& out, const TraceOptions& options) {
-  if (options.buffer_size < 1 << 20 || options.buffer_size > int64_t{4} << 30) {
-    return absl::InvalidArgumentError(
-        "the trace's buffer_size must be from 1 MiB to 4 GiB");
-  }
-  if (!out)
-    return absl::FailedPreconditionError("the trace's stream has failed");
-  if (tracing.exchange(true)) {
-    return absl::FailedPreconditionError("tracing is already enabled");
-  }
-  internal::StartRecording(static_cast<size_t>(options.buffer_size));
-  trace_stream = &out;
-  return absl::OkStatus();
-}
-
-absl::Status StopTrace() {
-  std::ostream* const out = trace_stream.exchange(nullptr);
-  if (out == nullptr) return absl::OkStatus();
-  internal::Recording recording;
-  if (const absl::Cleanup release = [] { tracing = false; }; true) {
-    recording = internal::StopRecording();
-  }
-  internal::WriteTraceJson(recording, *out);
-  return FinishWriting(*out, "trace");
 }
 
 }  // namespace gort::debug

@@ -6,6 +6,7 @@
 #include <new>
 #include <span>
 
+#include "gort/debug/debug.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/base/race.h"
@@ -88,20 +89,24 @@ void OnHandOver(Nanos delay) {
 
 }  // namespace
 
-void SetBlockRate(int64_t nanos) {
-  const SpinLockHolder hold(settings_lock);
-  block_rate = nanos;
-  gort::internal::ObserveBlocking(nanos > 0 ? &OnBlock : nullptr);
-}
-
-int SetMutexFraction(int fraction) {
-  const SpinLockHolder hold(settings_lock);
-  if (fraction < 0) return mutex_fraction;
-  gort::internal::lock_observer = fraction > 0 ? &OnHandOver : nullptr;
-  return mutex_fraction.exchange(fraction);
-}
-
 Contentions BlockSamples() { return block_samples.Copy(); }
 Contentions MutexSamples() { return mutex_samples.Copy(); }
 
 }  // namespace gort::debug::internal
+
+namespace gort::debug {
+
+void SetBlockProfileRate(int64_t rate) {
+  const internal::SpinLockHolder hold(internal::settings_lock);
+  internal::block_rate = rate;
+  gort::internal::ObserveBlocking(rate > 0 ? &internal::OnBlock : nullptr);
+}
+
+int SetMutexProfileFraction(int rate) {
+  const internal::SpinLockHolder hold(internal::settings_lock);
+  if (rate < 0) return internal::mutex_fraction;
+  gort::internal::lock_observer = rate > 0 ? &internal::OnHandOver : nullptr;
+  return internal::mutex_fraction.exchange(rate);
+}
+
+}  // namespace gort::debug

@@ -18,11 +18,6 @@ struct Contention {
 // By stack, innermost frame first.
 using Contentions = std::map<std::vector<uintptr_t>, Contention>;
 
-// A rate that is not positive stops the sampling, and keeps the samples.
-void SetBlockRate(int64_t nanos);
-// Returns the previous fraction. A negative one changes nothing.
-int SetMutexFraction(int fraction);
-
 Contentions BlockSamples();
 Contentions MutexSamples();
 

@@ -1,4 +1,4 @@
-#include "gort/debug/internal/profile.h"
+// Profiles in the format of pprof: a gzipped perftools.profiles.Profile.
 
 #include <sys/auxv.h>
 
@@ -7,12 +7,16 @@
 #include <ctime>
 #include <initializer_list>
 #include <map>
+#include <ostream>
 #include <span>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "gort/debug/debug.h"
+#include "gort/debug/internal/contention.h"
 #include "gort/internal/base/os.h"
 #include "gort/internal/report/dump.h"
 #include "gort/internal/report/traceback.h"
@@ -22,7 +26,39 @@ namespace {
 
 using gort::internal::Frame;
 using gort::internal::LoadedSegment;
-using gort::internal::Snapshot;
+
+uint32_t Crc32(std::string_view data) {
+  uint32_t crc = ~uint32_t{0};
+  for (const char byte : data) {
+    crc ^= static_cast<unsigned char>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1) * 0xedb8'8320;
+  }
+  return ~crc;
+}
+
+void AppendLittleEndian(std::string& out, size_t number, int bytes) {
+  for (; bytes > 0; --bytes, number >>= 8) out += static_cast<char>(number);
+}
+
+// The gzip container (RFC 1952), which profile.proto requires of files. It
+// stores `data` uncompressed: profiles are small, and this needs no zlib.
+std::string Gzip(std::string_view data) {
+  constexpr size_t kLargestBlock = 0xffff;
+  // The magic number, "deflate", no flags, no time, no hints, and "Unix".
+  std::string out("\x1f\x8b\x08\0\0\0\0\0\0\x03", 10);
+  std::string_view rest = data;
+  do {
+    const std::string_view block = rest.substr(0, kLargestBlock);
+    rest.remove_prefix(block.size());
+    out += rest.empty() ? '\1' : '\0';  // Whether it is the last.
+    AppendLittleEndian(out, block.size(), 2);
+    AppendLittleEndian(out, ~block.size(), 2);
+    out += block;
+  } while (!rest.empty());
+  AppendLittleEndian(out, Crc32(data), 4);
+  AppendLittleEndian(out, data.size(), 4);
+  return out;
+}
 
 // The protocol buffer wire format. Fields are named where they are written.
 class Message {
@@ -42,7 +78,7 @@ class Message {
     return Add(field, message.bytes_);
   }
 
-  std::string Take() { return std::move(bytes_); }
+  std::string_view bytes() const { return bytes_; }
 
  private:
   void AddVarint(uint64_t number) {
@@ -99,7 +135,12 @@ class ProfileBuilder {
     profile_.Add(/*sample*/ 2, sample);
   }
 
-  std::string Take() { return profile_.Take(); }
+  absl::Status Write(std::ostream& out, const std::string& kind) const {
+    const std::string file = Gzip(profile_.bytes());
+    if (out.write(file.data(), std::ssize(file)).flush())
+      return absl::OkStatus();
+    return absl::DataLossError("cannot write the " + kind + " profile");
+  }
 
  private:
   // Returns the key's number, counting from 1, and whether it is new.
@@ -188,30 +229,41 @@ class ProfileBuilder {
   std::map<std::tuple<uintptr_t, uint64_t, uint64_t>, uint64_t> locations_;
 };
 
-}  // namespace
-
-std::string GoroutineProfile() {
-  std::map<Group, uint64_t> counts;
-  gort::internal::VisitSnapshots([&](const Snapshot& snapshot) {
-    const std::span<const uintptr_t> pcs = snapshot.traceback.unbroken_pcs();
-    ++counts[{.pcs = {pcs.begin(), pcs.end()},
-              .created_by = snapshot.created_by,
-              .state = StateText(snapshot.status, snapshot.wait_reason),
-              .name = std::string(snapshot.name.view())}];
-  });
-  ProfileBuilder builder({{"goroutine", "count"}});
-  for (const auto& [group, count] : counts) builder.AddSample(group, {count});
-  return builder.Take();
-}
-
-std::string ContentionProfile(const Contentions& contentions) {
+ProfileBuilder ProfileOf(const Contentions& contentions) {
   ProfileBuilder builder({{"contentions", "count"}, {"delay", "nanoseconds"}});
   for (const auto& [pcs, total] : contentions) {
     builder.AddSample({.pcs = pcs},
                       {static_cast<uint64_t>(std::llround(total.count)),
                        static_cast<uint64_t>(std::llround(total.nanos))});
   }
-  return builder.Take();
+  return builder;
 }
 
+}  // namespace
 }  // namespace gort::debug::internal
+
+namespace gort::debug {
+
+absl::Status WriteGoroutineProfile(std::ostream& out) {
+  std::map<internal::Group, uint64_t> counts;
+  gort::internal::VisitSnapshots([&](const gort::internal::Snapshot& snapshot) {
+    const std::span<const uintptr_t> pcs = snapshot.traceback.unbroken_pcs();
+    ++counts[{.pcs = {pcs.begin(), pcs.end()},
+              .created_by = snapshot.created_by,
+              .state = StateText(snapshot.status, snapshot.wait_reason),
+              .name = std::string(snapshot.name.view())}];
+  });
+  internal::ProfileBuilder builder({{"goroutine", "count"}});
+  for (const auto& [group, count] : counts) builder.AddSample(group, {count});
+  return builder.Write(out, "goroutine");
+}
+
+absl::Status WriteBlockProfile(std::ostream& out) {
+  return internal::ProfileOf(internal::BlockSamples()).Write(out, "block");
+}
+
+absl::Status WriteMutexProfile(std::ostream& out) {
+  return internal::ProfileOf(internal::MutexSamples()).Write(out, "mutex");
+}
+
+}  // namespace gort::debug
