@@ -1,6 +1,7 @@
 // What a failing process prints, and how it ends.
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -586,10 +587,10 @@ TEST(OddFramesTest, ALibraryMayComeAndGoUnderAParkedGoroutine) {
   });
 }
 
-// Registers unwind tables as a JIT does, and starts goroutines that throw
-// without end. libgcc searches all the tables under one lock, so that is where
-// those goroutines nearly always are when they are paused.
-void ThrowBesideAJit() {
+// Registers unwind tables as a JIT does, and starts goroutines that call
+// `unwind` without end. libgcc searches all the tables under one lock, so that
+// is where those goroutines nearly always are when a signal comes.
+void UnwindBesideAJit(void (*unwind)()) {
   struct Table {
     // A common entry with no rules, and then an entry for one function.
     std::array<uint8_t, 16> common = {12, 0, 0, 0, 0,    0, 0,
@@ -608,8 +609,8 @@ void ThrowBesideAJit() {
     __register_frame(new Table{.code = code + i});
   }
   for (int i = 0; i < 2; ++i) {
-    Go([] {
-      for (;;) PanicOf([] { throw Panic("again"); });
+    Go([=] {
+      for (;;) unwind();
     });
   }
 }
@@ -621,7 +622,7 @@ TEST(JitTest, DumpsAndReportsDoNotWaitForAPausedThrower) {
   ExpectExit(2, "Misuser.*" + Block("chan receive", "subject::Receive"), [] {
     for (int i = 0; i < 100; ++i) subject::StartReceiver(MakeChan<int>());
     AwaitAllBlocked();
-    ThrowBesideAJit();
+    UnwindBesideAJit([] { PanicOf([] { throw Panic("again"); }); });
     for (int i = 0; i < 10; ++i) {
       while (debug::ReadSchedulerStats().paused_threads == 0) Gosched();
       if (debug::AllStacks().find("subject::Receive") == std::string::npos) {
@@ -629,6 +630,28 @@ TEST(JitTest, DumpsAndReportsDoNotWaitForAPausedThrower) {
       }
     }
     Misuser();
+  });
+}
+
+TEST(JitTest, AGoroutineInBacktraceDoesNotWaitForItself) {
+  if (internal::kSanitized) GTEST_SKIP() << "its allocator unwinds too";
+  const WithVariable level("GOTRACEBACK", "all");
+  ExpectExit(2, "Misuser.*" + Block("chan receive", "subject::Receive"), [] {
+    static std::atomic<int> walks = 0;
+    // Those that one plain thread starts have ascending ids, so the report
+    // shows the receiver only if it gets past the others.
+    std::thread([] {
+      UnwindBesideAJit([] {
+        std::array<void*, 16> frames;
+        backtrace(frames.data(), frames.size());
+        ++walks;
+      });
+      subject::StartReceiver(MakeChan<int>());
+      while (walks < 100) Gosched();
+      while (debug::AllStacks().find("[chan receive]") == std::string::npos) {
+      }
+      Misuser();
+    }).join();
   });
 }
 

@@ -51,7 +51,7 @@ int GOMAXPROCS(int n) {
   return n > 0 ? internal::SetProcs(n) : internal::CurrentProcs();
 }
 
-void SetDefaultGOMAXPROCS() { internal::SetDefaultProcs(); }
+void SetDefaultGOMAXPROCS() { internal::SetProcs(0); }
 
 int NumCPU() { return internal::CpuCount(); }
 

@@ -148,5 +148,13 @@ TEST(CpuLimitTest, FollowsTheAffinityMask) {
   }).join();
 }
 
+TEST(ParseNumberTest, TakesOneSignAndDigits) {
+  EXPECT_EQ(ParseNumber("+5"), 5);
+  EXPECT_EQ(ParseNumber("-5"), -5);
+  for (const char* text : {"", "+", "+-5", " 5", "5x", "9999999999"}) {
+    EXPECT_EQ(ParseNumber(text), std::nullopt) << text;
+  }
+}
+
 }  // namespace
 }  // namespace gort::internal

@@ -43,13 +43,14 @@ bool StopForExit(ThreadState& thread, ucontext_t& interrupted);
 // In report/. Keeps the caller's stack, at a throw that will leave `goroutine`.
 void RecordThrow(const Goroutine& goroutine);
 
-// In report/. For the handler that caught what left `goroutine`. Returns only
+// In report/. For the handler that caught what left a goroutine. Returns only
 // in a bubble.
-void ReportPanic(Goroutine& goroutine);
+void ReportPanic();
 
 // In report/. For an M's signal handlers: walks the interrupted stack, if a
-// dump wants it.
-void AnswerStackRequest(const ThreadState& thread);
+// dump wants it. Returns true if one did, and the thread was found not to hold
+// the unwinder's lock.
+bool AnswerStackRequest(const ThreadState& thread);
 
 // In gort/panic.cc. Throws `Panic(text)`.
 [[noreturn, gnu::cold]] void ThrowPanic(const char* text);

@@ -1,8 +1,7 @@
 // Redefining a function of libc's, and calling the definition that this hides.
 //
-//   GORT_REDEFINE(int, pthread_once, "___")(pthread_once_t* once, void (*f)())
-//   {
-//     return GORT_NEXT(pthread_once)(once, f);
+//   GORT_REDEFINE(int, pthread_once, "___")(pthread_once_t* o, void (*f)()) {
+//     return GORT_NEXT(pthread_once)(o, f);
 //   }
 //
 // The hidden definition, called the next one, is that of a sanitizer, of a

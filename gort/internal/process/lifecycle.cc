@@ -119,14 +119,6 @@ bool SurplusStillRuns() {
          });
 }
 
-int ApplyProcsAndWait(int procs, bool chosen) {
-  EnsureStarted();
-  const int previous = ApplyProcs(procs, chosen);
-  // If the caller is on a surplus P itself, sysmon takes that from it.
-  for (Backoff backoff; SurplusStillRuns();) backoff.Wait();
-  return previous;
-}
-
 // Takes the number from GOMAXPROCS in the environment, or else the default.
 void InitProcs() {
   CpuCount();
@@ -241,11 +233,13 @@ void UpdateProcessors(SchedulerLock& lock) {
   Resize(lock, sched.stopped ? 0 : procs_setting.load());
 }
 
-int SetProcs(int procs) { return ApplyProcsAndWait(procs, /*chosen=*/true); }
-
-void SetDefaultProcs() {
+int SetProcs(int procs) {
   EnsureStarted();
-  ApplyProcsAndWait(DefaultProcs(), /*chosen=*/false);
+  const int previous =
+      ApplyProcs(procs > 0 ? procs : DefaultProcs(), procs > 0);
+  // If the caller is on a surplus P itself, sysmon takes that from it.
+  for (Backoff backoff; SurplusStillRuns();) backoff.Wait();
+  return previous;
 }
 
 void ResumeHandling(int signal) {

@@ -32,9 +32,9 @@ int CurrentProcs();
 // `sched.stopped`.
 void UpdateProcessors(SchedulerLock& lock);
 
-// Returns the previous number, once no more than `procs` Ps run.
+// Returns the previous number, once no more than `procs` Ps run. With 0, the
+// number follows the CPUs that the process may use.
 int SetProcs(int procs);
-void SetDefaultProcs();
 
 // Makes a later call of exit on this thread stop the goroutines before it runs
 // any handler. The thread must end only by exit, unless it is the main thread.

@@ -144,9 +144,8 @@ void OnSignalWhileDying(int signal, siginfo_t* info, void* context) {
   RaceHideInHandler();
   if (const ErrnoSaver saver; true) {
     const ThreadState& thread = ThisThread();
-    AnswerStackRequest(thread);
-    const bool goes_on = thread.pins.get() != 0 || MayBeInUnwinder(thread);
-    if (signal != kLastSignal || !goes_on) StopForGood();
+    const bool goes_on = !AnswerStackRequest(thread) || thread.pins.get() != 0;
+    if (signal != kLastSignal || info->si_code > 0 || !goes_on) StopForGood();
   }
   RaceShowInHandler();
 }
@@ -205,7 +204,8 @@ void BeginDying() {
   StartWatchdog();
   if (!NeedsAttention(thread, kForked)) FlushStandardOutput();
   ReleaseReserve();
-  if (dying_level != Level::kNone) BeginWalking();
+  ++stack_walkers;
+  if (dying_level != Level::kNone) AwaitUnwinder();
   ResumptionBarrier::RaiseForGood();
 }
 
@@ -422,7 +422,7 @@ void CaughtException::Rethrow() const {
   std::rethrow_exception(exception_);
 }
 
-void ReportPanic(Goroutine& /*goroutine*/) {
+void ReportPanic() {
   BoundedText<256> room;
   Fail({.kind = "panic", .text = CurrentExceptionText(room), .thrown = true});
 }
@@ -468,11 +468,9 @@ void StopIfDying() {
 
 bool CallerIsDying() { return dying_thread != 0 && dying_thread == gettid(); }
 
-// CLOSE_RANGE_UNSHARE first gives the thread a descriptor table of its own, so
-// the other threads, which may still be running, lose nothing.
+// CLOSE_RANGE_UNSHARE (Linux 5.9) first gives the thread a descriptor table of
+// its own, so the other threads, which may still be running, lose nothing.
 bool FreeDescriptorsIfDying() {
-  constexpr long kCloseRange = 436;  // Linux 5.9.
-  constexpr unsigned kUnshare = 2;
   int freed = 0;
   if (!CallerIsDying()) return false;
   for (int fd = getdtablesize() - 1; fd > STDERR_FILENO && freed < 8; --fd) {
@@ -480,7 +478,7 @@ bool FreeDescriptorsIfDying() {
     const bool spare = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY ||
                        (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode));
     if (spare && fd != crash_output) {
-      freed += syscall(kCloseRange, fd, fd, kUnshare) == 0 ? 1 : 0;
+      freed += close_range(fd, fd, CLOSE_RANGE_UNSHARE) == 0 ? 1 : 0;
     }
   }
   return freed >= 2;

@@ -35,17 +35,44 @@ namespace gort::internal {
 
 // The search for the stack of a goroutine that was on a thread. The asker puts
 // it in `Machine::stack_request`. If that thread takes it out, the asker must
-// wait for `answered`, which is the thread's last touch.
+// wait for kAnswered, which is the thread's last touch.
+//
+// The thread may have been interrupted inside the unwinder, by an exception or
+// a call of backtrace, and a walk would then wait for a lock that the thread
+// holds itself. It cannot tell, so the asker finds out for it:
+//
+//  1. kStill: the thread is in its handler, and waits there.
+//  2. kProbing: the asker takes and releases the unwinder's locks.
+//  3. kMayWalk: that has worked, so the thread holds none of them.
+//
+// If the asker blocks in step 2, or is slow to come, the thread answers without
+// a walk. It then goes on and releases the lock, and is asked again.
 struct StackRequest {
+  enum Step { kPosted, kStill, kProbing, kMayWalk, kAnswered };
+
+  // For the asker. Fails if the thread has answered meanwhile.
+  bool Advance(Step from, Step to) {
+    return step.compare_exchange_strong(from, to);
+  }
+
   const Goroutine& goroutine;
   Snapshot& snapshot;
-  std::atomic<Nanos> deadline = RealNow() + 3 * kSecond;
-  std::atomic<bool> answered = false;
+  const pid_t asker = gettid();
+  const Nanos deadline = RealNow() + 3 * kSecond;
+  // How long the thread waits for the asker. It is short because two threads
+  // may be asking each other, but a dying thread is asked by nobody.
+  const Nanos patience = CallerIsDying() ? kSecond : 20 * kMillisecond;
+  std::atomic<Step> step = kPosted;
 };
 
 namespace {
 
 using Extent = Snapshot::Extent;
+using enum StackRequest::Step;
+
+// The asker may have to wait for the unwinder's lock while other threads take
+// turns with it, but seldom for this long.
+constexpr Nanos kLongProbe = 5 * kMillisecond;
 
 // A goroutine whose snapshot is wanted. Its G may be reused at any time, so the
 // id is what identifies it.
@@ -79,7 +106,8 @@ void WithLoaderLock(absl::FunctionRef<void()> fn) {
 void WhileNothingResumes(absl::FunctionRef<void()> walk) {
   if (CallerIsDying()) return walk();
   WithLoaderLock([&] {
-    BeginWalking();
+    ++stack_walkers;
+    AwaitUnwinder();
     if (const ResumptionBarrier barrier; true) walk();
     --stack_walkers;
   });
@@ -149,20 +177,26 @@ Machine* FirstMachine() {
 
 // Has `machine` walk its own stack. `prod` gets its thread into a signal
 // handler, and the request stands for as long as `hopeful` returns true.
-void Ask(Machine& machine, StackRequest& request,
+// Returns whether it was answered, with or without a stack.
+bool Ask(Machine& machine, StackRequest& request,
          absl::FunctionRef<void()> prod, absl::FunctionRef<bool()> hopeful) {
-  request.answered = false;
+  request.step = kPosted;
   StackRequest* expected = nullptr;
   if (!machine.stack_request.compare_exchange_strong(expected, &request))
-    return;
+    return false;
   prod();
-  for (Backoff backoff; !request.answered; backoff.Wait()) {
+  for (Backoff backoff; request.step != kAnswered; backoff.Wait()) {
     expected = &request;
-    if ((!hopeful() || RealNow() >= request.deadline.load()) &&
-        machine.stack_request.compare_exchange_strong(expected, nullptr)) {
-      return;
+    if (request.Advance(kStill, kProbing)) {
+      AwaitUnwinder();
+      request.Advance(kProbing, kMayWalk);
+    } else if ((!hopeful() || RealNow() >= request.deadline) &&
+               machine.stack_request.compare_exchange_strong(expected,
+                                                             nullptr)) {
+      return false;
     }
   }
+  return true;
 }
 
 // As opposed to the runtime's code, which is where a paused goroutine waits.
@@ -199,13 +233,11 @@ bool AskGently(Machine& machine, StackRequest& request) {
     ArmPauseTimer(machine);
     if (goroutine.status() == GoroutineStatus::kRunnable) lock.Wake(machine);
   };
-  Ask(machine, request, prod, [&] {
+  const bool answered = Ask(machine, request, prod, [&] {
     call = FindBlockedCall(machine, goroutine);
     return !call.has_value() && has_timer && machine.running == &goroutine;
   });
-  if (snapshot.extent != Extent::kNone || machine.running != &goroutine) {
-    return true;
-  }
+  if (answered || machine.running != &goroutine) return true;
   if (!call.has_value()) {
     // Without a timer, the only hope is that it is leaving its thread.
     return has_timer || snapshot.status == GoroutineStatus::kWaiting ||
@@ -237,7 +269,7 @@ void Follow(const Target& target, Snapshot& snapshot) {
   StackRequest request = {*target.goroutine, snapshot};
   const auto ask = CallerIsDying() ? &AskForGood : &AskGently;
   for (Backoff backoff; snapshot.id != 0 && snapshot.extent == Extent::kNone &&
-                        RealNow() < request.deadline.load();
+                        RealNow() < request.deadline;
        backoff.Wait()) {
     Machine* machine = target.machine;
     if (machine == nullptr || machine->running != target.goroutine) {
@@ -354,31 +386,32 @@ void VisitLastSnapshots(bool with_system, SnapshotVisitor visit) {
   VisitThreadSnapshots(visit);
 }
 
-bool MayBeInUnwinder(const ThreadState& thread) {
-  return InAttempt() || (thread.machine != nullptr &&
-                         thread.machine->exceptions->uncaught != 0);
-}
-
-void AnswerStackRequest(const ThreadState& thread) {
+bool AnswerStackRequest(const ThreadState& thread) {
   Machine* machine = thread.machine;
-  if (machine == nullptr) return;
+  if (machine == nullptr) return false;
   const RaceHidden hidden;
   StackRequest* request = machine->stack_request.exchange(nullptr);
-  if (request == nullptr) return;
+  if (request == nullptr) return false;
+  request->step = kStill;
+  const Nanos began = RealNow();
+  for (Backoff backoff; request->step != kMayWalk; backoff.Wait()) {
+    const Nanos waited = RealNow() - began;
+    if (waited > request->patience ||
+        (waited > kLongProbe && request->step == kProbing &&
+         ThreadIsAsleep(request->asker))) {
+      break;
+    }
+  }
+  const bool may_walk = request->step == kMayWalk;
   const Goroutine& goroutine = request->goroutine;
-  // The first three disagree during a switch. The asker then tries again.
-  const bool is_here =
-      thread.goroutine == &goroutine && machine->running == &goroutine &&
-      goroutine.context.sp == nullptr && goroutine.id == request->snapshot.id;
-  if (is_here && MayBeInUnwinder(thread)) {
-    // A walk might wait for this very thread, or meet a frame that is half
-    // unwound. The goroutine may be paused there, so the asker soon gives up.
-    request->deadline =
-        std::min(request->deadline.load(), RealNow() + 20 * kMillisecond);
-  } else if (is_here) {
+  // The next three disagree during a switch. The asker then tries again.
+  if (may_walk && thread.goroutine == &goroutine &&
+      machine->running == &goroutine && goroutine.context.sp == nullptr &&
+      goroutine.id == request->snapshot.id) {
     CopyStack(&goroutine, nullptr, request->snapshot);
   }
-  request->answered = true;
+  request->step = kAnswered;
+  return may_walk;
 }
 
 }  // namespace gort::internal

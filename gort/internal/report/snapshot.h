@@ -59,10 +59,6 @@ inline constexpr int kLastSignal = SIGBUS;
 // runtime's, and does not allocate.
 void VisitLastSnapshots(bool with_system, SnapshotVisitor visit);
 
-// For a signal handler: whether the code that it interrupted may be unwinding
-// or walking a stack, and so may hold the unwinder's lock.
-bool MayBeInUnwinder(const ThreadState& thread);
-
 }  // namespace gort::internal
 
 #endif  // GORT_INTERNAL_REPORT_SNAPSHOT_H_

@@ -11,7 +11,11 @@
 // It locks. Once any tables have been registered at run time, as a JIT and
 // every static program do, libgcc takes one mutex for each lookup. A goroutine
 // may be paused while it holds that, and then needs a P to release it, but a
-// dump holds up every P. BeginWalking rules that out.
+// dump holds up every P. So a dump first counts itself in `stack_walkers`,
+// after which no thread is paused, and then calls AwaitUnwinder. If a thread
+// was paused before, with the lock, that call blocks. Sysmon then hands the
+// caller's P on, as for any blocked goroutine, and in time that thread gets it
+// and unlocks.
 
 #include "gort/internal/report/traceback.h"
 
@@ -71,14 +75,11 @@ void RecoverFromFault(const siginfo_t& info, const void* context) {
   if (info.si_code > 0) AbandonAttempt(context);
 }
 
-// From the increment on, no thread is paused. One that was paused before, with
-// the lock, makes the lookup block. Sysmon then hands the caller's P on, as for
-// any blocked goroutine, and in time that thread gets it and unlocks.
-void BeginWalking() {
-  ++stack_walkers;
-  if (!Attempt([] { _Unwind_FindEnclosingFunction(&stack_walkers); })) {
+// The shortest walk takes every lock that a long one does.
+void AwaitUnwinder() {
+  const auto stop = [](_Unwind_Context*, void*) { return _URC_END_OF_STACK; };
+  if (!unwinder_is_stuck && !Attempt([&] { _Unwind_Backtrace(stop, nullptr); }))
     unwinder_is_stuck = true;
-  }
 }
 
 _Unwind_Reason_Code Traceback::Add(_Unwind_Context* frame) {

@@ -66,10 +66,9 @@ bool InAttempt();
 void AbandonAttempt(const void* context);
 void RecoverFromFault(const siginfo_t& info, const void* context);
 
-// For a thread that is going to walk stacks while no P can change hands: makes
-// sure that no paused thread holds the unwinder's lock, until a matching
-// `--stack_walkers`. It may block, so the caller should not be pinned.
-void BeginWalking();
+// Returns once the caller has taken and released the unwinder's locks. It may
+// block, so the caller should not be pinned.
+void AwaitUnwinder();
 
 struct LoadedSegment;
 

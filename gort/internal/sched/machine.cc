@@ -176,7 +176,6 @@ void BindToThread(Machine& machine, ThreadState& thread) {
   machine.error_number = &errno;
   machine.exceptions = ThreadExceptionState();
   machine.g0.fiber.AdoptThread();
-  IgnoreRacesOnThreadLocals();
   CreatePauseTimer(machine);
 }
 

@@ -169,7 +169,7 @@ void RunTask(Goroutine& goroutine) {
   } catch (GoexitSignal& signal) {
     signal.received = true;
   } catch (...) {
-    ReportPanic(goroutine);
+    ReportPanic();
   }
   if (GoroutineExtras* extras = ExtrasOf(goroutine)) [[unlikely]] {
     extras->locals.DestroyAll();

@@ -104,10 +104,6 @@ void AddLeakRoot(const void* begin, size_t size);
 void RemoveLeakRoot(const void* begin, size_t size);
 // Has it overlook whatever the words from `begin` to `end` point to.
 void ExcuseLeaks(const void* begin, const void* end);
-// Keeps TSan from reporting the calling thread's variables that goroutines take
-// turns to own: errno, and those through which std::call_once passes its
-// function.
-void IgnoreRacesOnThreadLocals();
 
 bool UnderValgrind();
 

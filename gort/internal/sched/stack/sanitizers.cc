@@ -39,6 +39,17 @@ namespace gort::internal {
 void Fiber::AdoptThread() {
   handle_ = __tsan_get_current_fiber();
   RaceRelease(&ThisThread());
+  // Goroutines take turns to own errno, and the variables through which
+  // std::call_once passes its function.
+  const auto ignore = [](const auto& variable) {
+    AnnotateBenignRaceSized(__FILE__, __LINE__, &variable, sizeof variable,
+                            "a thread's own");
+  };
+  ignore(errno);
+#if defined(__GLIBCXX__)
+  ignore(std::__once_callable);
+  ignore(std::__once_call);
+#endif
 }
 
 void Fiber::Create(std::span<const std::byte>) {
@@ -77,18 +88,6 @@ void ScrubStack(std::span<std::byte> stack, const void*) {
       mmap(stack.data(), stack.size(), PROT_READ | PROT_WRITE,
            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
            -1, 0));
-}
-
-void IgnoreRacesOnThreadLocals() {
-  const auto ignore = [](const auto& variable) {
-    AnnotateBenignRaceSized(__FILE__, __LINE__, &variable, sizeof variable,
-                            "a thread's own");
-  };
-  ignore(errno);
-#if defined(__GLIBCXX__)
-  ignore(std::__once_callable);
-  ignore(std::__once_call);
-#endif
 }
 
 #elif defined(GORT_INTERNAL_ASAN)
@@ -175,9 +174,6 @@ void ScrubStack(std::span<std::byte>, const void*) {}
 void AddLeakRoot(const void*, size_t) {}
 void RemoveLeakRoot(const void*, size_t) {}
 void ExcuseLeaks(const void*, const void*) {}
-#endif
-#ifndef GORT_INTERNAL_TSAN
-void IgnoreRacesOnThreadLocals() {}
 #endif
 
 namespace {
