@@ -92,7 +92,7 @@ class DeadlineNode final : public CancelNode, private Timer {
   void Arm(time::Time now) {
     // So short a time may have run out since `now` was read.
     if (deadline_ - now < time::Microsecond && deadline_ <= time::Now()) {
-      if (InBubble()) NoteObject(ObjectEvent::kTimedOut, this);
+      NoteTimeOut(deadline_.time_since_epoch().count());
       return Expire();
     }
     RaceRelease(&deadline_);
@@ -113,6 +113,7 @@ class DeadlineNode final : public CancelNode, private Timer {
   // Cancellation may free values and run a custom context's code, so it takes a
   // goroutine.
   Nanos Fire(Nanos /*now*/) noexcept override {
+    NoteTimeOut();
     Spawn([self = RefPtr<DeadlineNode>::Share(this)] {
       RaceAcquire(&self->deadline_);
       self->Expire();

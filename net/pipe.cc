@@ -52,16 +52,10 @@ struct Call {
   std::string_view data = {};
   size_t moved = 0;
   Ending ending = Ending::kNone;
+  Nanos deadline = kNever;                   // When it ended.
   gort::internal::Waiter* waiter = nullptr;  // Null until it parks.
   gort::internal::ListLinks<Call> links = {};
 };
-
-absl::Status TimedOut(std::string_view operation) {
-  if (gort::internal::InBubble()) {
-    NoteObject(gort::internal::ObjectEvent::kTimedOut, nullptr);
-  }
-  return errors::Wrap(ErrDeadlineExceeded, operation);
-}
 
 // What the two ends of a pipe share.
 class Link {
@@ -120,6 +114,9 @@ class Link {
       });
     }
     gort::internal::RaceAcquire(this);
+    if (call.ending == Ending::kTimedOut) {
+      gort::internal::NoteTimeOut(call.deadline);
+    }
   }
 
   // Returns false if either end is closed.
@@ -188,6 +185,7 @@ class Link {
     const auto end_first = [&](Side& side, Ending ending) {
       Call& call = *side.calls_.PopFront();
       call.ending = ending;
+      call.deadline = side.deadline_;
       if (call.waiter != nullptr) ended.PushBack(call);
     };
     const auto end_all = [&](Side& side, Ending ending) {
@@ -284,7 +282,7 @@ class PipeEnd final : public CustomConn {
       case Ending::kEof:
         return {call.moved, io::Eof};
       case Ending::kTimedOut:
-        return {call.moved, TimedOut(operation)};
+        return {call.moved, errors::Wrap(ErrDeadlineExceeded, operation)};
       default:
         return {call.moved};
     }
@@ -312,7 +310,9 @@ class Backlog final : public CustomListener {
   absl::StatusOr<Conn> Accept() override {
     Call call;
     link_.Perform(end_.reads, call, Op::kNetRead);
-    if (call.ending == Ending::kTimedOut) return TimedOut("accept pipe");
+    if (call.ending == Ending::kTimedOut) {
+      return errors::Wrap(ErrDeadlineExceeded, "accept pipe");
+    }
     const std::lock_guard hold(mutex_);
     // Close may have emptied the queue since the offer was taken.
     if (call.ending != Ending::kMoved || queue_.empty()) {

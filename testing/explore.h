@@ -76,7 +76,9 @@ struct [[nodiscard, gnu::warn_unused]] Report {
   // Each distinct one, as first seen. More than one only with `keep_going`.
   std::vector<Failure> failures = {};
   // Whether an exhaustive search has tried every schedule within its bound. It
-  // has not if a run waited in the kernel, or for something outside the bubble.
+  // has not if a run waited for something outside the bubble, if goroutines
+  // went on while one was blocked in the kernel, or if two took locks in C
+  // code.
   bool exhausted = false;
   // The first failure's. Empty also if that took millions of steps.
   std::string schedule = {};

@@ -23,9 +23,11 @@
 #include "gort/atomic/atomic.h"
 #include "gort/chan/chan.h"
 #include "gort/context/context.h"
+#include "gort/errors/errors.h"
 #include "gort/gort.h"
 #include "gort/internal/base/race.h"
 #include "gort/internal/sched/stack/context.h"
+#include "gort/net/net.h"
 #include "gort/rand.h"
 #include "gort/sync/sync.h"
 #include "gort/test_support.h"
@@ -259,6 +261,20 @@ TEST(ExploreTest, EveryKindOfTimeOutCanBeAGuard) {
         const bool in_time = group.WaitFor(30s);
         group.Wait();
         return in_time;
+      },
+      [](const Chan<Unit>& done) {
+        const auto late = MakeChan<Unit>();
+        const time::Timer timer =
+            time::AfterFunc(30s, [late] { late.Close(); });
+        const bool in_time = Select(Recv(done), Recv(late)) == 0;
+        timer.Stop();
+        return in_time;
+      },
+      [](const Chan<Unit>& done) {
+        const auto [near, far] = net::Pipe();
+        EXPECT_TRUE(near.SetDeadline(time::Now() + 30s).ok());
+        Go([done, far = far] { done.Recv(), (void)far.Close(); });
+        return !errors::Is(near.Write("x").err, net::ErrDeadlineExceeded);
       }};
   for (const auto& await : awaits) {
     const Report report = Explore({.runs = 60}, [&] {
@@ -288,6 +304,25 @@ TEST(ExploreTest, DeadlineThatHasPassedWhenItIsSetCanBeAGuard) {
   });
   EXPECT_EQ(report.message, "");
   EXPECT_GT(report.discarded, 0);
+}
+
+TEST(ExploreTest, DeadlineLongPastExcusesNothing) {
+  const Report report = Explore({.runs = kRuns}, [] {
+    const time::Time long_ago = time::Now() - 1h;
+    atomic::Bool woke;
+    sync::WaitGroup group;
+    group.Go([&] { time::Sleep(1s), woke.Store(true); });
+    const bool too_soon = woke.Load();
+    const auto [ctx, cancel] =
+        context::WithDeadline(context::Background(), long_ago);
+    const auto [near, far] = net::Pipe();
+    EXPECT_TRUE(near.SetDeadline(long_ago).ok());
+    EXPECT_FALSE(near.Write("x").err.ok());
+    EXPECT_FALSE(too_soon);
+    group.Wait();
+  });
+  EXPECT_TRUE(Has(report.message, "too_soon"));
+  EXPECT_EQ(report.discarded, 0);
 }
 
 TEST(ExploreTest, ExcusedFailureIsPrintedAndCanBeCounted) {
@@ -395,6 +430,21 @@ TEST(ExploreDeathTest, CrashSaysHowToReplayIt) {
   EXPECT_DEATH(
       (void)Explore({.exhaustive = true}, sometimes([] { std::abort(); })),
       "in this run.\nGORT_SCHEDULE=1[x.]");
+}
+
+TEST(ExploreDeathTest, CrashSaysSoAlthoughTheBodySetsAHandler) {
+  const auto explore = [](int signal) {
+    int runs = 0;
+    (void)Explore({}, [&] {
+      std::signal(signal, [](int) { std::_Exit(7); });
+      for (int i = 0; i < 50; ++i) Gosched();
+      if (++runs == 5) std::raise(signal);
+    });
+  };
+  for (const int signal : {SIGSEGV, SIGABRT}) {
+    EXPECT_EXIT(explore(signal), testing::ExitedWithCode(7),
+                "GORT_SEED=5 replays it");
+  }
 }
 
 TEST(ExploreTest, LeavesSignalActionsAsItFoundThem) {
@@ -623,6 +673,18 @@ TEST(ExploreDeathTest, WaitThatNobodyOutsideEndsIsReported) {
   };
   EXPECT_EXIT(explore(), testing::ExitedWithCode(0),
               "stuck: no step for 20ms.*stuck: no step for 20ms");
+}
+
+TEST(ExploreDeathTest, LoopWithoutStepsIsToldItsRemedy) {
+  const auto explore = [] {
+    static const std::atomic<bool> never = false;
+    std::cerr << Explore({.patience = 20ms}, [] {
+                   while (!never) continue;
+                 }).message;
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(explore(), testing::ExitedWithCode(0),
+              "stuck: .*polls a std::atomic");
 }
 
 // The goroutines take turns, on one thread, and the clock moves between them.

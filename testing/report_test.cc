@@ -17,7 +17,6 @@
 #include "gort/sync/sync.h"
 #include "gort/testing/internal/bubble.h"
 #include "gort/testing/internal/diagnosis.h"
-#include "gort/testing/internal/run_log.h"
 #include "gort/testing/support/helpers.h"
 #include "gort/testing/test_support.h"
 #include "gort/testing/testing.h"
@@ -143,8 +142,7 @@ TEST(HeadlineTest, TestEndsAWaitThatOnlyATickerAccompanies) {
       quit.Close();
     };
     internal::TestBubble::Run(body, plan, outcome);
-    internal::ObjectNumbers numbers;
-    return outcome.failed() ? Diagnose(outcome, plan, numbers) : "";
+    return outcome.failed() ? Diagnose(outcome).summary : "";
   };
   EXPECT_EQ(diagnose(1h), "");
   EXPECT_TRUE(Has(diagnose(time::Duration::max()), " never woke, "));

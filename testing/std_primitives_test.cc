@@ -1,10 +1,14 @@
 // The standard library's locks and waits in a bubble. testing/bugs has the
 // bugs.
 
+#include <pthread.h>
+
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <future>
+#include <locale>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
@@ -21,6 +25,14 @@
 #include "gort/testing/testing.h"
 #include "gort/time/time.h"
 #include "gtest/gtest.h"
+
+// Its name makes it pass for C code.
+extern "C" [[gnu::noinline]] void gort_test_count_in_c(int* count) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
+  ++*count;
+  pthread_mutex_unlock(&mutex);
+}
 
 namespace gort {
 namespace {
@@ -156,6 +168,38 @@ TEST(StdLockTest, LockThatAnEarlierRunLeftHeldIsNamed) {
   EXPECT_TRUE(
       Has(Explore({}, [] { global.lock(), Select(); }).message,
           "(deadlock: lock left held: goroutine 1 waits for std::mutex"));
+}
+
+TEST(StdLockTest, SearchIsNotExhaustiveIfGoroutinesShareALockOfCCode) {
+  int count = 0;
+  const auto in_c = [&] { gort_test_count_in_c(&count); };
+  // These take locks of GoogleTest's, the C++ library's and the unwinder's.
+  const auto in_plumbing = [] {
+    SCOPED_TRACE(std::locale().name());
+    EXPECT_THROW(throw std::runtime_error("no"), std::runtime_error);
+  };
+  const auto exhausts = [](const auto& first, const auto& second) {
+    return Explore({.exhaustive = true}, [&] { Both(first, second); })
+        .exhausted;
+  };
+  EXPECT_FALSE(exhausts(in_c, in_c));
+  EXPECT_TRUE(exhausts(in_c, in_plumbing));
+}
+
+TEST(StdLockTest, RobustMutexWhoseOwnerDiedIsTaken) {
+  if (internal::kRaceDetector) GTEST_SKIP() << "TSan reports the lock";
+  pthread_mutexattr_t robust;
+  pthread_mutexattr_init(&robust);
+  pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_t mutex;
+  if (pthread_mutex_init(&mutex, &robust) != 0)
+    GTEST_SKIP() << "no robust mutexes";
+  std::thread([&] { pthread_mutex_lock(&mutex); }).join();
+  const Report report = Explore({.runs = 1}, [&] {
+    EXPECT_EQ(pthread_mutex_lock(&mutex), EOWNERDEAD);
+    pthread_mutex_unlock(&mutex);
+  });
+  EXPECT_EQ(report.message, "");
 }
 
 struct Flag {

@@ -5,13 +5,12 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
+#include <utility>
 
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/upcalls.h"
 #include "gort/testing/internal/bubble.h"
 #include "gort/testing/internal/diagnosis.h"
-#include "gort/testing/internal/run_log.h"
 #include "gtest/gtest-spi.h"
 #include "gtest/gtest.h"
 
@@ -24,52 +23,38 @@ using ::gort::internal::TestBubble;
 // thread, and gort makes that each goroutine. This gives every goroutine of a
 // bubble a reporter that passes results to the caller of Test's, with the
 // caller's traces added.
-class ResultRelay final : public internal::GoroutineWrapper,
-                          public std::enable_shared_from_this<ResultRelay> {
+class Relay final : public testing::ScopedFakeTestPartResultReporter {
  public:
-  // GoogleTest shows its traces only in the text of a result.
-  ResultRelay() {
-    testing::TestPartResultArray results;
-    const testing::ScopedFakeTestPartResultReporter capture(&results);
-    SUCCEED();
-    const std::string_view text = results.GetTestPartResult(0).summary();
-    traces_ = text.substr(std::min(text.find('\n'), text.size()));
-  }
+  struct Caller {
+    std::string traces;
+    // Null once Test has returned. Any later results are dropped.
+    std::atomic<testing::TestPartResultReporterInterface*> reporter;
+  };
 
-  // While `target` is null, as for a goroutine that outlives Test, results are
-  // dropped.
-  void SendTo(testing::TestPartResultReporterInterface* target) {
-    target_ = target;
-  }
+  explicit Relay(std::shared_ptr<Caller> caller)
+      : ScopedFakeTestPartResultReporter(nullptr), caller_(std::move(caller)) {}
 
-  void Run(absl::FunctionRef<void()> function) override {
-    const Reporter reporter(*this);
-    function();
+  // GoogleTest calls it under its own mutex.
+  void ReportTestPartResult(const testing::TestPartResult& result) override {
+    testing::TestPartResultReporterInterface* target = caller_->reporter;
+    if (target == nullptr) return;
+    target->ReportTestPartResult(
+        {result.type(), result.file_name(), result.line_number(),
+         (result.message() + caller_->traces).c_str()});
   }
 
  private:
-  class Reporter final : public testing::ScopedFakeTestPartResultReporter {
-   public:
-    explicit Reporter(ResultRelay& relay)
-        : ScopedFakeTestPartResultReporter(nullptr),
-          relay_(relay.shared_from_this()) {}
-
-    // GoogleTest calls it under its own mutex.
-    void ReportTestPartResult(const testing::TestPartResult& result) override {
-      testing::TestPartResultReporterInterface* target = relay_->target_;
-      if (target == nullptr) return;
-      target->ReportTestPartResult(
-          {result.type(), result.file_name(), result.line_number(),
-           (result.message() + relay_->traces_).c_str()});
-    }
-
-   private:
-    const std::shared_ptr<ResultRelay> relay_;
-  };
-
-  std::string traces_;
-  std::atomic<testing::TestPartResultReporterInterface*> target_ = nullptr;
+  const std::shared_ptr<Caller> caller_;
 };
+
+// GoogleTest shows its traces only in the text of a result.
+std::string CurrentTraces() {
+  testing::TestPartResultArray results;
+  const testing::ScopedFakeTestPartResultReporter capture(&results);
+  SUCCEED();
+  const std::string text = results.GetTestPartResult(0).summary();
+  return text.substr(std::min(text.find('\n'), text.size()));
+}
 
 TestBubble& OwnBubble() {
   TestBubble* bubble = TestBubble::Current();
@@ -81,22 +66,27 @@ TestBubble& OwnBubble() {
 
 void Test(absl::FunctionRef<void()> body, const char* file, int line) {
   TestBubble::RefuseNesting();
-  const auto relay = std::make_shared<ResultRelay>();
+  const auto caller = std::make_shared<Relay::Caller>();
+  caller->traces = CurrentTraces();
   // This is the one kind of reporter that passes results to the one it
   // replaces.
   testing::internal::HasNewFatalFailureHelper callers_reporter;
-  relay->SendTo(&callers_reporter);
+  caller->reporter = &callers_reporter;
+  const auto relayed = [&](absl::FunctionRef<void()> function) {
+    const Relay relay(caller);
+    function();
+  };
+  const internal::GoroutineWrapper wrapper = relayed;
   const internal::RunPlan plan = {
       .seed = static_cast<uint64_t>(internal::RealNow()),
       .caller_is_goroutine = internal::ThisThread().goroutine != nullptr,
-      .wrapper = relay.get()};
+      .wrapper = &wrapper};
   internal::RunResult result;
   TestBubble::Run(body, plan, result, [&] {
-    internal::ObjectNumbers numbers;
-    ADD_FAILURE_AT(file, line)
-        << Diagnose(result, plan, numbers) << DescribeStacks(result, plan);
+    const internal::Diagnosis diagnosis = Diagnose(result);
+    ADD_FAILURE_AT(file, line) << diagnosis.summary << diagnosis.stacks;
   });
-  relay->SendTo(nullptr);
+  caller->reporter = nullptr;
 }
 
 void Wait() { OwnBubble().AwaitOthersBlocked(); }

@@ -23,8 +23,8 @@ namespace gort::synctest {
 //  - unlike in Go, a wait for a lock or a Once that the bubble holds, which may
 //    also be a std::mutex, a std::shared_mutex or a std::call_once;
 //  - a wait on a std::condition_variable, if the process has no other threads
-//  or
-//    goroutines. If it has, the clock runs at the speed of real time meanwhile.
+//    or goroutines. If it has, the clock runs at the speed of real time
+//    meanwhile.
 // Sockets and system calls are not durable, and hold the clock.
 //
 // A deadlock, a goroutine that is left blocked, a panic or a fatal error fails

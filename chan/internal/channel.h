@@ -43,6 +43,8 @@ class ChannelSource {
   virtual void EndWait() = 0;
   // A receiver had no use for `value`: `Offer` it again, unless it is stale.
   virtual void TakeBack(Box /*value*/) {}
+  // Whether it is a timer, and no ticker.
+  virtual bool IsTimeOut() const { return false; }
 };
 
 // Holds one reference to a channel, and wants to know when it is the only one.

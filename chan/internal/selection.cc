@@ -51,6 +51,12 @@ class Selection {
     }
   }
 
+  static bool IsTimeOut(const Operation& operation) {
+    const Channel* channel = operation.channel;
+    if (channel == nullptr) return operation.limit != nullptr;
+    return channel->source_ != nullptr && channel->source_->IsTimeOut();
+  }
+
  private:
   bool can_wait() const { return default_index_ == kNoDefault; }
 
@@ -319,6 +325,11 @@ Choice RunSelect(std::span<Operation> operations, Channel** scratch,
           .Run("select on synctest channel from outside bubble");
   if (in_bubble) [[unlikely]] {
     NoteSelected(choice.index);
+    // A time-out that has no other case to beat is a sleep.
+    if (operations.size() > 1 &&
+        Selection::IsTimeOut(operations[static_cast<size_t>(choice.index)])) {
+      NoteTimeOut();
+    }
   }
   return choice;
 }

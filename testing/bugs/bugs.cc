@@ -11,6 +11,7 @@
 #include <shared_mutex>
 #include <span>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -618,6 +619,37 @@ void FutureReadyTooSoon(bool fixed) {
   Require(seen, "the result was not there");
 }
 
+// ---- Crashes, and threads outside the bubble ----
+
+// The lock covers the test of the pointer, but not its use.
+void ResetBetweenTestAndUse(bool fixed) {
+  Mutex mutex;
+  int value = 1;
+  volatile int* config = &value;
+  const auto use = [&] {
+    std::unique_lock hold(mutex);
+    if (config == nullptr) return;
+    if (!fixed) hold.unlock(), hold.lock();
+    *config = 2;  // NOLINT(clang-analyzer-core.NullDereference)
+  };
+  Together(use, [&] {
+    const lock_guard hold(mutex);
+    config = nullptr;
+  });
+}
+
+// A library calls back on a thread of its own, where the bubble's channel must
+// not be used. The twin has a goroutine pass the answer on.
+void ThreadSendsIntoTheBubble(bool fixed) {
+  const auto reply = MakeChan<int>(1);
+  int answer = 0;
+  std::thread([&] {
+    fixed ? static_cast<void>(answer = 1) : reply.Send(1);
+  }).join();
+  if (fixed) reply.Send(answer);
+  reply.Recv();
+}
+
 constexpr std::string_view kHeld = "deadlock: lock held while blocked: ";
 constexpr std::string_view kCycle = "deadlock: lock cycle: ";
 constexpr std::string_view kDeadlock = "deadlock: all goroutines in bubble";
@@ -671,6 +703,10 @@ constexpr Bug kBugs[] = {
     GORT_BUG(StdOnceUnderLock, kCycle, "waits for std::once_flag #1"),
     GORT_BUG(StdNotifyIsLost, kDeadlock, "2: blocks [std::condition_variable]"),
     GORT_BUG(FutureReadyTooSoon, "the result was not there"),
+    GORT_BUG(ResetBetweenTestAndUse, "Explore crashed in this run", "",
+             Bug::kCrashes),
+    GORT_BUG(ThreadSendsIntoTheBubble, "channel from outside bubble",
+             "make that channel before", Bug::kThreaded),
 };
 
 #undef GORT_BUG

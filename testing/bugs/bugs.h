@@ -3,6 +3,7 @@
 #ifndef GORT_TESTING_BUGS_BUGS_H_
 #define GORT_TESTING_BUGS_BUGS_H_
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -17,6 +18,11 @@ struct Bug {
   // If many bugs have that headline: another part, which only this one
   // explains.
   std::string_view evidence = {};
+  enum Kind : uint8_t {
+    kRepeatable,  // A replay gives the same report, word for word.
+    kThreaded,    // A thread outside decides how far the goroutines get.
+    kCrashes,     // The process dies, and `headline` is on standard error.
+  } kind = kRepeatable;
 };
 
 std::span<const Bug> All();

@@ -20,14 +20,22 @@ class BugTest : public testing::TestWithParam<size_t> {
 
 TEST_P(BugTest, IsFoundAndReplayed) {
   const auto buggy = [&] { bug_.program(/*fixed=*/false); };
+  if (bug_.kind == Bug::kCrashes) {
+    EXPECT_DEATH((void)Explore({}, buggy),
+                 std::string(bug_.headline) + ".\nGORT_SEED=[0-9]+ replays it");
+    return;
+  }
   const Report found = Explore({}, buggy);
   ASSERT_TRUE(found.failed);
   EXPECT_LT(found.message.find(bug_.headline), found.message.find('\n'))
       << found.message;
   EXPECT_NE(found.message.find(bug_.evidence), std::string::npos)
       << found.message;
-  EXPECT_EQ(Explore({.runs = 1, .seed = found.seed}, buggy).message,
-            found.message);
+  const Report again = Explore({.runs = 1, .seed = found.seed}, buggy);
+  EXPECT_TRUE(again.failed);
+  if (bug_.kind == Bug::kRepeatable) {
+    EXPECT_EQ(again.message, found.message);
+  }
   EXPECT_TRUE(Explore({.schedule = found.schedule}, buggy)
                   .message.starts_with(
                       found.message.substr(0, found.message.find('\n'))));

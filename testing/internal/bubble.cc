@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -20,9 +21,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "gort/internal/base/printer.h"
 #include "gort/internal/base/race.h"
+#include "gort/internal/base/signals.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/base/upcalls.h"
+#include "gort/internal/report/report.h"
 #include "gort/internal/report/traceback.h"
 #include "gort/internal/sched/machine.h"
 #include "gort/internal/sched/stack/stack.h"
@@ -39,6 +43,27 @@ namespace {
 // A walk of the stack costs as much as dozens of steps, so only the two ends of
 // a long run get call sites.
 constexpr int64_t kLocatedStepsAtEachEnd = 2500;
+// Test has no replay in which to find where channels are made, so it walks the
+// stack for each one, up to this many.
+constexpr int64_t kMostLocatedChannels = 10'000;
+
+constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS,  SIGILL,
+                                      SIGFPE,  SIGTRAP, SIGABRT};
+// Both date from the latest CatchCrashes. Relaxed: they only pace the checks.
+constinit std::atomic<int64_t> points_passed = 0;
+constinit std::atomic<bool> body_sets_handlers = false;
+
+// A body may install a handler of its own, and ours must then go in front of it
+// again. To find out takes system calls. So that is done at the first schedule
+// points and then rarely, and at every point once the body is known to do it.
+void KeepCatchingCrashes() {
+  const int64_t count = points_passed.load(std::memory_order_relaxed);
+  points_passed.store(count + 1, std::memory_order_relaxed);
+  if (count >= 32 && count % 1024 != 0 && !body_sets_handlers) return;
+  if (std::ranges::all_of(kCrashSignals, IsIntercepted)) return;
+  body_sets_handlers = SignalHandlersAllowed();
+  std::ranges::for_each(kCrashSignals, CatchCrash);
+}
 
 }  // namespace
 
@@ -117,18 +142,16 @@ void TestBubble::RunWrapped(Task& task, Task::Action action) {
     return std::pair(Current()->run_.plan.wrapper,
                      Current()->CallingMember()->act);
   }();
-  wrapper->Run([&, act = act] { act(task, action); });
+  (*wrapper)([&, act = act] { act(task, action); });
 }
 
 void TestBubble::OnReady(Goroutine& goroutine) {
-  const WaitReason reason = goroutine.wait_reason;
-  if (reason == WaitReason::kCondWait && Current() != this) {
+  if (goroutine.wait_reason == WaitReason::kCondWait && Current() != this) {
     OnUseOutside(id_,
                  "semaphore wake of synctest goroutine from outside bubble");
   }
   const SpinLockHolder hold(lock_);
   BubbleMember& member = *goroutine.member;
-  run_.woken_from = reason;
   if (member.state == State::kRunning) {
     member.state = State::kWoken;
     return;
@@ -206,15 +229,12 @@ void TestBubble::OnPoint(Goroutine& goroutine, Op operation,
                          const void* object) {
   const RaceHidden hidden;
   BubbleMember& self = *goroutine.member;
-  self.making_timer = operation == Op::kTimeNewTimer ||
-                      operation == Op::kTimeAfter ||
-                      operation == Op::kTimeNewTicker;
+  if (explores()) KeepCatchingCrashes();
   // Under a lock that the bubble does not schedule, such as a C library's or a
   // static initializer's, there are no steps: the next goroutine might block on
   // that lock. The operation then counts as touching every object.
   if (operation != Op::kGosched &&
       ThisThread().os_locks.get() > self.std_state.known_locks) {
-    self.making_timer = false;
     return OnObject(ObjectEvent::kChanged, nullptr);
   }
   self.std_state.timed_out = false;
@@ -241,12 +261,11 @@ Site TestBubble::SiteOfCaller() {
       run_.steps < *run_.plan.locate - kLocatedStepsAtEachEnd) {
     return kNoSite;
   }
-  const StdBypass bypass(CallingMember());  // The unwinder takes locks.
+  // The unwinder takes locks.
+  const Raised bypass(CallingMember()->std_state.bypasses);
   Traceback traceback;
   traceback.WalkOwn();
-  // The supervisor takes this lock between a failure and its use of the log.
-  const SpinLockHolder hold(objects_lock_);
-  return failed() ? kNoSite : run_.log->sites().Add(traceback.pcs());
+  return SiteOf(traceback.pcs());
 }
 
 void TestBubble::OnHeld(const void* object, int delta, Hold kind) {
@@ -383,6 +402,7 @@ bool TestBubble::TakeStep(Caller caller) {
       {early ? Kind::kEarlyTimer : Kind::kTimer, kClock,
        SaturatingSubtract(std::max(timers_.next(), Now()), kBubbleEpoch)});
   if (early) {
+    run_.first_skip = std::min(run_.first_skip, Now());
     run_.skipped = skipped;
     // Time that goroutines were kept from using does not count as lingering.
     run_.clock_limit = SaturatingAdd(run_.clock_limit, jump);
@@ -404,12 +424,12 @@ bool TestBubble::OutOfSteps() {
   return run_.steps >= run_.step_limit;
 }
 
-// Notes that a one-shot time-out has fired. If early timers have skipped
-// `guard` or more by now, it may be a test's guard against a hang, which fired
-// only because the bubble starved the work that it guards. Tickers and sleeps
-// guard nothing, and never get here.
-void TestBubble::NoteTimeOut() {
-  run_.guard_fired |= !failed() && run_.skipped > 0 &&
+// If early timers have skipped `guard` or more by now, the time-out may be a
+// test's guard against a hang, which fired only because the bubble starved the
+// work that it guards. That is not so if it was due before any timer was early.
+void TestBubble::OnTimeOut(Nanos deadline) {
+  const SpinLockHolder hold(lock_);
+  run_.guard_fired |= !failed() && deadline > run_.first_skip &&
                       run_.skipped >= run_.plan.guard &&
                       run_.plan.guard != kNever;
 }
@@ -451,91 +471,52 @@ void TestBubble::AwaitTurn() {
 
 // ---- Channels and selects ----
 
-namespace {
-
-// Test has no replay in which to find where channels are made, so it walks the
-// stack for each one, up to this many.
-constexpr int64_t kMostLocatedChannels = 10'000;
-
-}  // namespace
-
 void TestBubble::OnObject(ObjectEvent event, const void* object) {
   const RaceHidden hidden;
-  if (event == ObjectEvent::kChannelMade) return NoteChannelMade(object);
+  BubbleMember* const self = CallingMember();
+  Site site = kNoSite;
   if (event == ObjectEvent::kChannelFreed) {
     const SpinLockHolder hold(objects_lock_);
     channels_.erase(object);
     return;
   }
+  if (event == ObjectEvent::kChannelMade) {
+    const bool located = explores() ? run_.plan.locate.has_value()
+                                    : ++channels_made_ <= kMostLocatedChannels;
+    if (located && self != nullptr) site = SiteOfCaller();
+    const SpinLockHolder hold(objects_lock_);
+    channels_[object] = site;
+  }
   if (!explores()) return;
   const SpinLockHolder hold(lock_);
-  BubbleMember* const self = CallingMember();
-  if (event == ObjectEvent::kMade) {
-    Record(LogEntry::Kind::kMade, /*value=*/0, {.object = object});
+  if (event == ObjectEvent::kMade || event == ObjectEvent::kChannelMade) {
+    Record(Kind::kMade, event == ObjectEvent::kChannelMade ? 1 : 0,
+           {.site = site, .object = object});
   } else if (event == ObjectEvent::kChanged) {
-    Record(LogEntry::Kind::kTouch, 0, {.object = object});
-  } else if (event == ObjectEvent::kTimedOut) {
-    NoteTimeOut();
+    Record(Kind::kTouch, 0, {.object = object});
   } else if (self != nullptr && IsLogging()) {
     run_.log->AddCase({object, event}, self->next_select);
   }
 }
 
 void TestBubble::OnSelected(int position) {
-  const RaceHidden hidden;
+  const SpinLockHolder hold(lock_);
   BubbleMember* const self = CallingMember();
-  if (self == nullptr || !IsLogging()) return;
-  const std::span<const LoggedCase> cases = run_.log->CasesOf(self->intent);
-  const auto index = static_cast<size_t>(position);
-  // A lone time limit is a sleep. Under an unscheduled lock the cases were not
-  // those of a step, and any of them may have been a time-out.
-  const bool timed_out =
-      run_.skipped > 0 &&
-      (self->next_select.cases > 1 ||
-       (cases.size() > std::max<size_t>(index, 1) &&
-        (cases[index].kind == ObjectEvent::kTimeLimitCase ||
-         FeedOf(cases[index].channel) == LiveChannel::Feed::kTimer)));
-  const SpinLockHolder hold(lock_);
-  if (timed_out) NoteTimeOut();
-  Record(LogEntry::Kind::kSelected, position, self->intent);
+  if (self == nullptr) return;
+  Record(Kind::kSelected, position, self->intent);
   self->next_select = {};
-}
-
-TestBubble::LiveChannel::Feed TestBubble::FeedOf(const void* channel) {
-  const SpinLockHolder hold(objects_lock_);
-  const auto found = channels_.find(channel);
-  return found == channels_.end() ? LiveChannel::Feed::kProgram
-                                  : found->second.feed;
-}
-
-void TestBubble::NoteChannelMade(const void* channel) {
-  const bool located = explores() ? run_.plan.locate.has_value()
-                                  : ++channels_made_ <= kMostLocatedChannels;
-  const Site site = located ? SiteOfCaller() : kNoSite;
-  using enum LiveChannel::Feed;
-  LiveChannel::Feed feed = kProgram;
-  if (BubbleMember* const self = CallingMember();
-      self != nullptr && std::exchange(self->making_timer, false)) {
-    feed = self->intent.op == Op::kTimeNewTicker ? kTicker : kTimer;
-  }
-  if (const SpinLockHolder hold(objects_lock_); true) {
-    channels_[channel] = {site, feed};
-  }
-  const SpinLockHolder hold(lock_);
-  Record(LogEntry::Kind::kMade, /*value=*/1, {.site = site, .object = channel});
 }
 
 std::string TestBubble::DescribeLiveChannels() {
   const RaceHidden hidden;
-  const StdBypass bypass(CallingMember());  // The symbolizer takes locks.
-  std::map<Site, int64_t> by_site;
-  CallSites sites;
-  if (const SpinLockHolder hold(objects_lock_); !failed()) {
-    for (const auto& [address, channel] : channels_) ++by_site[channel.site];
-    sites = run_.log->sites();
-  }
+  // The symbolizer takes locks.
+  const Raised bypass(CallingMember()->std_state.bypasses);
+  objects_lock_.Lock();
+  const absl::flat_hash_map<const void*, Site> channels = channels_;
+  objects_lock_.Unlock();
+  SiteNames names;
   std::map<std::string, int64_t> by_name;
-  for (const auto& [site, count] : by_site) by_name[sites.Name(site)] += count;
+  for (const auto& [channel, site] : channels) ++by_name[NameOf(site, names)];
   std::string text;
   for (const auto& [name, count] : by_name) {
     absl::StrAppend(&text, count, count == 1 ? " channel" : " channels",
@@ -638,19 +619,35 @@ Activity::Activity(const RunLog& log, int64_t steps) {
 
 // ---- When the process may end ----
 
-void TestBubble::PrintHowToReplay(Printer& out) const {
+void CatchCrashes() {
+  EnsureStarted();  // The runtime's handler for stack overflows comes first.
+  points_passed = 0;
+  body_sets_handlers = false;
+  std::ranges::for_each(kCrashSignals, CatchCrash);
+}
+
+// The first two stay, since the runtime needs them for its walks of stacks.
+void StopCatchingCrashes() {
+  std::ranges::for_each(std::span(kCrashSignals).subspan(2), StopIntercepting);
+}
+
+// Says how to replay the run. It neither allocates nor locks.
+void TestBubble::OnCrash() {
   // A handler may answer one signal by raising another.
   static constinit std::atomic<uint32_t> last_printed = 0;
   if (!run_.plan.explores || last_printed.exchange(id_) == id_) return;
+  Printer out(WriteToStderr);
   out << (failed() ? "gort: Explore crashed while it ended a failed run.\n"
                    : "gort: Explore crashed in this run.\n");
   if (run_.plan.seed_replays) {
-    out << "GORT_SEED=" << Decimal(run_.plan.seed).view() << " replays it.\n";
+    PrintSeed(out << "GORT_SEED=", run_.plan.seed);
+    out << " replays it.\n";
   }
-  if (!run_.log->whole()) return;
-  out << "GORT_SCHEDULE=";
-  PrintSchedule(out, *run_.log, run_.plan.seed);
-  out << " makes the same steps.\n";
+  if (run_.log->whole()) {
+    PrintSchedule(out << "GORT_SCHEDULE=", *run_.log, run_.plan.seed);
+    out << " makes the same steps.\n";
+  }
+  out.Flush();
 }
 
 }  // namespace gort::internal
@@ -673,10 +670,6 @@ extern "C" __attribute__((no_sanitize("thread"))) void __tsan_on_report(
 // The sanitizer calls this before its report, and then exits with no signal.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::weak]] void __asan_on_error() {
-  const auto* bubble = gort::internal::TestBubble::Current();
-  if (bubble == nullptr) return;
-  gort::internal::Printer out(gort::internal::WriteToStderr);
-  bubble->PrintHowToReplay(out);
-  out.Flush();
+  if (auto* bubble = gort::internal::TestBubble::Current()) bubble->OnCrash();
 }
 #endif

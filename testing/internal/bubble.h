@@ -47,7 +47,6 @@
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/clock.h"
 #include "gort/internal/base/list.h"
-#include "gort/internal/base/printer.h"
 #include "gort/internal/base/spin_lock.h"
 #include "gort/internal/report/snapshot.h"
 #include "gort/internal/sched/bubble.h"
@@ -117,38 +116,10 @@ struct Survivor {
   bool blocked = false;
   bool awaits_left_lock = false;
   const void* wait_object = nullptr;
-  ObjectKind wait_kind = ObjectKind::kOther;
+  ObjectKind wait_kind = {};
   Site made_at = kNoSite;                // Of that object, if it is a channel.
   std::vector<LockHolder> holders = {};  // Of that object, if it is a lock.
   Snapshot snapshot = {};
-};
-
-// How a run ended. It outlasts the run's goroutines.
-struct RunResult {
-  // What two failures share if they are the same: the verdict, and the stack of
-  // the culprit, or else those of the blocked goroutines.
-  using Signature = std::pair<Verdict, std::set<std::vector<uintptr_t>>>;
-  Signature MakeSignature() const;
-
-  bool failed() const { return verdict != Verdict::kPassed; }
-
-  Verdict verdict = Verdict::kPassed;
-  int64_t steps = 0;  // Under Test, the clock's alone.
-  Nanos skipped = 0;  // By timers that fired early.
-  // Whether an expectation failed after a time-out had fired, with `guard` or
-  // more skipped. The code is then probably correct.
-  bool by_guard = false;
-  bool main_has_ended = false;
-  bool timers_remain = false;
-  bool waited_for_outside = false;
-  bool waited_in_kernel = false;  // And the others went on meanwhile.
-  bool has_outsiders = false;     // See `HasOutsiders`. Set for a deadlock.
-  bool left_goroutines = false;   // Some could be neither stopped nor freed.
-  RunLog log;                     // Empty under Test.
-
-  // For a failure.
-  std::string message;              // The culprit's.
-  std::vector<Survivor> survivors;  // The culprit, and then oldest first.
 };
 
 // Runs `fn` on a goroutine that no count or dump shows, and waits for it. A
@@ -156,14 +127,13 @@ struct RunResult {
 // that it woke, where a goroutine only switches.
 void RunOnHiddenGoroutine(absl::FunctionRef<void()> fn);
 
-// Runs round the function of each goroutine in a bubble.
-class GoroutineWrapper {
- public:
-  virtual void Run(absl::FunctionRef<void()> function) = 0;
+// Between these two calls, a signal that crashes an explored run first prints
+// how to replay it.
+void CatchCrashes();
+void StopCatchingCrashes();
 
- protected:
-  ~GoroutineWrapper() = default;
-};
+// Runs round the function of each goroutine in a bubble.
+using GoroutineWrapper = absl::FunctionRef<void(absl::FunctionRef<void()>)>;
 
 // How to make one run. The defaults are Test's, and ExploreOptions describes
 // the fields that it has too.
@@ -191,10 +161,48 @@ struct RunPlan {
   bool outruns_outside = false;
   // Whether Test or Explore was called on a goroutine.
   bool caller_is_goroutine = false;
-  GoroutineWrapper* wrapper = nullptr;
+  const GoroutineWrapper* wrapper = nullptr;
   // For a replay whose steps are to have call sites: how many steps it will
   // have. Only the two ends of a long run get them.
   std::optional<int64_t> locate = {};
+};
+
+// What a bubble notes about a run as it goes on.
+struct RunFacts {
+  RunPlan plan = {};  // Its pointers last only as long as the run.
+  Verdict verdict = Verdict::kPassed;
+  int64_t steps = 0;  // Under Test, the clock's alone.
+  Nanos skipped = 0;  // By timers that fired early.
+  bool main_has_ended = false;
+  bool waited_for_outside = false;
+  bool waited_in_kernel = false;  // And the others went on meanwhile.
+  // Two goroutines took locks that are not scheduled, in an order that no
+  // strategy can vary.
+  bool shared_foreign_locks = false;
+};
+
+// How a run ended. It outlasts the run's goroutines.
+struct RunResult : RunFacts {
+  // What two failures share if they are the same: the verdict, and the stack of
+  // the culprit, or else those of the blocked goroutines.
+  using Signature = std::pair<Verdict, std::set<std::vector<uintptr_t>>>;
+  Signature MakeSignature() const;
+
+  bool failed() const { return verdict != Verdict::kPassed; }
+
+  // Whether an expectation failed after a time-out had fired, with `guard` or
+  // more skipped. The code is then probably correct.
+  bool by_guard = false;
+  bool timers_remain = false;
+  bool has_outsiders = false;    // See `HasOutsiders`. Set for a deadlock.
+  bool left_goroutines = false;  // Some could be neither stopped nor freed.
+  RunLog log;                    // Empty under Test.
+
+  // For a failure.
+  std::string message;  // The culprit's.
+  // The culprit, and then oldest first. Under Explore their snapshots and
+  // holders have numbers in place of ids, which would differ in a replay.
+  std::vector<Survivor> survivors;
 };
 
 // What the last `steps` steps of a run consisted of. This does not call malloc.
@@ -226,9 +234,6 @@ class TestBubble final : public Bubble {
   std::string DescribeLiveChannels();
   void FailRun(Verdict verdict, std::string_view message,
                const Snapshot& culprit);
-  // Says how to replay the run, if it is explored. A crash's signal handler
-  // calls it, so it neither allocates nor locks.
-  void PrintHowToReplay(Printer& out) const;
 
   // Fails the run of bubble `id`, and returns whether the process may go on.
   // See `on_use_outside_bubble`.
@@ -257,9 +262,11 @@ class TestBubble final : public Bubble {
   void OnHeld(const void* object, int delta, Hold kind) override;
   void OnObject(ObjectEvent event, const void* object) override;
   void OnSelected(int position) override;
+  void OnTimeOut(Nanos deadline) override;
   int OnStdLock(const StdLockCall& call) override;
   void OnFailure(Goroutine& goroutine, std::string_view message,
                  const Snapshot& culprit) override;
+  void OnCrash() override;
 
   ListLinks<TestBubble> links;  // Among the idle ones, or the busy ones.
   // Set by ThreadSanitizer's hook, which must call no instrumented code, and so
@@ -287,51 +294,26 @@ class TestBubble final : public Bubble {
   // P to the goroutine that it admits.
   enum class Caller : bool { kStays, kLeaves };
 
-  // A channel that the bubble has made and not yet freed.
-  struct LiveChannel {
-    enum class Feed : uint8_t { kProgram, kTimer, kTicker };
-    Site site = kNoSite;
-    Feed feed = Feed::kProgram;
-  };
-
-  // Sends the goroutine's calls of standard primitives straight to libc.
-  class [[nodiscard]] StdBypass {
-   public:
-    explicit StdBypass(BubbleMember* self);
-    StdBypass(const StdBypass&) = delete;
-    StdBypass& operator=(const StdBypass&) = delete;
-    ~StdBypass();
-
-   private:
-    bool* flag_ = nullptr;
-  };
-
   // What each run starts anew.
-  struct RunState {
-    RunPlan plan;
+  struct RunState : RunFacts {
     RunLog* log = nullptr;  // Not to be touched once the run has failed.
-    Verdict verdict = Verdict::kPassed;
     BubbleMember* waiter = nullptr;  // The goroutine in synctest::Wait.
     BubbleMember* last = nullptr;    // See `Candidates`.
-    int64_t steps = 0;
     int64_t step_limit = 0;  // Decided when the strategy runs out of steps.
     // How long the supervisor has slept in vain since the last step.
     Nanos idle_time = 0;
     Nanos next_nap = kNever;  // It must look again within this time.
     bool timer_chosen = false;
-    // What the timer that is firing has done.
-    bool spawned = false;
-    WaitReason woken_from = WaitReason::kNone;
-    bool guard_fired = false;  // See `NoteTimeOut`.
+    bool spawned = false;       // By the timer that is firing.
+    Nanos first_skip = kNever;  // The time just before the first early timer.
+    bool guard_fired = false;   // See `OnTimeOut`.
+    Actor foreign_locker =
+        0;  // The latest to take a lock that is not scheduled.
     // The supervisor has just seen that none of those in the kernel has woken.
     bool kernel_checked = false;
-    bool waited_in_kernel = false;
     bool outran_outside = false;  // The clock is about to; see `RunPlan`.
     const char* outside_use = nullptr;
-    bool main_has_ended = false;
-    bool waited_for_outside = false;
     Nanos clock_limit = kNever;  // No later timer fires.
-    Nanos skipped = 0;           // By timers that fired early.
     // Under Test: the clock's jumps since the main goroutine last ran, and the
     // timer heap's sequence number at the first of them.
     int64_t idle_jumps = 0;
@@ -353,7 +335,6 @@ class TestBubble final : public Bubble {
   void Dispatch(Caller caller);
   bool TakeStep(Caller caller);
   bool OutOfSteps();
-  void NoteTimeOut();
   Candidates::Clock ClockAsCandidate() const;
   bool TimerIsInReach() const;
   void Stop(Verdict verdict);
@@ -364,13 +345,11 @@ class TestBubble final : public Bubble {
   BubbleMember* CallingMember() const;
   Site SiteOfCaller();
   static void AwaitTurn();
-
-  void NoteChannelMade(const void* channel);
-  LiveChannel::Feed FeedOf(const void* channel);
   static void RunWrapped(Task& task, Task::Action action);
 
   // In std_primitives.cc.
   int TakeStdLock(BubbleMember& self, const StdLockCall& call);
+  int TakeRealLock(BubbleMember& self, const StdLockCall& call);
   int ClaimStdLock(BubbleMember& self, const StdLockCall& call);
   void ReleaseStdLock(BubbleMember& self, const void* lock);
   static void ForfeitStdLocks(BubbleMember& self);
@@ -386,9 +365,7 @@ class TestBubble final : public Bubble {
   void ListSurvivors(RunResult& result);
   Action NextAction();
   Action ActionWhenAllBlocked();
-  bool AwaitsOutside();
-  bool FiredADeadline() const;
-  bool GivesOutsideTime();
+  bool GivesOutsideTime(bool on_condition);
   std::optional<bool> HasOutsiders() const;
   bool NoneRuns();
   void LookForKernelWaits();
@@ -424,18 +401,19 @@ class TestBubble final : public Bubble {
   List<BubbleMember> admitted_;
   int64_t running_ = 0;
   List<BubbleMember> ready_;
-  List<BubbleMember>
-      maybe_durable_;             // Parked, and durably if the object is held.
+  // Parked, and durably if the object is held.
+  List<BubbleMember> maybe_durable_;
   Waiter* supervisor_ = nullptr;  // Null while it is awake.
   std::string message_;
   Snapshot culprit_;
 
-  // Guards the rest, and the log's call sites. Its holder may allocate. Only
+  // Guards the rest. Its holder may allocate. Only
   // admitted goroutines write these, so the supervisor, which cannot take this
   // lock under `lock_`, reads them when none is running.
   SpinLock objects_lock_;
   Holds holds_;
-  absl::flat_hash_map<const void*, LiveChannel> channels_;
+  // Where each channel was made, until it is freed.
+  absl::flat_hash_map<const void*, Site> channels_;
 };
 
 }  // namespace gort::internal

@@ -21,12 +21,36 @@
 #include "gort/internal/report/dump.h"
 #include "gort/internal/sched/wait/operation.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/testing/internal/run_log.h"
 
 namespace gort::internal {
 
-// ---- The headline and the stacks ----
-
 namespace {
+
+// Numbers the objects of each kind in the order in which a report first
+// mentions them. Their addresses would differ in a replay.
+struct ObjectNumbers {
+  struct Number {
+    ObjectKind kind;
+    int64_t value = 0;
+    size_t first_line =
+        0;  // The line of the list of steps that first names it.
+    Site first_site = kNoSite;  // Where it was made, or else first used.
+  };
+
+  Number Of(const void* object, ObjectKind kind, size_t line, Site site) {
+    Number& number = by_address[object];
+    if (number.value == 0 || number.kind != kind) {
+      number = {kind, ++counts[kind], line, site};
+    }
+    return number;
+  }
+
+  std::map<const void*, Number> by_address;
+  std::map<ObjectKind, int64_t> counts;
+};
+
+// ---- The summary and the stacks ----
 
 constexpr size_t kMostNamed = 8;
 constexpr char kOutsideRemedy[] =
@@ -36,10 +60,6 @@ constexpr char kOutsideRemedy[] =
 
 std::string Format(Nanos duration) {
   return absl::FormatDuration(absl::Nanoseconds(duration));
-}
-
-int64_t LabelOf(const Survivor& survivor, const RunPlan& plan) {
-  return plan.explores ? survivor.number : survivor.snapshot.id;
 }
 
 // Such as "goroutines 2, 3".
@@ -57,13 +77,12 @@ std::string ListGoroutines(std::span<const int64_t> labels) {
 // and the standard library's locks too.
 class LockGraph {
  public:
-  LockGraph(const RunResult& result, const RunPlan& plan,
-            ObjectNumbers& numbers)
-      : result_(result), plan_(plan), numbers_(numbers) {
+  LockGraph(const RunResult& result, ObjectNumbers& numbers)
+      : result_(result), numbers_(numbers) {
     for (const Survivor& survivor : result.survivors) {
-      by_number_[survivor.number] = &survivor;
+      by_id_[survivor.snapshot.id] = &survivor;
       if (survivor.snapshot.wait_reason == WaitReason::kRWMutexLock) {
-        writers_.emplace(survivor.wait_object, survivor.number);
+        writers_.emplace(survivor.wait_object, survivor.snapshot.id);
       }
     }
   }
@@ -71,51 +90,35 @@ class LockGraph {
   // Returns a headline, or nothing if no lock explains why goroutines are
   // blocked.
   std::string Explain() {
-    if (std::string cycle = DescribeCycle(); !cycle.empty()) return cycle;
+    std::string text = DescribeCycle();
     for (const Survivor& survivor : result_.survivors) {
-      if (survivor.awaits_left_lock) {
-        return absl::StrCat("deadlock: lock left held: ", Name(survivor),
-                            " waits for ", ObjectOf(survivor),
-                            ", which an earlier run took and never released");
-      }
-      for (const LockHolder& holder : survivor.holders) {
-        if (!survivor.blocked || by_number_.contains(holder.number)) continue;
-        return absl::StrCat("deadlock: lock never released: ", Name(survivor),
-                            " waits for ", ObjectOf(survivor),
-                            ", held by goroutine ", LabelOf(holder),
-                            ", which has ended");
-      }
+      if (text.empty()) text = DescribeLostLock(survivor);
     }
     // Beside a failed expectation, a holder that is blocked may be about to
     // wake.
-    if (result_.verdict == Verdict::kExpectation) return "";
+    if (result_.verdict == Verdict::kExpectation) return text;
     for (const Survivor& survivor : result_.survivors) {
-      if (std::string chain = DescribeChain(survivor); !chain.empty())
-        return chain;
+      if (text.empty()) text = DescribeChain(survivor);
     }
-    return "";
+    return text;
   }
 
   // Returns a line for each object that goroutines are blocked on, if it is
   // known where that comes from or who is reading under it.
-  std::vector<std::string> DescribeObjects() {
+  std::vector<std::string> DescribeObjects(SiteNames& names) {
     std::vector<std::string> lines;
     std::set<const void*> seen = {nullptr};
     for (const Survivor& waiter : result_.survivors) {
       if (lines.size() == kMostNamed) break;
       if (!waiter.blocked || !seen.insert(waiter.wait_object).second) continue;
       std::vector<std::string> facts;
-      const bool made = waiter.wait_kind == ObjectKind::kChannel;
-      const std::string place = result_.log.sites().Name(
-          numbers_
-              .Of(waiter.wait_object, waiter.wait_kind, 0,
-                  plan_.explores ? kNoSite : waiter.made_at)
-              .first_site);
+      const bool made = waiter.wait_kind == kChannelKind;
+      const std::string& place = NameOf(NumberOf(waiter).first_site, names);
       if (!place.empty())
         facts.push_back((made ? "was made at " : "was first used at ") + place);
       std::vector<int64_t> readers;
       for (const LockHolder& holder : waiter.holders) {
-        if (holder.reads) readers.push_back(LabelOf(holder));
+        if (holder.reads) readers.push_back(holder.id);
       }
       if (!readers.empty())
         facts.push_back("is held for reading by " + ListGoroutines(readers));
@@ -134,12 +137,12 @@ class LockGraph {
            writers_.contains(waiter.wait_object);
   }
 
-  // The survivors that keep `waiter` from its lock.
-  std::vector<Actor> BlockersOf(const Survivor& waiter) const {
+  // The ids of the survivors that keep `waiter` from its lock.
+  std::vector<int64_t> BlockersOf(const Survivor& waiter) const {
     if (IsBehindWriter(waiter)) return {writers_.at(waiter.wait_object)};
-    std::vector<Actor> blockers;
+    std::vector<int64_t> blockers;
     for (const LockHolder& holder : waiter.holders) {
-      if (by_number_.contains(holder.number)) blockers.push_back(holder.number);
+      if (by_id_.contains(holder.id)) blockers.push_back(holder.id);
     }
     return blockers;
   }
@@ -147,77 +150,93 @@ class LockGraph {
   std::string DescribeCycle() {
     std::vector<LockWait> waits;
     for (const Survivor& waiter : result_.survivors) {
-      for (const Actor blocker : BlockersOf(waiter)) {
-        waits.push_back({.waiter = waiter.number, .holder = blocker});
+      for (const int64_t blocker : BlockersOf(waiter)) {
+        waits.push_back({.waiter = waiter.snapshot.id, .holder = blocker});
       }
     }
     std::string text;
     FindLockCycles(waits, [&](const LockWait& first) {
       if (!text.empty()) return;
-      const Survivor& start = *by_number_.at(first.waiter);
+      const Survivor& start = *by_id_.at(first.waiter);
       if (first.holder == first.waiter) {
-        text =
-            absl::StrCat("deadlock: double lock: ", Name(start), " waits for ",
-                         ObjectOf(start), ", which it holds itself");
+        text = Headline("double lock", start) + ", which it holds itself";
         return;
       }
-      text = "deadlock: lock cycle: " + Name(start) +
-             Link(first.waiter, first.holder);
-      for (const LockWait* wait = first.next; wait != &first;
-           wait = wait->next) {
-        text += ", which" + Link(wait->waiter, wait->holder);
+      text = Headline("lock cycle", start) + Behind(start, first.holder);
+      for (const LockWait* w = first.next; w != &first; w = w->next) {
+        const Survivor& waiter = *by_id_.at(w->waiter);
+        text +=
+            ", which waits for " + ObjectOf(waiter) + Behind(waiter, w->holder);
       }
     });
     return text;
   }
 
+  std::string DescribeLostLock(const Survivor& waiter) {
+    if (waiter.awaits_left_lock) {
+      return Headline("lock left held", waiter) +
+             ", which an earlier run took and never released";
+    }
+    for (const LockHolder& holder : waiter.holders) {
+      if (!waiter.blocked || by_id_.contains(holder.id)) continue;
+      return absl::StrCat(Headline("lock never released", waiter),
+                          ", held by goroutine ", holder.id,
+                          ", which has ended");
+    }
+    return "";
+  }
+
   // Follows the holders from `start` to one that is blocked on something other
   // than a lock. There is no cycle, so that search ends.
   std::string DescribeChain(const Survivor& start) {
-    std::string text = "deadlock: lock held while blocked: " + Name(start);
+    std::string text;
     const Survivor* last = &start;
-    for (std::vector<Actor> next;
-         last->blocked && !(next = BlockersOf(*last)).empty();) {
-      text += Link(last->number, next.front()) + ", which";
-      last = by_number_.at(next.front());
+    for (std::vector<int64_t> next;
+         last->blocked && !(next = BlockersOf(*last)).empty();
+         last = by_id_.at(next.front())) {
+      text += last == &start ? Headline("lock held while blocked", start)
+                             : ", which waits for " + ObjectOf(*last);
+      text += Behind(*last, next.front());
     }
     const WaitReason reason = last->snapshot.wait_reason;
-    if (last == &start || !last->blocked || reason == WaitReason::kSleep)
+    if (text.empty() || !last->blocked || reason == WaitReason::kSleep)
       return "";
     return absl::StrCat(
-        text, " is blocked [", WaitReasonText(reason), "]",
+        text, ", which is blocked [", WaitReasonText(reason), "]",
         last->wait_object == nullptr ? "" : " on " + ObjectOf(*last));
   }
 
-  std::string Link(int64_t waiter_number, int64_t blocker_number) {
-    const Survivor& waiter = *by_number_.at(waiter_number);
+  std::string Headline(const char* finding, const Survivor& waiter) {
+    return absl::StrCat("deadlock: ", finding, ": goroutine ",
+                        waiter.snapshot.id, " waits for ", ObjectOf(waiter));
+  }
+  std::string Behind(const Survivor& waiter, int64_t blocker) const {
     return absl::StrCat(
-        " waits for ", ObjectOf(waiter),
-        IsBehindWriter(waiter) ? ", behind the writer " : ", held by ",
-        Name(*by_number_.at(blocker_number)));
+        IsBehindWriter(waiter) ? ", behind the writer" : ", held by",
+        " goroutine ", blocker);
   }
-  int64_t LabelOf(const LockHolder& holder) const {
-    return plan_.explores ? holder.number : holder.id;
+  // Under Explore, only the log says where an object comes from.
+  ObjectNumbers::Number NumberOf(const Survivor& waiter) {
+    return numbers_.Of(waiter.wait_object, waiter.wait_kind, /*line=*/0,
+                       result_.plan.explores ? kNoSite : waiter.made_at);
   }
-  std::string Name(const Survivor& survivor) const {
-    return absl::StrCat("goroutine ", internal::LabelOf(survivor, plan_));
-  }
+  // Such as "Mutex #2".
   std::string ObjectOf(const Survivor& waiter) {
-    return numbers_.Name(waiter.wait_object, waiter.wait_kind);
+    return absl::StrCat(std::string(waiter.wait_kind), " #",
+                        NumberOf(waiter).value);
   }
 
   const RunResult& result_;
-  const RunPlan& plan_;
   ObjectNumbers& numbers_;
-  std::map<int64_t, const Survivor*> by_number_;
-  std::map<const void*, Actor> writers_;  // One that waits, for each lock.
+  std::map<int64_t, const Survivor*> by_id_;
+  std::map<const void*, int64_t> writers_;  // One that waits, for each lock.
 };
 
 std::string DescribeOutOfSteps(const RunResult& result, const RunPlan& plan) {
   std::vector<int64_t> blocked;
   bool main_is_blocked = false;
   for (const Survivor& survivor : result.survivors) {
-    if (survivor.blocked) blocked.push_back(LabelOf(survivor, plan));
+    if (survivor.blocked) blocked.push_back(survivor.snapshot.id);
     main_is_blocked |= survivor.blocked && survivor.number == kMain &&
                        survivor.snapshot.wait_reason != WaitReason::kSleep;
   }
@@ -307,8 +326,17 @@ std::vector<std::string> Remedies(const RunResult& result,
         "If a library starts such a goroutine on first use, and means it to "
         "stay, use the library once before the bubble.");
   }
+  const auto runs = [](const Survivor& survivor) {
+    return survivor.snapshot.status == GoroutineStatus::kRunning;
+  };
+  if (result.verdict == Verdict::kStuck &&
+      std::ranges::any_of(result.survivors, runs)) {
+    lines.emplace_back(
+        "If a goroutine polls a std::atomic, use gort's atomic or call Gosched "
+        "in that loop. If it only takes long, raise `patience`.");
+  }
   const auto on_channel = [](const Survivor& survivor) {
-    return survivor.wait_kind == ObjectKind::kChannel;
+    return survivor.wait_kind == kChannelKind;
   };
   if (result.verdict == Verdict::kDeadlock && result.has_outsiders &&
       std::ranges::any_of(result.survivors, on_channel)) {
@@ -317,52 +345,31 @@ std::vector<std::string> Remedies(const RunResult& result,
   return lines;
 }
 
-// Returns a survivor's snapshot, with nothing that would differ in a replay.
-Snapshot Renumbered(const Survivor& survivor, const RunResult& result) {
-  Snapshot snapshot = survivor.snapshot;
-  snapshot.id = survivor.number;
-  snapshot.parent_id = survivor.parent;
-  snapshot.bubble = 0;
-  snapshot.waited = 0;
-  if (snapshot.holder.value_or(0) == 0) return snapshot;
-  // The holder may have ended, or be a writer that still waits for readers.
-  const int64_t id = *std::exchange(snapshot.holder, std::nullopt);
-  for (const LockHolder& holder : survivor.holders) {
-    if (holder.id == id) snapshot.holder = holder.number;
-  }
-  for (const Survivor& other : result.survivors) {
-    if (other.snapshot.id == id) snapshot.holder = other.number;
-  }
-  return snapshot;
-}
-
-}  // namespace
-
-std::string Diagnose(const RunResult& result, const RunPlan& plan,
-                     ObjectNumbers& numbers) {
+std::string Summarize(const RunResult& result, ObjectNumbers& numbers,
+                      SiteNames& names) {
+  const RunPlan& plan = result.plan;
   const Verdict verdict = result.verdict;
   const bool by_waits =
       verdict == Verdict::kDeadlock || verdict == Verdict::kLeak ||
       verdict == Verdict::kOutOfSteps || verdict == Verdict::kLeftLock ||
       verdict == Verdict::kExpectation;  // Perhaps a guard against that hang.
-  LockGraph locks(result, plan, numbers);
+  LockGraph locks(result, numbers);
   std::vector<std::string> parts = {by_waits ? locks.Explain() : "",
                                     DescribeVerdict(result, plan)};
   if (!plan.explores) std::swap(parts[0], parts[1]);
   if (by_waits && verdict != Verdict::kExpectation) {
-    std::ranges::move(locks.DescribeObjects(), std::back_inserter(parts));
+    std::ranges::move(locks.DescribeObjects(names), std::back_inserter(parts));
   }
   std::ranges::move(Remedies(result, plan), std::back_inserter(parts));
   std::erase(parts, "");
   return absl::StrJoin(parts, "\n") + "\n";
 }
 
-std::string DescribeStacks(const RunResult& result, const RunPlan& plan) {
+std::string DescribeStacks(const RunResult& result) {
   const auto folder = std::make_unique<Folder>();
   std::string text;
   for (const Survivor& survivor : result.survivors) {
-    Snapshot snapshot =
-        plan.explores ? Renumbered(survivor, result) : survivor.snapshot;
+    Snapshot snapshot = survivor.snapshot;
     if (survivor.number == kMain) snapshot.created_by = 0;
     if (folder->Add(snapshot)) absl::StrAppend(&text, "\n", Describe(snapshot));
   }
@@ -370,8 +377,6 @@ std::string DescribeStacks(const RunResult& result, const RunPlan& plan) {
 }
 
 // ---- The list of steps ----
-
-namespace {
 
 using Kind = LogEntry::Kind;
 
@@ -397,7 +402,7 @@ class LineWriter {
 
   std::vector<Line> Run() && {
     for (const LogEntry& entry : log_.entries()) {
-      numbers_.Follow(entry);
+      EraseDead(entry, numbers_.by_address);
       line_ = {&entry, lines_.size()};
       const std::string action = ActionOf(entry);
       if (action.empty()) continue;
@@ -435,15 +440,13 @@ class LineWriter {
         return "starts " + Name(static_cast<Actor>(entry.value));
       case Kind::kMade:
         if (entry.value == 0) return "";
-        return "makes chan" + Number(intent.object, ObjectKind::kChannel);
+        return "makes chan" + Number(intent.object, kChannelKind);
       case Kind::kExit:
         return "ends";
       case Kind::kTimer:
       case Kind::kEarlyTimer:
-        return absl::StrCat(
-            "fires the timers due at ",
-            absl::FormatDuration(absl::Nanoseconds(entry.value)),
-            entry.kind == Kind::kEarlyTimer ? ", early" : "");
+        return absl::StrCat("fires the timers due at ", Format(entry.value),
+                            entry.kind == Kind::kEarlyTimer ? ", early" : "");
       case Kind::kRand:
       case Kind::kTouch:
       case Kind::kDraw:
@@ -469,8 +472,7 @@ class LineWriter {
     if (each.kind == ObjectEvent::kTimeLimitCase) return "time-out";
     return absl::StrCat(
         each.kind == ObjectEvent::kSendCase ? "send" : "receive",
-        each.channel == nullptr ? " nil"
-                                : Number(each.channel, ObjectKind::kChannel));
+        each.channel == nullptr ? " nil" : Number(each.channel, kChannelKind));
   }
 
   std::string Number(const void* object, ObjectKind kind) {
@@ -566,46 +568,32 @@ std::vector<Line> Relevant(std::span<const Line> lines,
   return kept;
 }
 
-class StepPrinter {
- public:
-  explicit StepPrinter(const CallSites& sites) : sites_(sites) {}
+std::string Print(const Line& line, SiteNames& names) {
+  std::string text = "  " + line.text;
+  // A waker's entry has the intent of the goroutine that it wakes.
+  const std::string& place = NameOf(
+      line.entry->kind == Kind::kWake ? kNoSite : line.entry->intent.site,
+      names);
+  if (!place.empty()) text.resize(std::max(text.size() + 2, kSiteColumn), ' ');
+  return text + place + "\n";
+}
 
-  std::string Print(std::span<const Block> blocks) {
-    std::string text;
-    for (const Block& block : blocks) {
-      for (const Line& line : block.lines) text += Print(line);
-      if (block.repeats == 0) continue;
-      const size_t size = block.lines.size();
-      absl::StrAppend(
-          &text, "  (",
-          size == 1 ? "that line" : absl::StrCat("those ", size, " lines"), " ",
-          block.repeats, " more times)\n");
-    }
-    return text;
+std::string Print(std::span<const Block> blocks, SiteNames& names) {
+  std::string text;
+  for (const auto& [lines, repeats] : blocks) {
+    for (const Line& line : lines) text += Print(line, names);
+    if (repeats == 0) continue;
+    text += lines.size() == 1
+                ? "  (that line"
+                : absl::StrCat("  (those ", lines.size(), " lines");
+    absl::StrAppend(&text, " ", repeats, " more times)\n");
   }
+  return text;
+}
 
- private:
-  std::string Print(const Line& line) {
-    std::string text = "  " + line.text;
-    // A waker's entry has the intent of the goroutine that it wakes.
-    const Site site =
-        line.entry->kind == Kind::kWake ? kNoSite : line.entry->intent.site;
-    const auto [name, is_new] = names_.try_emplace(site);
-    if (is_new) name->second = sites_.Name(site);
-    if (!name->second.empty()) {
-      text.resize(std::max(text.size() + 2, kSiteColumn), ' ');
-      text += name->second;
-    }
-    return text + "\n";
-  }
-
-  const CallSites& sites_;
-  std::map<Site, std::string> names_;
-};
-
-}  // namespace
-
-std::string DescribeSteps(const RunResult& result, ObjectNumbers& numbers) {
+// Leaves in `numbers` the objects that were alive at the end.
+std::string DescribeSteps(const RunResult& result, ObjectNumbers& numbers,
+                          SiteNames& names) {
   const std::vector<Line> lines = LineWriter(result.log, numbers).Run();
   const std::vector<Block> blocks = Fold(lines);
   size_t total = 0;
@@ -614,16 +602,26 @@ std::string DescribeSteps(const RunResult& result, ObjectNumbers& numbers) {
     if (total < kEndOfCutList) first_of_end = i;
     total += blocks[i].lines.size();
   }
-  StepPrinter printer(result.log.sites());
   std::string text = result.log.whole() ? "" : "  (the start was not kept)\n";
-  if (total <= kLongestWhole) return text + printer.Print(blocks);
+  if (total <= kLongestWhole) return text + Print(blocks, names);
   const std::vector<Line> relevant = Relevant(
       std::span(lines).first(blocks[first_of_end].lines.front().index), result);
   text +=
       "  (at first, only steps that involve blocked or failing goroutines)\n";
-  text += printer.Print(Fold(relevant));
+  text += Print(Fold(relevant), names);
   text += "  (from here on, all steps)\n";
-  return text + printer.Print(std::span(blocks).subspan(first_of_end));
+  return text + Print(std::span(blocks).subspan(first_of_end), names);
+}
+
+}  // namespace
+
+Diagnosis Diagnose(const RunResult& result) {
+  ObjectNumbers numbers;
+  SiteNames names;
+  // The steps come first, since they number the objects.
+  std::string steps = DescribeSteps(result, numbers, names);
+  return {Summarize(result, numbers, names), std::move(steps),
+          DescribeStacks(result)};
 }
 
 }  // namespace gort::internal

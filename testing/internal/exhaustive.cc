@@ -71,7 +71,7 @@ void VisitIntended(const Intent& intent, const RunLog& log, bool only_reads,
       return visit({kEverything, true});
     case Intent::Kind::kResume:
       // Whoever ends a wait for a channel also completes the transfer.
-      if (TraitsOf(intent.op).kind == ObjectKind::kChannel) return;
+      if (TraitsOf(intent.op).kind == kChannelKind) return;
       break;
     case Intent::Kind::kOperation:
       if (intent.op == Op::kGo || intent.op == Op::kGosched) return;

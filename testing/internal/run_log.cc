@@ -4,108 +4,114 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "gort/internal/base/spin_lock.h"
 #include "gort/internal/report/traceback.h"
 
 namespace gort::internal {
 
 namespace {
 
-using enum ObjectKind;
 using enum OpTraits::Effect;
 using enum OpTraits::Reach;
 
 // In the order of `Op`.
 constexpr OpTraits kOperations[] = {
-    {Op::kGo, "Go", kOther, kChanges, kUnknown},
-    {Op::kGosched, "Gosched", kOther, kReads, kUnknown},
-    {Op::kChanSend, "chan send", kChannel},
-    {Op::kChanReceive, "chan receive", kChannel},
-    {Op::kChanClose, "close", kChannel},
-    {Op::kChanLen, "len", kChannel, kReads},
-    {Op::kSelect, "select", kChannel, kTakesPart},
-    {Op::kAtomicLoad, "atomic.Load", kAtomic, kReads},
-    {Op::kAtomicStore, "atomic.Store", kAtomic},
-    {Op::kAtomicSwap, "atomic.Swap", kAtomic},
-    {Op::kAtomicCompareAndSwap, "atomic.CompareAndSwap", kAtomic, kTries},
-    {Op::kAtomicAdd, "atomic.Add", kAtomic},
-    {Op::kAtomicAnd, "atomic.And", kAtomic},
-    {Op::kAtomicOr, "atomic.Or", kAtomic},
-    {Op::kMutexLock, "Mutex.Lock", kMutex, kTakesPart},
-    {Op::kMutexTryLock, "Mutex.TryLock", kMutex, kTries},
-    {Op::kMutexUnlock, "Mutex.Unlock", kMutex, kTakesPart},
-    {Op::kRWMutexLock, "RWMutex.Lock", kRWMutex, kTakesPart},
-    {Op::kRWMutexTryLock, "RWMutex.TryLock", kRWMutex, kTries},
-    {Op::kRWMutexUnlock, "RWMutex.Unlock", kRWMutex, kTakesPart},
-    {Op::kRWMutexRLock, "RWMutex.RLock", kRWMutex, kTakesPart},
-    {Op::kRWMutexTryRLock, "RWMutex.TryRLock", kRWMutex, kTries},
-    {Op::kRWMutexRUnlock, "RWMutex.RUnlock", kRWMutex, kTakesPart},
-    {Op::kCondWait, "Cond.Wait", kCond},
-    {Op::kCondSignal, "Cond.Signal", kCond},
-    {Op::kCondBroadcast, "Cond.Broadcast", kCond},
-    {Op::kWaitGroupAdd, "WaitGroup.Add", kWaitGroup},
-    {Op::kWaitGroupDone, "WaitGroup.Done", kWaitGroup},
-    {Op::kWaitGroupWait, "WaitGroup.Wait", kWaitGroup},
-    {Op::kOnceDo, "Once.Do", kOnce},
-    {Op::kPoolGet, "Pool.Get", kPool},
-    {Op::kPoolPut, "Pool.Put", kPool},
-    {Op::kMapLoad, "Map.Load", kMap, kReads},
-    {Op::kMapStore, "Map.Store", kMap},
-    {Op::kMapLoadOrStore, "Map.LoadOrStore", kMap},
-    {Op::kMapLoadAndDelete, "Map.LoadAndDelete", kMap},
-    {Op::kMapDelete, "Map.Delete", kMap},
-    {Op::kMapSwap, "Map.Swap", kMap},
-    {Op::kMapCompareAndSwap, "Map.CompareAndSwap", kMap},
-    {Op::kMapCompareAndDelete, "Map.CompareAndDelete", kMap},
-    {Op::kMapRange, "Map.Range", kMap, kReads},
-    {Op::kMapClear, "Map.Clear", kMap},
-    {Op::kTimeSleep, "time.Sleep", kOther, kChanges, kNothing},
-    {Op::kTimeNewTimer, "time.NewTimer", kOther, kChanges, kNothing},
-    {Op::kTimeAfter, "time.After", kOther, kChanges, kNothing},
-    {Op::kTimeNewTicker, "time.NewTicker", kOther, kChanges, kNothing},
-    {Op::kTimerStop, "Timer.Stop", kTimer, kChanges, kUnknown},
-    {Op::kTimerReset, "Timer.Reset", kTimer, kChanges, kUnknown},
-    {Op::kTickerStop, "Ticker.Stop", kTimer, kChanges, kUnknown},
-    {Op::kTickerReset, "Ticker.Reset", kTimer, kChanges, kUnknown},
-    {Op::kContextWithCancel, "context.WithCancel", kContext, kChanges,
+    {Op::kGo, "Go", "object", kChanges, kUnknown},
+    {Op::kGosched, "Gosched", "object", kReads, kUnknown},
+    {Op::kChanSend, "chan send", kChannelKind},
+    {Op::kChanReceive, "chan receive", kChannelKind},
+    {Op::kChanClose, "close", kChannelKind},
+    {Op::kChanLen, "len", kChannelKind, kReads},
+    {Op::kSelect, "select", kChannelKind, kTakesPart},
+    {Op::kAtomicLoad, "atomic.Load", "atomic", kReads},
+    {Op::kAtomicStore, "atomic.Store", "atomic"},
+    {Op::kAtomicSwap, "atomic.Swap", "atomic"},
+    {Op::kAtomicCompareAndSwap, "atomic.CompareAndSwap", "atomic", kTries},
+    {Op::kAtomicAdd, "atomic.Add", "atomic"},
+    {Op::kAtomicAnd, "atomic.And", "atomic"},
+    {Op::kAtomicOr, "atomic.Or", "atomic"},
+    {Op::kMutexLock, "Mutex.Lock", "Mutex", kTakesPart},
+    {Op::kMutexTryLock, "Mutex.TryLock", "Mutex", kTries},
+    {Op::kMutexUnlock, "Mutex.Unlock", "Mutex", kTakesPart},
+    {Op::kRWMutexLock, "RWMutex.Lock", "RWMutex", kTakesPart},
+    {Op::kRWMutexTryLock, "RWMutex.TryLock", "RWMutex", kTries},
+    {Op::kRWMutexUnlock, "RWMutex.Unlock", "RWMutex", kTakesPart},
+    {Op::kRWMutexRLock, "RWMutex.RLock", "RWMutex", kTakesPart},
+    {Op::kRWMutexTryRLock, "RWMutex.TryRLock", "RWMutex", kTries},
+    {Op::kRWMutexRUnlock, "RWMutex.RUnlock", "RWMutex", kTakesPart},
+    {Op::kCondWait, "Cond.Wait", "Cond"},
+    {Op::kCondSignal, "Cond.Signal", "Cond"},
+    {Op::kCondBroadcast, "Cond.Broadcast", "Cond"},
+    {Op::kWaitGroupAdd, "WaitGroup.Add", "WaitGroup"},
+    {Op::kWaitGroupDone, "WaitGroup.Done", "WaitGroup"},
+    {Op::kWaitGroupWait, "WaitGroup.Wait", "WaitGroup"},
+    {Op::kOnceDo, "Once.Do", "Once"},
+    {Op::kPoolGet, "Pool.Get", "Pool"},
+    {Op::kPoolPut, "Pool.Put", "Pool"},
+    {Op::kMapLoad, "Map.Load", "Map", kReads},
+    {Op::kMapStore, "Map.Store", "Map"},
+    {Op::kMapLoadOrStore, "Map.LoadOrStore", "Map"},
+    {Op::kMapLoadAndDelete, "Map.LoadAndDelete", "Map"},
+    {Op::kMapDelete, "Map.Delete", "Map"},
+    {Op::kMapSwap, "Map.Swap", "Map"},
+    {Op::kMapCompareAndSwap, "Map.CompareAndSwap", "Map"},
+    {Op::kMapCompareAndDelete, "Map.CompareAndDelete", "Map"},
+    {Op::kMapRange, "Map.Range", "Map", kReads},
+    {Op::kMapClear, "Map.Clear", "Map"},
+    {Op::kTimeSleep, "time.Sleep", "object", kChanges, kNothing},
+    {Op::kTimeNewTimer, "time.NewTimer", "object", kChanges, kNothing},
+    {Op::kTimeAfter, "time.After", "object", kChanges, kNothing},
+    {Op::kTimeNewTicker, "time.NewTicker", "object", kChanges, kNothing},
+    {Op::kTimerStop, "Timer.Stop", "timer", kChanges, kUnknown},
+    {Op::kTimerReset, "Timer.Reset", "timer", kChanges, kUnknown},
+    {Op::kTickerStop, "Ticker.Stop", "timer", kChanges, kUnknown},
+    {Op::kTickerReset, "Ticker.Reset", "timer", kChanges, kUnknown},
+    {Op::kContextWithCancel, "context.WithCancel", "context", kChanges,
      kNothing},
-    {Op::kContextWithDeadline, "context.WithDeadline", kContext, kChanges,
+    {Op::kContextWithDeadline, "context.WithDeadline", "context", kChanges,
      kNothing},
-    {Op::kContextWithTimeout, "context.WithTimeout", kContext, kChanges,
+    {Op::kContextWithTimeout, "context.WithTimeout", "context", kChanges,
      kNothing},
-    {Op::kContextCause, "context.Cause", kContext, kReads, kNothing},
-    {Op::kContextAfterFunc, "context.AfterFunc", kContext, kChanges, kUnknown},
-    {Op::kContextAfterFuncStop, "context.AfterFunc.stop", kContext, kChanges,
+    {Op::kContextCause, "context.Cause", "context", kReads, kNothing},
+    {Op::kContextAfterFunc, "context.AfterFunc", "context", kChanges, kUnknown},
+    {Op::kContextAfterFuncStop, "context.AfterFunc.stop", "context", kChanges,
      kUnknown},
-    {Op::kContextCancelFunc, "context.CancelFunc", kContext, kChanges,
+    {Op::kContextCancelFunc, "context.CancelFunc", "context", kChanges,
      kUnknown},
-    {Op::kContextDone, "Context.Done", kContext, kReads, kNothing},
-    {Op::kContextErr, "Context.Err", kContext, kReads, kNothing},
-    {Op::kNetRead, "net.Read", kOther, kChanges, kUnknown},
-    {Op::kNetWrite, "net.Write", kOther, kChanges, kUnknown},
-    {Op::kNetControl, "net.Control", kOther, kChanges, kUnknown},
-    {Op::kNetClose, "net.Close", kOther, kChanges, kUnknown},
-    {Op::kStdLock, "std::mutex::lock", kStdMutex, kTakesPart},
-    {Op::kStdTryLock, "std::mutex::try_lock", kStdMutex, kTries},
-    {Op::kStdUnlock, "std::mutex::unlock", kStdMutex, kTakesPart},
-    {Op::kStdWriteLock, "std::shared_mutex::lock", kStdSharedMutex, kTakesPart},
-    {Op::kStdTryWriteLock, "std::shared_mutex::try_lock", kStdSharedMutex,
-     kTries},
-    {Op::kStdReadLock, "std::shared_mutex::lock_shared", kStdSharedMutex,
+    {Op::kContextDone, "Context.Done", "context", kReads, kNothing},
+    {Op::kContextErr, "Context.Err", "context", kReads, kNothing},
+    {Op::kNetRead, "net.Read", "object", kChanges, kUnknown},
+    {Op::kNetWrite, "net.Write", "object", kChanges, kUnknown},
+    {Op::kNetControl, "net.Control", "object", kChanges, kUnknown},
+    {Op::kNetClose, "net.Close", "object", kChanges, kUnknown},
+    {Op::kStdLock, "std::mutex::lock", "std::mutex", kTakesPart},
+    {Op::kStdTryLock, "std::mutex::try_lock", "std::mutex", kTries},
+    {Op::kStdUnlock, "std::mutex::unlock", "std::mutex", kTakesPart},
+    {Op::kStdWriteLock, "std::shared_mutex::lock", "std::shared_mutex",
      kTakesPart},
-    {Op::kStdTryReadLock, "std::shared_mutex::try_lock_shared", kStdSharedMutex,
+    {Op::kStdTryWriteLock, "std::shared_mutex::try_lock", "std::shared_mutex",
      kTries},
-    {Op::kStdSharedUnlock, "std::shared_mutex::unlock", kStdSharedMutex,
+    {Op::kStdReadLock, "std::shared_mutex::lock_shared", "std::shared_mutex",
      kTakesPart},
-    {Op::kStdCallOnce, "std::call_once", kStdOnce},
-    {Op::kStdCondWait, "std::condition_variable::wait", kStdCond},
-    {Op::kStdNotifyOne, "std::condition_variable::notify_one", kStdCond},
-    {Op::kStdNotifyAll, "std::condition_variable::notify_all", kStdCond},
-    {Op::kSynctestWait, "synctest.Wait", kOther, kChanges, kUnknown},
+    {Op::kStdTryReadLock, "std::shared_mutex::try_lock_shared",
+     "std::shared_mutex", kTries},
+    {Op::kStdSharedUnlock, "std::shared_mutex::unlock", "std::shared_mutex",
+     kTakesPart},
+    {Op::kStdCallOnce, "std::call_once", "std::once_flag"},
+    {Op::kStdCondWait, "std::condition_variable::wait",
+     "std::condition_variable"},
+    {Op::kStdNotifyOne, "std::condition_variable::notify_one",
+     "std::condition_variable"},
+    {Op::kStdNotifyAll, "std::condition_variable::notify_all",
+     "std::condition_variable"},
+    {Op::kSynctestWait, "synctest.Wait", "object", kChanges, kUnknown},
 };
 
 static_assert(std::end(kOperations)[-1].op == Op::kSynctestWait &&
@@ -139,46 +145,48 @@ std::string PlaceOf(const Frame& frame) {
                       ":", frame.line);
 }
 
+// Its holder may allocate. What it guards is never freed.
+constinit SpinLock sites_lock;
+using SiteTable = std::map<std::vector<uintptr_t>, Site>;
+constinit SiteTable* sites = nullptr;
+
 }  // namespace
 
 const OpTraits& TraitsOf(Op op) { return kOperations[static_cast<size_t>(op)]; }
 
-Site CallSites::Add(std::span<const uintptr_t> stack) {
-  const auto [known, is_new] = numbers_.try_emplace(
-      {stack.begin(), stack.end()}, static_cast<Site>(stacks_.size() + 1));
-  if (is_new) stacks_.push_back(known->first);
-  return known->second;
+Site SiteOf(std::span<const uintptr_t> stack) {
+  const SpinLockHolder hold(sites_lock);
+  if (sites == nullptr) sites = new SiteTable;
+  const auto next = static_cast<Site>(sites->size() + 1);
+  return sites->try_emplace({stack.begin(), stack.end()}, next).first->second;
 }
 
-std::string CallSites::Name(Site site) const {
-  std::string name;
-  if (site == kNoSite) return name;
-  for (const uintptr_t pc : stacks_[site - 1]) {
-    if (!MayBeInProgram(pc)) continue;
+const std::string& NameOf(Site site, SiteNames& known) {
+  if (site == kNoSite || known.contains(site)) return known[site];
+  std::string& name = known[site];
+  sites_lock.Lock();
+  const std::vector<uintptr_t>& stack =
+      std::ranges::find(*sites, site, &SiteTable::value_type::second)->first;
+  sites_lock.Unlock();
+  for (const uintptr_t pc : stack) {
+    if (!name.empty() || !MayBeInProgram(pc)) continue;
     NameFrame(pc, [&](const Frame& frame) {
       if (!IsLibrary(frame.function)) name = PlaceOf(frame);
     });
-    if (!name.empty()) break;
   }
   return name;
 }
-
-namespace {
-
-// The log starts afresh at this size, which is 160 MB.
-constexpr size_t kMostEntries = size_t{1} << 22;
-
-}  // namespace
 
 void RunLog::Clear() {
   entries_.Clear();
   cases_.Clear();
   lost_cases_ = 0;
   whole_ = true;
-  sites_ = {};
 }
 
 void RunLog::Add(const LogEntry& entry) {
+  // The log starts afresh at this size, which is 160 MB.
+  constexpr size_t kMostEntries = size_t{1} << 22;
   if (entries_.size() == kMostEntries) {
     whole_ = false;
     lost_cases_ += static_cast<uint32_t>(cases_.size());
@@ -220,41 +228,15 @@ size_t RunLog::CommonPrefix(const RunLog& other) const {
 }
 
 void RunLog::AdoptSites(const RunLog& replay) {
-  sites_ = replay.sites_;
   for (size_t i = CommonPrefix(replay); i-- > 0;) {
     entries_.items()[i].intent.site = replay.entries()[i].intent.site;
   }
 }
 
-ObjectNumbers::Number ObjectNumbers::Of(const void* object, ObjectKind kind,
-                                        size_t line, Site site) {
-  Number& number = numbers_[object];
-  if (number.value == 0 || number.kind != kind) {
-    number = {kind, ++counts_[kind], line, site};
-  }
-  return number;
-}
-
-std::string ObjectNumbers::Name(const void* object, ObjectKind kind) {
-  static constexpr const char* kNames[] = {"chan",
-                                           "Mutex",
-                                           "RWMutex",
-                                           "Once",
-                                           "Cond",
-                                           "WaitGroup",
-                                           "atomic",
-                                           "Pool",
-                                           "Map",
-                                           "timer",
-                                           "context",
-                                           "std::mutex",
-                                           "std::shared_mutex",
-                                           "std::once_flag",
-                                           "std::condition_variable",
-                                           "object"};
-  static_assert(std::size(kNames) == static_cast<size_t>(kOther) + 1);
-  return absl::StrCat(kNames[static_cast<size_t>(kind)], " #",
-                      Of(object, kind).value);
+int64_t RunLog::Preemptions() const {
+  return std::ranges::count_if(entries(), [](const LogEntry& entry) {
+    return entry.kind == LogEntry::Kind::kStep && entry.value != 0;
+  });
 }
 
 }  // namespace gort::internal

@@ -17,8 +17,8 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "gort/internal/base/os.h"
 #include "gort/internal/sched/wait/operation.h"
@@ -57,24 +57,9 @@ class MappedVector {
 
 // ---- Operations ----
 
-enum class ObjectKind : uint8_t {
-  kChannel,
-  kMutex,
-  kRWMutex,
-  kOnce,
-  kCond,
-  kWaitGroup,
-  kAtomic,
-  kPool,
-  kMap,
-  kTimer,
-  kContext,
-  kStdMutex,
-  kStdSharedMutex,
-  kStdOnce,
-  kStdCond,
-  kOther,
-};
+// What reports call the object of an operation, as in "Mutex #2".
+using ObjectKind = std::string_view;
+inline constexpr ObjectKind kChannelKind = "chan";
 
 // Everything that this package knows about one kind of operation.
 struct OpTraits {
@@ -115,20 +100,15 @@ inline bool AwaitsLock(WaitReason reason) {
 using Site = uint32_t;
 inline constexpr Site kNoSite = 0;
 
-class CallSites {
- public:
-  // Returns the same number for equal stacks. It allocates.
-  Site Add(std::span<const uintptr_t> stack);
+// Returns the same number for equal stacks, for the life of the process. It
+// allocates.
+Site SiteOf(std::span<const uintptr_t> stack);
 
-  // Names the innermost call that the program itself made: "file.cc:12", or
-  // without debug information its function. It is slow, and returns an empty
-  // string for `kNoSite`.
-  std::string Name(Site site) const;
-
- private:
-  std::map<std::vector<uintptr_t>, Site> numbers_;
-  std::vector<std::vector<uintptr_t>> stacks_;  // That of site 1 comes first.
-};
+// Names the innermost call that the program itself made: "file.cc:12", or
+// without debug information its function. It returns an empty string for
+// `kNoSite`. It is slow, so a caller keeps the names that it has in `known`.
+using SiteNames = std::map<Site, std::string>;
+const std::string& NameOf(Site site, SiteNames& known);
 
 // Whoever takes a step. Goroutines are numbered from 1 in the order of their
 // creation, since the runtime's ids would differ in a replay.
@@ -199,9 +179,7 @@ class RunLog {
   std::span<const LogEntry> entries() const { return entries_.items(); }
   std::span<const LoggedCase> CasesOf(const Intent& select) const;
   bool whole() const { return whole_; }
-
-  CallSites& sites() { return sites_; }
-  const CallSites& sites() const { return sites_; }
+  int64_t Preemptions() const;
 
   // How many entries, from the first on, agree in all but addresses.
   size_t CommonPrefix(const RunLog& other) const;
@@ -213,7 +191,6 @@ class RunLog {
   MappedVector<LoggedCase> cases_;
   uint32_t lost_cases_ = 0;
   bool whole_ = true;
-  CallSites sites_;
 };
 
 // Erases from a map by address the objects that `entry` shows to be gone, so
@@ -228,29 +205,6 @@ void EraseDead(const LogEntry& entry, std::map<const void*, Value>& objects) {
                   objects.lower_bound(address + entry.value));
   }
 }
-
-// Numbers the objects of each kind in the order in which a report first
-// mentions them. Their addresses would differ in a replay.
-class ObjectNumbers {
- public:
-  struct Number {
-    ObjectKind kind;
-    int64_t value;
-    size_t first_line;  // The line of the list of steps that first names it.
-    Site first_site;    // Where it was made, or else first used.
-  };
-
-  void Follow(const LogEntry& entry) { EraseDead(entry, numbers_); }
-  Number Of(const void* object, ObjectKind kind, size_t line = 0,
-            Site site = kNoSite);
-
-  // Such as "Mutex #2".
-  std::string Name(const void* object, ObjectKind kind);
-
- private:
-  std::map<const void*, Number> numbers_;
-  std::map<ObjectKind, int64_t> counts_;
-};
 
 }  // namespace gort::internal
 

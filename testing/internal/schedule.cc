@@ -4,45 +4,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
 namespace gort::internal {
 
-namespace {
-
-// How many stints a replay looks ahead for an actor that is not blocked.
-constexpr size_t kLookahead = 64;
-
-}  // namespace
-
-Schedule Schedule::Of(const RunLog& log, uint64_t seed) {
-  Schedule schedule;
-  std::vector<Stint>& stints = schedule.stints;
-  for (const LogEntry& entry : log.entries()) {
-    if (entry.kind == LogEntry::Kind::kDraw) {
-      schedule.draws.push_back(
-          {entry.actor, static_cast<uint32_t>(entry.value)});
-    } else if (entry.kind == LogEntry::Kind::kRand) {
-      schedule.seed = seed;
-    } else if (entry.kind == LogEntry::Kind::kStep) {
-      const bool preempts = entry.value != 0;
-      if (stints.empty() || stints.back().actor != entry.actor || preempts) {
-        stints.push_back({entry.actor, 0, preempts});
-      }
-      ++stints.back().steps;
-    }
-  }
-  return schedule;
+Schedule Schedule::Of(const RunResult& run) {
+  return Parse(ScheduleText(run)).value_or(Schedule());
 }
 
 std::optional<Schedule> Schedule::Parse(std::string_view text) {
@@ -93,17 +70,24 @@ void PrintSchedule(Printer& out, const RunLog& log, uint64_t seed) {
     if (entry.kind != LogEntry::Kind::kDraw) continue;
     out << "." << int64_t{entry.actor} << ":" << entry.value;
   }
-  if (uses_seed) out << ".r" << Decimal(seed).view();
+  if (uses_seed) PrintSeed(out << ".r", seed);
+}
+
+std::string ScheduleText(const RunResult& run) {
+  return PrintToString([&](Printer& out) {
+    if (run.log.whole()) PrintSchedule(out, run.log, run.plan.seed);
+  });
+}
+
+void PrintSeed(Printer& out, uint64_t seed) {
+  const absl::AlphaNum digits(seed);
+  out << std::string_view(digits.data(), digits.size());
 }
 
 int64_t Schedule::Steps() const {
   int64_t steps = 0;
   for (const Stint& stint : stints) steps += stint.steps;
   return steps;
-}
-
-int64_t Schedule::Preemptions() const {
-  return std::ranges::count_if(stints, &Stint::preempts);
 }
 
 ReplayStrategy::ReplayStrategy(const Schedule& schedule, int64_t max_steps)
@@ -154,6 +138,8 @@ bool ReplayStrategy::CanTake(size_t stint, const Candidates& candidates) const {
 }
 
 std::optional<size_t> ReplayStrategy::NextStint(const Candidates& candidates) {
+  // How many stints it looks ahead for an actor that is not blocked.
+  constexpr size_t kLookahead = 64;
   if (CanTake(stint_, candidates)) return stint_;
   while (first_stint_ < stints_.size() && stints_[first_stint_].steps == 0) {
     ++first_stint_;
@@ -182,94 +168,78 @@ constexpr int64_t kMostSteps = 1'000'000;
 
 enum class Edit : uint8_t { kDrop, kGatherAtFirst, kGatherAtLast };
 
-std::vector<Stint> Edited(std::span<const Stint> window, Edit edit) {
-  if (edit == Edit::kDrop) return {};
+// Returns `schedule`, with `edit` made to at most `width` stints from `first`.
+Schedule Edited(Schedule schedule, size_t first, size_t width, Edit edit) {
+  std::vector<Stint>& stints = schedule.stints;
+  const std::span window =
+      std::span(stints).subspan(first, std::min(width, stints.size() - first));
   std::vector<Stint> gathered;
   absl::flat_hash_map<Actor, size_t> places;
-  for (size_t i = 0; i < window.size(); ++i) {
-    const Stint& stint =
-        window[edit == Edit::kGatherAtFirst ? i : window.size() - 1 - i];
+  if (edit == Edit::kGatherAtLast) std::ranges::reverse(window);
+  for (const Stint& stint : edit == Edit::kDrop ? window.first(0) : window) {
     const auto [place, is_new] = places.emplace(stint.actor, gathered.size());
     if (is_new) gathered.push_back({stint.actor, 0});
     gathered[place->second].steps += stint.steps;
   }
   if (edit == Edit::kGatherAtLast) std::ranges::reverse(gathered);
-  return gathered;
+  const auto at = stints.begin() + static_cast<ptrdiff_t>(first);
+  stints.insert(stints.erase(at, at + std::ssize(window)), gathered.begin(),
+                gathered.end());
+  return schedule;
 }
-
-auto Complexity(const Schedule& schedule) {
-  return std::tuple(schedule.Preemptions(), schedule.stints.size());
-}
-
-class Shrinker {
- public:
-  Shrinker(Schedule failing, absl::FunctionRef<Trial(const Schedule&)> run)
-      : best_(std::move(failing)), run_(run), tried_({best_.stints}) {}
-
-  Schedule Run() && {
-    for (bool improved = true; improved;) {
-      improved = false;
-      for (size_t width = best_.stints.size(); width > 0;
-           width = width > 6 ? width / 2 : width - 1) {
-        improved |= Sweep(width);
-      }
-    }
-    return std::move(best_);
-  }
-
- private:
-  bool Finished() const {
-    return stopped_ || tried_.size() > kMostRuns || steps_ > kMostSteps ||
-           best_.Preemptions() == 0;
-  }
-
-  bool Sweep(size_t width) {
-    bool improved = false;
-    for (size_t first = 0; first < best_.stints.size() && !Finished();) {
-      if (Try(first, width, Edit::kDrop) ||
-          Try(first, width, Edit::kGatherAtFirst) ||
-          Try(first, width, Edit::kGatherAtLast)) {
-        improved = true;
-      } else {
-        first += width > 6 ? width / 2 : 1;
-      }
-    }
-    return improved;
-  }
-
-  bool Try(size_t first, size_t width, Edit edit) {
-    const std::span<const Stint> stints = best_.stints;
-    const size_t end = std::min(first + width, stints.size());
-    Schedule edited = {.stints = {}, .draws = best_.draws, .seed = best_.seed};
-    const auto append = [&](std::span<const Stint> some) {
-      edited.stints.insert(edited.stints.end(), some.begin(), some.end());
-    };
-    append(stints.first(first));
-    append(Edited(stints.subspan(first, end - first), edit));
-    append(stints.subspan(end));
-    if (Finished() || !tried_.insert(edited.stints).second) return false;
-    Trial trial = run_(edited);
-    steps_ += trial.steps;
-    stopped_ = trial.is_last;
-    if (!trial.failing || Complexity(*trial.failing) >= Complexity(best_)) {
-      return false;
-    }
-    best_ = *std::move(trial.failing);
-    return true;
-  }
-
-  Schedule best_;
-  const absl::FunctionRef<Trial(const Schedule&)> run_;
-  absl::flat_hash_set<std::vector<Stint>> tried_;
-  int64_t steps_ = 0;
-  bool stopped_ = false;
-};
 
 }  // namespace
 
-Schedule Shrink(Schedule failing,
-                absl::FunctionRef<Trial(const Schedule&)> run) {
-  return Shrinker(std::move(failing), run).Run();
+void Shrink(RunResult& failure, Replayer replay) {
+  const RunResult::Signature signature = failure.MakeSignature();
+  RunResult trial;
+  const auto fails_alike = [&](const Schedule& schedule, bool locate) {
+    replay(schedule, locate, trial);
+    return trial.MakeSignature() == signature && trial.log.whole() &&
+           (!trial.by_guard || failure.by_guard);
+  };
+
+  Schedule best = Schedule::Of(failure);
+  const std::pair original(failure.log.Preemptions(), best.stints.size());
+  std::pair complexity = original;
+  std::set<std::vector<Stint>> tried = {best.stints};
+  int64_t steps = 0;
+  // A trial that has left a goroutine or a lock behind would spoil the next.
+  const auto finished = [&] {
+    return complexity.first == 0 || tried.size() > kMostRuns ||
+           steps > kMostSteps || trial.verdict == Verdict::kStuck ||
+           trial.verdict == Verdict::kLeftLock;
+  };
+  const auto improves = [&](const Schedule& edited) {
+    if (finished() || !tried.insert(edited.stints).second) return false;
+    const bool fails = fails_alike(edited, /*locate=*/false);
+    steps += trial.steps;
+    if (!fails) return false;
+    Schedule actual = Schedule::Of(trial);
+    const std::pair measure(trial.log.Preemptions(), actual.stints.size());
+    if (measure >= complexity) return false;
+    best = std::move(actual);
+    complexity = measure;
+    return true;
+  };
+
+  for (bool improved = true; std::exchange(improved, false);) {
+    for (size_t width = best.stints.size(); width > 0;
+         width = width > 6 ? width / 2 : width - 1) {
+      for (size_t first = 0; first < best.stints.size() && !finished();) {
+        if (improves(Edited(best, first, width, Edit::kDrop)) ||
+            improves(Edited(best, first, width, Edit::kGatherAtFirst)) ||
+            improves(Edited(best, first, width, Edit::kGatherAtLast))) {
+          improved = true;
+        } else {
+          first += width > 6 ? width / 2 : 1;
+        }
+      }
+    }
+  }
+  if (complexity < original && fails_alike(best, /*locate=*/true)) {
+    failure = std::move(trial);
+  }
 }
 
 }  // namespace gort::internal

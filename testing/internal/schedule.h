@@ -4,19 +4,18 @@
 #ifndef GORT_TESTING_INTERNAL_SCHEDULE_H_
 #define GORT_TESTING_INTERNAL_SCHEDULE_H_
 
-#include <array>
-#include <charconv>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "gort/internal/base/printer.h"
+#include "gort/testing/internal/bubble.h"
 #include "gort/testing/internal/run_log.h"
 #include "gort/testing/internal/strategy.h"
 
@@ -27,23 +26,16 @@ struct Schedule {
   struct Stint {
     Actor actor;
     int64_t steps;
-    bool preempts = false;  // Whether its first step was a preemption.
 
-    friend bool operator==(const Stint& a, const Stint& b) {
-      return a.actor == b.actor && a.steps == b.steps;
-    }
-    template <typename H>
-    friend H AbslHashValue(H hash, const Stint& stint) {
-      return H::combine(std::move(hash), stint.actor, stint.steps);
-    }
+    auto operator<=>(const Stint&) const = default;
   };
   struct Draw {
     Actor actor;
     uint32_t value;
   };
 
-  // `log` is whole, and of a run with `seed`.
-  static Schedule Of(const RunLog& log, uint64_t seed);
+  // The run's log must be whole.
+  static Schedule Of(const RunResult& run);
 
   // "1x3.2.0.2:1" gives goroutine 1 three steps, goroutine 2 one and the clock
   // one, and the first number that goroutine 2 draws is 1. A last item "r7"
@@ -51,7 +43,6 @@ struct Schedule {
   static std::optional<Schedule> Parse(std::string_view text);
 
   int64_t Steps() const;
-  int64_t Preemptions() const;
 
   std::vector<Stint> stints;
   std::vector<Draw> draws;
@@ -62,17 +53,11 @@ struct Schedule {
 // It does not allocate, so a signal handler may call it.
 void PrintSchedule(Printer& out, const RunLog& log, uint64_t seed);
 
-// The digits of an unsigned number, which a Printer cannot make.
-class Decimal {
- public:
-  explicit Decimal(uint64_t number) {
-    std::to_chars(&text_.front(), &text_.back(), number);
-  }
-  std::string_view view() const { return text_.data(); }
+// The same as a string, which is empty if the run's log has lost its start.
+std::string ScheduleText(const RunResult& run);
 
- private:
-  std::array<char, 21> text_ = {};
-};
+// A Printer's own numbers are signed.
+void PrintSeed(Printer& out, uint64_t seed);
 
 // Follows a run's own schedule exactly, and an edited one as far as it can: a
 // stint whose actor is blocked is put off. After the last stint it preempts
@@ -100,18 +85,14 @@ class ReplayStrategy final : public Strategy {
   int64_t steps_ = 0;
 };
 
-// What came of running an edited schedule.
-struct Trial {
-  int64_t steps = 0;
-  bool is_last = false;  // It left a goroutine or a lock behind.
-  // The schedule that the run really had, if it failed in the same way.
-  std::optional<Schedule> failing = {};
-};
+// Makes a run with a schedule. With `locate` its steps get their call sites.
+using Replayer =
+    absl::FunctionRef<void(const Schedule&, bool locate, RunResult&)>;
 
-// Returns a schedule that also fails, with as few preemptions as a bounded
-// number of runs can find. The result depends only on the arguments.
-Schedule Shrink(Schedule failing,
-                absl::FunctionRef<Trial(const Schedule&)> run);
+// Replaces `failure` by a run that fails in the same way, with as few
+// preemptions as a bounded number of replays can find. The result depends only
+// on the arguments.
+void Shrink(RunResult& failure, Replayer replay);
 
 }  // namespace gort::internal
 

@@ -61,39 +61,60 @@ bool StartsWithAny(std::string_view text,
   });
 }
 
-// Whether `pc` is in the program's own C++. The locks of C code, of the
-// system's libraries and of GoogleTest are left alone. An allocator's and the
-// unwinder's are among them, which the bubble itself needs; and many are taken
-// only on first use, which would make a replay differ. This must not allocate.
-bool IsInProgram(const void* pc) {
+// Whose code takes a lock. Only the program's own C++ is scheduled, since many
+// other locks are taken only on first use, which would make a replay differ.
+enum class Origin : uint8_t {
+  kProgram,
+  // C code, or a library of the system's. The program may depend on the order
+  // in which goroutines get such a lock.
+  kForeign,
+  // An allocator, the unwinder, the C++ library or GoogleTest. That order is of
+  // no concern to the program, and the bubble itself needs some of them.
+  kPlumbing,
+};
+
+// This must not allocate.
+Origin FindOrigin(const char* pc) {
   Dl_info object = {};
   const std::string_view file =
       dladdr(pc, &object) != 0 ? object.dli_fname : "";
   const bool is_shared = file.find(".so") != file.npos;
-  if (is_shared && StartsWithAny(file, {"/lib", "/usr/lib"})) return false;
+  if (InSystemLibrary(reinterpret_cast<uintptr_t>(pc)) ||
+      (is_shared &&
+       StartsWithAny(file.substr(file.rfind('/') + 1),
+                     {"libstdc++.", "libgcc_s.", "libgtest.", "libgmock."}))) {
+    return Origin::kPlumbing;
+  }
+  if (is_shared && StartsWithAny(file, {"/lib", "/usr/lib"}))
+    return Origin::kForeign;
   std::array<char, 256> text = {};
   // A stripped program has no names.
-  if (!absl::Symbolize(pc, text.data(), text.size())) return !is_shared;
+  if (!absl::Symbolize(pc, text.data(), text.size())) {
+    return is_shared ? Origin::kForeign : Origin::kProgram;
+  }
   const std::string_view name = text.data();
+  if (StartsWithAny(name, {"testing::", "_ZN7testing", "std::locale",
+                           "std::_Sp_locker", "__gnu_cxx::", "_Unwind_"})) {
+    return Origin::kPlumbing;
+  }
   const bool is_cxx =
       name.starts_with("_Z") || name.find_first_of(":(") != name.npos;
-  return is_cxx &&
-         !StartsWithAny(name, {"testing::", "_ZN7testing", "std::locale",
-                               "std::_Sp_locker", "__gnu_cxx::"});
+  return is_cxx ? Origin::kProgram : Origin::kForeign;
 }
 
-// The same, with a cache. An entry is twice an address, plus the answer.
-bool IsScheduled(const void* caller) {
+// The same for a return address, with a cache. An entry is four times the
+// address, plus the answer.
+Origin OriginOf(const void* caller) {
   static constinit std::array<std::atomic<uintptr_t>, 4093> cache = {};
   const auto address = reinterpret_cast<uintptr_t>(caller);
   std::atomic<uintptr_t>& entry = cache[address % cache.size()];
   uintptr_t known = entry;
-  if (known / 2 != address) {
+  if (known / 4 != address) {
     const ErrnoSaver saver;
-    entry = known = address * 2 +
-                    (IsInProgram(static_cast<const char*>(caller) - 1) ? 1 : 0);
+    const Origin origin = FindOrigin(static_cast<const char*>(caller) - 1);
+    entry = known = address * 4 + static_cast<uintptr_t>(origin);
   }
-  return known % 2 != 0;
+  return static_cast<Origin>(known % 4);
 }
 
 // ---- Locks ----
@@ -109,35 +130,10 @@ StdHold* FindHold(StdState& state, const void* lock) {
 }
 
 // Ties the goroutine to its thread, like KeepThread, but leaves it its steps.
-
-class [[nodiscard]] KeepThreadAcrossSteps {
- public:
-  explicit KeepThreadAcrossSteps(StdState& state) : state_(state) {
-    ThisThread().os_locks.Enter();
-    ++state_.known_locks;
-  }
-  KeepThreadAcrossSteps(const KeepThreadAcrossSteps&) = delete;
-  KeepThreadAcrossSteps& operator=(const KeepThreadAcrossSteps&) = delete;
-  ~KeepThreadAcrossSteps() {
-    ThisThread().os_locks.Leave();
-    --state_.known_locks;
-  }
-
- private:
-  StdState& state_;
-};
-
-class [[nodiscard]] NoexceptCall {
- public:
-  explicit NoexceptCall(StdState& state) : state_(state) {
-    ++state_.noexcept_calls;
-  }
-  NoexceptCall(const NoexceptCall&) = delete;
-  NoexceptCall& operator=(const NoexceptCall&) = delete;
-  ~NoexceptCall() { --state_.noexcept_calls; }
-
- private:
-  StdState& state_;
+struct [[nodiscard]] KeepThreadAcrossSteps {
+  explicit KeepThreadAcrossSteps(StdState& state) : known(state.known_locks) {}
+  const KeepThread keep;
+  const Raised known;
 };
 
 // The code in this file is hidden from ThreadSanitizer, but libc's calls must
@@ -146,6 +142,14 @@ int CallInSight(absl::FunctionRef<int()> call) {
   RaceShow();
   const absl::Cleanup hide = [] { RaceHide(); };
   return call();
+}
+
+// Calls a function of libc's for a mutex, as if there were no bubble.
+int CallUnscheduled(StdState& state, int (*function)(pthread_mutex_t*),
+                    void* mutex) {
+  const Raised bypass(state.bypasses);
+  return CallInSight(
+      [&] { return function(static_cast<pthread_mutex_t*>(mutex)); });
 }
 
 // ---- Time limits ----
@@ -205,7 +209,7 @@ void Notify(pthread_cond_t* condition, Op op) noexcept {
     return;
   const RaceHidden hidden;
   if (BubbleMember* const self = TestBubble::StdCaller()) {
-    const NoexceptCall call(self->std_state);
+    const Raised no_unwinding(self->std_state.noexcept_calls);
     const KeepThreadAcrossSteps keep(self->std_state);
     SchedulePoint(op, condition);
   }
@@ -237,16 +241,6 @@ int Wait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
 
 }  // namespace
 
-TestBubble::StdBypass::StdBypass(BubbleMember* self) {
-  if (self != nullptr && !std::exchange(self->std_state.bypass, true)) {
-    flag_ = &self->std_state.bypass;
-  }
-}
-
-TestBubble::StdBypass::~StdBypass() {
-  if (flag_ != nullptr) *flag_ = false;
-}
-
 BubbleMember* TestBubble::StdCaller() {
   const ThreadState& thread = ThisThread();
   if (thread.bubble == nullptr || thread.pins.get() != 0 ||
@@ -254,7 +248,7 @@ BubbleMember* TestBubble::StdCaller() {
     return nullptr;
   }
   BubbleMember* const self = Current()->CallingMember();
-  return self == nullptr || self->std_state.bypass ? nullptr : self;
+  return self == nullptr || self->std_state.bypasses > 0 ? nullptr : self;
 }
 
 int TestBubble::OnStdLock(const StdLockCall& call) {
@@ -262,12 +256,21 @@ int TestBubble::OnStdLock(const StdLockCall& call) {
   BubbleMember* const self = StdCaller();
   if (self == nullptr) return CallInSight(call.in_libc);
   StdState& state = self->std_state;
-  std::optional<NoexceptCall> noexcept_call;
-  if (call.op != Op::kStdCallOnce) noexcept_call.emplace(state);
+  std::optional<Raised> no_unwinding;
+  if (call.op != Op::kStdCallOnce) no_unwinding.emplace(state.noexcept_calls);
   if (call.op != Op::kStdUnlock && call.op != Op::kStdSharedUnlock) {
-    const bool scheduled =
-        state.hold_count < state.holds.size() && IsScheduled(call.caller);
-    return scheduled ? TakeStdLock(*self, call) : CallInSight(call.in_libc);
+    const Origin origin = OriginOf(call.caller);
+    if (origin == Origin::kProgram && state.hold_count < state.holds.size()) {
+      return TakeStdLock(*self, call);
+    }
+    if (origin == Origin::kPlumbing || call.op == Op::kStdCallOnce) {
+      return CallInSight(call.in_libc);
+    }
+    if (const SpinLockHolder hold(lock_); true) {
+      const Actor last = std::exchange(run_.foreign_locker, self->number);
+      run_.shared_foreign_locks |= last != 0 && last != self->number;
+    }
+    return TakeRealLock(*self, call);
   }
   const bool scheduled = FindHold(state, call.lock) != nullptr;
   if (scheduled) SchedulePoint(call.op, call.lock);
@@ -285,15 +288,11 @@ int TestBubble::TakeStdLock(BubbleMember& self, const StdLockCall& call) {
   StdState& state = self.std_state;
   const KeepThreadAcrossSteps keep(state);
   SchedulePoint(call.op, call.lock);
-  auto* const mutex = static_cast<pthread_mutex_t*>(call.lock);
-  const bool is_mutex = TraitsOf(call.op).kind == ObjectKind::kStdMutex;
-  const auto try_mutex = [&] {
-    const StdBypass bypass(&self);
-    return CallInSight([&] { return pthread_mutex_trylock(mutex); }) == 0;
-  };
   // Only libc knows whether a mutex is recursive.
   const bool again =
-      is_mutex && FindHold(state, mutex) != nullptr && try_mutex();
+      (call.op == Op::kStdLock || call.op == Op::kStdTryLock) &&
+      FindHold(state, call.lock) != nullptr &&
+      CallUnscheduled(state, pthread_mutex_trylock, call.lock) == 0;
   if (!again) {
     if (const int error = ClaimStdLock(self, call); error != 0) return error;
   }
@@ -304,21 +303,27 @@ int TestBubble::TakeStdLock(BubbleMember& self, const StdLockCall& call) {
   absl::Cleanup release = [&] { ReleaseStdLock(self, call.lock); };
   // A once is held only while libc runs its function, which may throw.
   if (call.op == Op::kStdCallOnce) return CallInSight(call.in_libc);
-  int result = 0;
-  if (!explores() || call.op != Op::kStdLock) {
-    result = CallInSight(call.in_libc);
-  } else if (!try_mutex()) {
-    if (WasLeftHeld(mutex, nullptr)) {
-      // The supervisor reports this wait, since no goroutine here holds the
-      // lock.
-      ReleaseStdLock(self, mutex);
-      PrepareToPark(WaitReason::kStdLock, mutex);
-      Park([] { return true; });
-    }
-    result = CallInSight(call.in_libc);
-  }
+  const int result = TakeRealLock(self, call);
   if (result == 0 || result == EOWNERDEAD) std::move(release).Cancel();
   return result;
+}
+
+// Under Explore it first tries a mutex, to learn whether it must wait for a
+// holder that the bubble has no record of.
+int TestBubble::TakeRealLock(BubbleMember& self, const StdLockCall& call) {
+  if (!explores() || call.op != Op::kStdLock) return CallInSight(call.in_libc);
+  StdState& state = self.std_state;
+  const int result = CallUnscheduled(state, pthread_mutex_trylock, call.lock);
+  if (result != EBUSY) return result;
+  if (FindHold(state, call.lock) != nullptr &&
+      WasLeftHeld(call.lock, nullptr)) {
+    // The supervisor reports this wait, since no goroutine here holds the lock.
+    ReleaseStdLock(self, call.lock);
+    PrepareToPark(WaitReason::kStdLock, call.lock);
+    Park([] { return true; });
+  }
+  if (const SpinLockHolder hold(lock_); true) run_.waited_for_outside = true;
+  return CallInSight(call.in_libc);
 }
 
 // Enters the caller as a holder, once the record allows it. Returns 0, or the
@@ -385,7 +390,7 @@ int TestBubble::WaitForCondition(BubbleMember& self, pthread_cond_t* condition,
                                  pthread_mutex_t* mutex, clockid_t clock,
                                  const timespec* limit) noexcept {
   StdState& state = self.std_state;
-  const NoexceptCall call(state);
+  const Raised no_unwinding(state.noexcept_calls);
   const KeepThreadAcrossSteps keep(state);
   const Nanos deadline = VirtualDeadline(state, clock, limit);
   any_bubble_has_waited = true;
@@ -394,9 +399,7 @@ int TestBubble::WaitForCondition(BubbleMember& self, pthread_cond_t* condition,
   // lost.
   SemaWaiter node;
   SemaQueue(condition).PushBack(node);
-  if (const StdBypass bypass(&self); true) {
-    CallInSight([&] { return pthread_mutex_unlock(mutex); });
-  }
+  CallUnscheduled(state, pthread_mutex_unlock, mutex);
   ReleaseStdLock(self, mutex);
   bool parks = false;
   if (SemaQueue queue(condition); (parks = queue.Contains(node))) {
@@ -406,8 +409,7 @@ int TestBubble::WaitForCondition(BubbleMember& self, pthread_cond_t* condition,
   const int error = TakeStdLock(
       self, {.op = Op::kStdLock, .lock = mutex, .in_libc = [&] {
                const RaceHidden hidden;
-               const StdBypass bypass(&self);
-               return CallInSight([&] { return pthread_mutex_lock(mutex); });
+               return CallUnscheduled(state, pthread_mutex_lock, mutex);
              }});
   state.timed_out = timed_out;
   return error == 0 && timed_out ? ETIMEDOUT : error;
@@ -471,6 +473,6 @@ GORT_REDEFINE(int, pthread_cond_clockwait,
         next->found == dlvsym(RTLD_NEXT, next->name, "GLIBC_2.2.5"))
       next->found = current;
   }
-  dlerror();  // Where there is no such version, that is no error of the
-              // program's.
+  // Where there is no such version, that is no error of the program's.
+  dlerror();
 }

@@ -40,14 +40,26 @@ struct StdState {
   // How many calls it is in that C++ takes to be noexcept, and that a failed
   // run therefore cannot unwind.
   int noexcept_calls = 0;
-  // While it is set, calls go straight to libc.
-  bool bypass = false;
+  // While it is not 0, calls go straight to libc.
+  int bypasses = 0;
   // The latest readings of the system clock and of the steady clock.
   std::array<Nanos, 2> readings = {};
   // The real time limit of the latest timed wait, and its virtual equivalent.
   Nanos real_limit = 0;
   Nanos virtual_limit = 0;
   bool timed_out = false;  // Until the next step or reading of a clock.
+};
+
+// Raises one of those counts for as long as it lives.
+class [[nodiscard]] Raised {
+ public:
+  explicit Raised(int& count) : count_(++count) {}
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { --count_; }
+
+ private:
+  int& count_;
 };
 
 // What a bubble knows about one of its goroutines.
@@ -80,7 +92,6 @@ struct BubbleMember {
   Intent intent;
   Intent next_select;  // Gathers the cases ahead of a select's schedule point.
   int locks = 0;       // Those that it has taken, less those it has released.
-  bool making_timer = false;  // The next channel that it makes is a timer's.
   StdState std_state;
 
   // The rest is for the end of a failed run; see teardown.cc.
@@ -155,8 +166,8 @@ struct Candidates {
   }
 
   const List<BubbleMember>& ready;
-  BubbleMember*
-      last;  // Took the last step, and is at a schedule point. Or null.
+  // It took the last step, and is at a schedule point. May be null.
+  BubbleMember* last;
   Clock clock;
   // Whether the clock's step would make a total of `guard` or more that early
   // timers have skipped.
@@ -183,6 +194,20 @@ class Strategy {
   ~Strategy() = default;
 };
 
+// Gives the same numbers with any standard library. The standard fixes this
+// engine's output, but not that of any distribution.
+class SeededRandom {
+ public:
+  explicit SeededRandom(uint64_t seed) : engine_(seed) {}
+  uint64_t Bits() { return engine_(); }
+  uint32_t Below(uint32_t bound) {
+    return static_cast<uint32_t>((engine_() >> 32) * bound >> 32);
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
 // The choices of one run, all drawn from its seed.
 //
 // Half the seeds make a random walk: any ready goroutine is as likely as any
@@ -198,21 +223,6 @@ class Strategy {
 // of at most `max_steps`. A program that spins is slow until then, so most
 // horizons are near. Priorities last for `max_steps` in a few runs, and in all
 // if the user has raised that limit.
-
-// Gives the same numbers with any standard library. The standard fixes this
-// engine's output, but not that of any distribution.
-class SeededRandom {
- public:
-  explicit SeededRandom(uint64_t seed) : engine_(seed) {}
-  uint64_t Bits() { return engine_(); }
-  uint32_t Below(uint32_t bound) {
-    return static_cast<uint32_t>((engine_() >> 32) * bound >> 32);
-  }
-
- private:
-  std::mt19937_64 engine_;
-};
-
 class RandomStrategy final : public Strategy {
  public:
   enum class Mode : uint8_t {

@@ -22,6 +22,7 @@
 #include <cinttypes>
 #include <cstdint>
 #include <cstdio>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -100,11 +101,23 @@ bool IsBlockedInKernel(const Goroutine& goroutine) {
           goroutine.status() == GoroutineStatus::kSyscall);
 }
 
-// Cond::Wait takes its Mutex again without a new schedule point.
-ObjectKind KindAwaited(const BubbleMember& member) {
-  return member.goroutine->wait_reason == WaitReason::kMutexLock
-             ? ObjectKind::kMutex
-             : TraitsOf(member.intent.op).kind;
+// Takes out of the survivors whatever would differ in a replay.
+void Renumber(std::span<Survivor> survivors) {
+  std::map<int64_t, std::optional<int64_t>> numbers = {{0, 0}};  // By id.
+  for (Survivor& survivor : survivors) {
+    Snapshot& snapshot = survivor.snapshot;
+    numbers[std::exchange(snapshot.id, survivor.number)] = survivor.number;
+    for (LockHolder& holder : survivor.holders) {
+      numbers[std::exchange(holder.id, holder.number)] = holder.number;
+    }
+    snapshot.parent_id = survivor.parent;
+    snapshot.bubble = 0;
+    snapshot.waited = 0;
+  }
+  // A holder may have ended, or be a writer that still waits for readers.
+  for (Survivor& survivor : survivors) {
+    if (auto& holder = survivor.snapshot.holder) holder = numbers[*holder];
+  }
 }
 
 void OnAnyGoroutine(absl::FunctionRef<void()> fn) {
@@ -179,7 +192,7 @@ void TestBubble::Begin(const RunPlan& plan, RunLog& log) {
   phase_ = Phase::kRunning;
   now_ = kBubbleEpoch;
   id_ = ++last_id;
-  run_ = {.plan = plan, .log = &log};
+  run_ = {{.plan = plan}, &log};
   random_.reset();
   members_.Reset();
 }
@@ -233,19 +246,38 @@ TestBubble::Action TestBubble::NextAction() {
     Stop(Verdict::kRace);
     return Action::kReturn;
   }
-  if (AwaitsOutside()) return failed() ? Action::kReturn : Action::kSleep;
-  return ActionWhenAllBlocked();
+  const Action action = ActionWhenAllBlocked();
+  return failed() ? Action::kReturn : action;
 }
 
-// Steps 2 to 5 of the list above, whose order is Go's.
+// The list at the top of this file, whose order is Go's. Step 1 cannot be asked
+// sooner: a lock's holder may tell the bubble about it after a waiter has
+// parked.
 TestBubble::Action TestBubble::ActionWhenAllBlocked() {
+  bool on_condition = false;
+  bool on_outside = false;
+  for (BubbleMember* m = maybe_durable_.front(); m != nullptr;
+       m = m->links.next) {
+    const Goroutine& waiter = *m->goroutine;
+    if (waiter.wait_reason == WaitReason::kStdCondWait) {
+      on_condition = true;
+    } else if (!holds_.Has(waiter.wait_object)) {
+      on_outside = true;
+      if (WasLeftHeld(waiter.wait_object, &waiter)) Stop(Verdict::kLeftLock);
+    }
+  }
+  if (failed()) return Action::kReturn;
+  if (on_outside) {
+    run_.waited_for_outside = true;
+    if (!run_.plan.waits_for_outside) Stop(Verdict::kStuck);
+    return Action::kSleep;
+  }
   if (timers_.next() > Now() && run_.waiter != nullptr && admitted_.empty()) {
     MakeReady(*std::exchange(run_.waiter, nullptr));
     return Action::kSleep;
   }
-  if (timers_.next() > Now() && GivesOutsideTime()) {
-    return failed() ? Action::kReturn : Action::kSleep;
-  }
+  if (timers_.next() > Now() && GivesOutsideTime(on_condition))
+    return Action::kSleep;
   if (TimerIsInReach()) {
     if (!explores()) return Action::kFireTimers;
     TakeStep(Caller::kStays);
@@ -257,37 +289,9 @@ TestBubble::Action TestBubble::ActionWhenAllBlocked() {
   return Action::kReturn;
 }
 
-// Returns whether some wait is not durable, and stops the run if that wait is
-// hopeless. This is asked only when all goroutines are blocked, since a lock's
-// holder may tell the bubble about it after a waiter has parked.
-bool TestBubble::AwaitsOutside() {
-  bool awaits = false;
-  for (BubbleMember* m = maybe_durable_.front(); m != nullptr;
-       m = m->links.next) {
-    const Goroutine& waiter = *m->goroutine;
-    if (waiter.wait_reason == WaitReason::kStdCondWait ||
-        holds_.Has(waiter.wait_object))
-      continue;
-    awaits = true;
-    if (WasLeftHeld(waiter.wait_object, &waiter)) {
-      Stop(Verdict::kLeftLock);
-      return true;
-    }
-  }
-  run_.waited_for_outside |= awaits;
-  if (awaits && !run_.plan.waits_for_outside) Stop(Verdict::kStuck);
-  return awaits;
-}
-
 // Returns whether the clock must stand still for now, because the outside may
 // yet end a wait in the kernel or on a std::condition_variable.
-bool TestBubble::GivesOutsideTime() {
-  // AwaitsOutside has found every other wait in that list to be durable.
-  bool on_condition = false;
-  for (BubbleMember* m = maybe_durable_.front(); m != nullptr;
-       m = m->links.next) {
-    on_condition |= m->goroutine->wait_reason == WaitReason::kStdCondWait;
-  }
+bool TestBubble::GivesOutsideTime(bool on_condition) {
   if (admitted_.empty()) {
     const std::optional<bool> has_outsiders =
         on_condition ? HasOutsiders() : false;
@@ -404,28 +408,9 @@ void TestBubble::FireTimers() {
   const BubbleScope inside(this);
   // A timer that starts a goroutine, as a context's deadline does, acts only
   // when that runs. Under Explore it must be able to beat the others even so.
-  for (bool more = true; more;) {
-    lock_.Lock();
-    run_.spawned = false;
-    run_.woken_from = WaitReason::kNone;
-    lock_.Unlock();
-    const uint64_t armings = timers_.sequence();
-    if (!timers_.FireAnyDue(Now())) return;
-    // Only a ticker arms itself again.
-    const bool ticked = timers_.sequence() != armings;
-    const SpinLockHolder hold(lock_);
-    more = !run_.spawned || !explores();
-    if (run_.skipped > 0 && !ticked && FiredADeadline()) NoteTimeOut();
-  }
-}
-
-// Whether the one-shot timer that has just fired was the deadline of a context,
-// a connection or a timed wait. The runtime does not say, so this goes by whom
-// it woke. A select says for itself, in OnSelected, whether it has timed out.
-bool TestBubble::FiredADeadline() const {
-  const WaitReason woken = run_.woken_from;
-  return woken != WaitReason::kSleep && woken != WaitReason::kChanReceive &&
-         woken != WaitReason::kSelect;
+  // No goroutine runs meanwhile, so the flag needs no lock.
+  run_.spawned = false;
+  while (timers_.FireAnyDue(Now()) && !(run_.spawned && explores())) continue;
 }
 
 // Counts a jump of Test's clock, and stops the run if timers alone seem to keep
@@ -446,21 +431,15 @@ bool TestBubble::StopIfMainNeverWakes() {
 
 void TestBubble::Summarize(RunResult& result) {
   const RaceHidden hidden;
-  objects_lock_.AwaitUnlocked();  // See SiteOfCaller.
-  result.verdict = run_.verdict;
-  result.steps = run_.steps;
-  result.skipped = run_.skipped;
+  static_cast<RunFacts&>(result) = run_;
   result.by_guard = run_.verdict == Verdict::kExpectation && run_.guard_fired;
-  result.waited_in_kernel = run_.waited_in_kernel;
   std::optional<bool> has_outsiders = false;
   for (Backoff backoff; run_.verdict == Verdict::kDeadlock &&
                         !(has_outsiders = HasOutsiders()).has_value();)
     backoff.Wait();
   result.has_outsiders = has_outsiders == true;
   result.left_goroutines = false;
-  result.main_has_ended = run_.main_has_ended;
   result.timers_remain = timers_.next() != kNever;
-  result.waited_for_outside = run_.waited_for_outside;
   result.message = std::exchange(message_, {});
   if (run_.outside_use != nullptr) result.message = run_.outside_use;
   result.survivors.clear();
@@ -495,11 +474,14 @@ void TestBubble::ListSurvivors(RunResult& result) {
       if (member->state != BubbleMember::State::kParked) return;
       survivor.blocked = member->last_step <= long_ago;
       survivor.wait_object = goroutine->wait_object;
-      survivor.wait_kind = KindAwaited(*member);
+      // Cond::Wait takes its Mutex again without a new schedule point.
+      const bool on_mutex = goroutine->wait_reason == WaitReason::kMutexLock;
+      survivor.wait_kind =
+          TraitsOf(on_mutex ? Op::kMutexLock : member->intent.op).kind;
       const SpinLockHolder hold(objects_lock_);
       if (const auto channel = channels_.find(survivor.wait_object);
           channel != channels_.end()) {
-        survivor.made_at = channel->second.site;
+        survivor.made_at = channel->second;
       }
       const bool held_inside = holds_.Has(survivor.wait_object);
       survivor.snapshot.durable |= held_inside;
@@ -511,6 +493,7 @@ void TestBubble::ListSurvivors(RunResult& result) {
       }
     });
   }
+  if (explores()) Renumber(result.survivors);
 }
 
 }  // namespace gort::internal

@@ -206,7 +206,7 @@ bool TestBubble::Finish(BubbleMember& member) {
 
 void TestBubble::PassPointAfterFailure(BubbleMember& self) {
   const auto is_safe = [&] {
-    const StdBypass bypass(&self);  // The unwinder takes locks.
+    const Raised bypass(self.std_state.bypasses);  // The unwinder takes locks.
     return self.locks <= 0 && self.std_state.noexcept_calls == 0 && CanUnwind();
   };
   if (phase() == Phase::kStopping) AwaitTurn();

@@ -58,7 +58,7 @@ Nanos NextTick(Nanos due, Nanos period, Nanos now) {
 class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
  public:
   ChannelAlarm(Channel& channel, Nanos when, Nanos period)
-      : channel_(channel), when_(when), period_(period) {}
+      : channel_(channel), ticks_(period != 0), when_(when), period_(period) {}
 
   ~ChannelAlarm() override {
     // The Reschedule and Fire that woke the last receiver may not have
@@ -88,6 +88,8 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
     ArmIfAwaited();
     return unreceived || unsent;
   }
+
+  bool IsTimeOut() const override { return !ticks_; }
 
   void Refresh() override {
     const OnOwnClock clock(*this, kForeignReceive);
@@ -146,6 +148,7 @@ class ChannelAlarm final : public Alarm, public ChannelSource, private Timer {
   }
 
   Channel& channel_;
+  const bool ticks_;
   SpinLock lock_;
   std::atomic<Nanos> when_;  // Of the next value, or kNever.
   Nanos period_;
@@ -192,11 +195,17 @@ bool FuncAlarm::Reschedule(Nanos when, Nanos /*period*/) {
     Unref();  // Not the last: the caller has a handle.
   }
   lock_.Unlock();
-  if (at_once) Fire(when);
+  if (at_once) Launch();
   return pending;
 }
 
 Nanos FuncAlarm::Fire(Nanos /*now*/) noexcept {
+  NoteTimeOut();
+  Launch();
+  return kNever;
+}
+
+void FuncAlarm::Launch() {
   const SpawnOptions options = {.creator = creator_};
   Spawn(
       [self = RefPtr<FuncAlarm>::Adopt(this)] {
@@ -204,7 +213,6 @@ Nanos FuncAlarm::Fire(Nanos /*now*/) noexcept {
         self->Run();
       },
       &options);
-  return kNever;
 }
 
 }  // namespace gort::internal

@@ -82,6 +82,7 @@ class FuncAlarm : public Alarm, private Timer {
   bool Reschedule(Nanos when, Nanos period) final;
   Nanos Fire(Nanos now) noexcept final;
   void Dropped() noexcept final { Unref(); }
+  void Launch();  // Starts a goroutine that calls `Run`.
 
   const Creator creator_;
   SpinLock lock_;  // Serializes Start and Stop.

@@ -95,6 +95,7 @@ bool IsLockWait(WaitReason) { return true; }
 bool ProcessIsExiting() { return false; }
 void SchedulePointSlow(Op, const void*) {}
 void NoteHeldSlow(const void*, int, Hold) {}
+void NoteTimeOut(Nanos) {}
 
 // Only dumps call these, and no scenario makes one.
 int64_t GoroutineIdLimit() { return 0; }

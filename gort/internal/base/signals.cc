@@ -57,6 +57,19 @@ size_t NewInterception(SignalHandler handler, const struct sigaction& outer) {
   return index;
 }
 
+// Returns kMostInterceptions if `action` is none of ours.
+size_t IndexOf(const struct sigaction& action) {
+  return static_cast<size_t>(
+      std::ranges::find(kEntryPoints, action.sa_sigaction) -
+      kEntryPoints.begin());
+}
+
+struct sigaction ActionOf(int signal) {
+  struct sigaction action = {};
+  sigaction(signal, nullptr, &action);
+  return action;
+}
+
 bool HasHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
@@ -90,11 +103,8 @@ bool SignalHandlersAllowed() {
 bool InterceptSignal(int signal, SignalHandler handler) {
   if (!SignalHandlersAllowed()) return false;
   const SpinLockHolder hold(intercepting);
-  struct sigaction current = {};
-  sigaction(signal, nullptr, &current);
-  auto index = static_cast<size_t>(
-      std::ranges::find(kEntryPoints, current.sa_sigaction) -
-      kEntryPoints.begin());
+  const struct sigaction current = ActionOf(signal);
+  size_t index = IndexOf(current);
   if (index == kMostInterceptions) {
     index = NewInterception(handler, current);
   } else if ((current.sa_flags & SA_SIGINFO) != 0) {
@@ -110,6 +120,19 @@ bool InterceptSignal(int signal, SignalHandler handler) {
       (HasHandler(outer) ? outer.sa_flags & SA_RESTART : SA_RESTART);
   sigaction(signal, &action, nullptr);
   return true;
+}
+
+bool IsIntercepted(int signal) {
+  const struct sigaction action = ActionOf(signal);
+  return IndexOf(action) != kMostInterceptions &&
+         (action.sa_flags & SA_SIGINFO) != 0;
+}
+
+void StopIntercepting(int signal) {
+  const SpinLockHolder hold(intercepting);
+  const size_t index = IndexOf(ActionOf(signal));
+  if (index == kMostInterceptions) return;
+  sigaction(signal, &interceptions[index].outer, nullptr);
 }
 
 bool ForwardSignal(struct sigaction& outer, int signal, siginfo_t* info,

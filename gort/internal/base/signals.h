@@ -23,6 +23,10 @@ using SignalHandler = void (*)(int signal, siginfo_t* info, void* context,
 // Installs `handler`, to run on the signal stack, unless it is there already.
 // Returns false if handlers are forbidden.
 bool InterceptSignal(int signal, SignalHandler handler);
+// Whether any handler that InterceptSignal installed is in place.
+bool IsIntercepted(int signal);
+// If one is, puts back the action that it replaced.
+void StopIntercepting(int signal);
 
 // Runs the handler in `outer` as the kernel would have. Returns false if it has
 // none: the action is the default, or to ignore.

@@ -269,6 +269,10 @@ Snapshot CulpritOf(const Failure& failure) {
   EndProcess();
 }
 
+void TellBubbleOfCrash() {
+  if (Bubble* bubble = ThisThread().bubble) bubble->OnCrash();
+}
+
 // If the caller is in a bubble, and in a state from which it can go on, fails
 // the bubble's run and returns. Otherwise ends the process.
 void Fail(const Failure& failure) {
@@ -276,6 +280,7 @@ void Fail(const Failure& failure) {
   if (thread.bubble == nullptr || thread.goroutine == nullptr ||
       thread.pins.get() != 0 || thread.locks.get() != 0 ||
       NeedsAttention(thread, kForked)) {
+    TellBubbleOfCrash();
     Die(failure);
   }
   const std::string message =
@@ -330,6 +335,9 @@ bool IsOverflow(const Stack& stack, uintptr_t address, uintptr_t sp) {
 void PassFaultOn(int signal, siginfo_t* info, void* context,
                  struct sigaction& outer) {
   RecoverFromFault(*info, context);
+  RaceHideInHandler();
+  TellBubbleOfCrash();  // First, since the program's handler may exit.
+  RaceShowInHandler();
   if (ForwardSignal(outer, signal, info, context)) return;
   if (info->si_code <= 0 && outer.sa_handler == SIG_IGN) return;
   RaiseWithDefaultAction(signal, info);
@@ -344,6 +352,7 @@ void OnFault(int signal, siginfo_t* info, void* context,
       IsOverflow(*goroutine->stack, reinterpret_cast<uintptr_t>(info->si_addr),
                  StackPointerOf(*static_cast<ucontext_t*>(context)))) {
     RaceHideInHandler();
+    TellBubbleOfCrash();
     DieOfOverflow(*goroutine);
   }
   PassFaultOn(signal, info, context, outer);
@@ -436,11 +445,13 @@ void ReportDeadlock(const char* text) {
 
 void CatchStackOverflows() { InterceptSignal(SIGSEGV, &OnFault); }
 
+void CatchCrash(int signal) { InterceptSignal(signal, &PassFaultOn); }
+
 // An address that no process can have raises either signal on x86-64, depending
 // on the register that holds it.
 sigset_t CatchFaultsInWalks() {
-  InterceptSignal(SIGSEGV, &PassFaultOn);
-  InterceptSignal(SIGBUS, &PassFaultOn);
+  CatchCrash(SIGSEGV);
+  CatchCrash(SIGBUS);
   return UnblockSignals({SIGSEGV, SIGBUS});
 }
 

@@ -20,6 +20,9 @@ void CatchStackOverflows();
 // own handlers, which still get every other fault. Unblocks the signals of
 // faults on the calling thread, and returns its previous mask.
 sigset_t CatchFaultsInWalks();
+// Makes a `signal` that ends the process first call `Bubble::OnCrash`, if the
+// thread is in a bubble. The two functions above do that too.
+void CatchCrash(int signal);
 
 // At start-up. Makes SIGQUIT a report, unless the program has set its action.
 void ReportOnQuitSignal();

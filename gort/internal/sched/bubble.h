@@ -66,6 +66,7 @@ class Bubble {
   virtual void OnHeld(const void* object, int delta, Hold hold) = 0;
   virtual void OnObject(ObjectEvent event, const void* object) = 0;
   virtual void OnSelected(int position) = 0;
+  virtual void OnTimeOut(Nanos deadline) = 0;  // May be pinned.
   // Makes the call, perhaps as a step, and returns its result. Any code on a
   // thread that acts for the bubble may lead here, even an allocator.
   virtual int OnStdLock(const StdLockCall& call) = 0;
@@ -75,6 +76,8 @@ class Bubble {
   // ever after the one and ends after the other.
   virtual void OnFailure(Goroutine& goroutine, std::string_view message,
                          const Snapshot& culprit) = 0;
+  // The process is about to die on this thread. A signal handler may call it.
+  virtual void OnCrash() = 0;
 
  protected:
   ~Bubble() = default;

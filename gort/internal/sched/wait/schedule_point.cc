@@ -103,6 +103,10 @@ void NoteObject(ObjectEvent event, const void* object) {
 
 void NoteSelected(int position) { ThisThread().bubble->OnSelected(position); }
 
+void NoteTimeOut(Nanos deadline) {
+  if (InBubble()) ThisThread().bubble->OnTimeOut(deadline);
+}
+
 void SetBubble(ThreadState& thread, Bubble* bubble) {
   const RaceHidden hidden;
   thread.bubble = bubble;

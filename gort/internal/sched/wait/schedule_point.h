@@ -11,6 +11,7 @@
 
 #include <cstdint>
 
+#include "gort/internal/base/clock.h"
 #include "gort/internal/base/thread_state.h"
 #include "gort/internal/sched/wait/operation.h"
 
@@ -77,7 +78,6 @@ enum class ObjectEvent : uint8_t {
   kChanged,
   kChannelMade,
   kChannelFreed,
-  kTimedOut,  // Its deadline has passed, perhaps before a timer was set.
   // Each case of a select, in order, ahead of its schedule point.
   kSendCase,
   kReceiveCase,
@@ -89,6 +89,10 @@ enum class ObjectEvent : uint8_t {
 void NoteObject(ObjectEvent event, const void* object);
 // The position of the case that a select has taken.
 void NoteSelected(int position);
+// Tells the caller's bubble, if it has one, of a time-out that might be a
+// test's guard against a hang. Ticks and sleeps are no time-outs. A `deadline`
+// that the program may have put in the past must be given.
+void NoteTimeOut(Nanos deadline = kNever);
 
 // Identifies the caller's bubble for good; 0 outside any.
 uint32_t CurrentBubbleId();

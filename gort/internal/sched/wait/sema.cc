@@ -18,6 +18,7 @@
 #include "gort/internal/sched/events.h"
 #include "gort/internal/sched/goroutine.h"
 #include "gort/internal/sched/wait/park.h"
+#include "gort/internal/sched/wait/schedule_point.h"
 
 namespace gort::internal {
 
@@ -219,8 +220,12 @@ bool SemaPark(SemaWaiter& node, Nanos deadline) {
     return queue.Remove(node) || node.message == SemaQueue::kDropped;
   };
   ChaosPoint();
-  if (deadline != kNever) return ParkUntil(deadline, withdraw);
-  Park(withdraw);
+  if (deadline == kNever) {
+    Park(withdraw);
+  } else if (!ParkUntil(deadline, withdraw)) {
+    NoteTimeOut(deadline);
+    return false;
+  }
   return true;
 }
 
