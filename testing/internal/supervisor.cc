@@ -408,9 +408,12 @@ void TestBubble::FireTimers() {
   const BubbleScope inside(this);
   // A timer that starts a goroutine, as a context's deadline does, acts only
   // when that runs. Under Explore it must be able to beat the others even so.
-  // No goroutine runs meanwhile, so the flag needs no lock.
-  run_.spawned = false;
-  while (timers_.FireAnyDue(Now()) && !(run_.spawned && explores())) continue;
+  const auto has_spawned = [&] {
+    const SpinLockHolder hold(lock_);
+    return std::exchange(run_.spawned, false);
+  };
+  has_spawned();
+  while (timers_.FireAnyDue(Now()) && !(has_spawned() && explores())) continue;
 }
 
 // Counts a jump of Test's clock, and stops the run if timers alone seem to keep
