@@ -75,7 +75,11 @@ void PushShared(SharedQueue& queue, Goroutine& goroutine) {
   CheckNotForked();
   SchedulerLock lock;
   queue.PushBack(goroutine);
-  StartSpinner(lock);
+  // A goroutine that yields its P must not end the nap of a thief that has just
+  // found such work not worth moving.
+  const bool yields =
+      &queue == &sched.global && ThisThread().processor != nullptr;
+  if (!yields || sched.watcher == nullptr) StartSpinner(lock);
 }
 
 void Resize(SchedulerLock& lock, int procs) {
