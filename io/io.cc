@@ -37,7 +37,8 @@ void RejectCount(IoResult& result, const StatusConstant& invalid) {
 
 namespace {
 
-IoResult WriteWhole(Stream& to, std::string_view data) {
+[[gnu::always_inline]] inline IoResult WriteWhole(Stream& to,
+                                                  std::string_view data) {
   IoResult result = CheckedWrite(to, data);
   if (result.n < data.size()) result.err.Update(io::ErrShortWrite);
   return result;
@@ -96,9 +97,11 @@ using internal::WriteWhole;
 struct Tee {
   Result Read(std::span<char> buffer) const {
     Result read = CheckedRead(Owned(reader), buffer);
-    if (read.n == 0) return read;
-    Result written = CheckedWrite(Owned(writer), {buffer.data(), read.n});
-    return std::move(written.err.ok() ? read : written);
+    if (read.n > 0) {
+      Result written = CheckedWrite(Owned(writer), {buffer.data(), read.n});
+      if (!written.err.ok()) read = std::move(written);
+    }
+    return read;
   }
 
   Reader reader;

@@ -99,15 +99,14 @@ class Endless {
   size_t offset_ = 0;
 };
 
-// Has only Write. The padding keeps two off one cache line.
-struct Counter {
+// Has only Write. As in Go, it has a cache line to itself.
+struct alignas(64) Counter {
   io::Result Write(std::string_view data) {
     bytes += data.size();
     return {data.size()};
   }
 
   size_t bytes = 0;
-  char padding[56] = {};
 };
 
 auto ReadAtTheEnd() {
