@@ -2,7 +2,7 @@
  *
  * Mirrors gort/internal/sched/search.cc (IdleMachine, StartSpinner, BeginSpinning and
  * EndSpinning), PushShared in scheduler.cc, Search in search.cc, GiveToPaused in policy.cc and the
- * backstop in preempt.cc. Whatever happens under one hold of the scheduler's
+ * backstop in sysmon.cc. Whatever happens under one hold of the scheduler's
  * lock is one step. A hint read without the lock may miss anything.
  *
  * A plain thread starts two goroutines, and one of them may start the other
@@ -118,6 +118,8 @@ search:
   if
   :: atomic { by_goroutine -> by_goroutine = false; own++ }
     if :: atomic { wake_thief() } :: skip fi
+  /* What a running P puts on the global queue is left to the watcher. */
+  :: atomic { by_goroutine -> by_goroutine = false; global++; wake_thief() }
   :: else
   fi;
   started++;
